@@ -1,0 +1,61 @@
+"""Lets a hook adapt a package without importing it ahead of the script.
+
+Importing early would change the result of a script that sets `os.environ` before its imports.
+"""
+
+from __future__ import annotations
+
+import importlib.util
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, Callable
+
+_waiting: dict[str, list[Callable[[Any], None]]] = {}
+
+
+def after(name: str, callback: Callable[[Any], None]) -> None:
+    """Call `callback(module)` once `name` has been imported: now, if it already is."""
+    if name in sys.modules:
+        callback(sys.modules[name])
+        return
+    _waiting.setdefault(name, []).append(callback)
+    if _FINDER not in sys.meta_path:
+        sys.meta_path.insert(0, _FINDER)
+
+
+class _Finder:
+    def __init__(self) -> None:
+        self._searching: set[str] = set()
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name not in _waiting or name in self._searching:
+            return None
+        self._searching.add(name)
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self._searching.discard(name)
+        if spec is not None and spec.loader is not None:
+            spec.loader = _Loader(spec)  # type: ignore[assignment]
+        return spec
+
+
+class _Loader:
+    """Stands in for the real loader until the module is executed."""
+
+    def __init__(self, spec: ModuleSpec) -> None:
+        self._spec = spec
+        self._real: Any = spec.loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        self._spec.loader = module.__loader__ = self._real
+        self._real.exec_module(module)
+        for callback in _waiting.pop(self._spec.name, []):
+            callback(sys.modules.get(self._spec.name, module))
+
+
+_FINDER = _Finder()

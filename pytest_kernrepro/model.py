@@ -1,0 +1,241 @@
+"""The frozen types that every other part speaks in."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+Mode = Literal["device", "interpret", "compile"]
+Role = Literal["bug", "control", "workaround"]
+Verdict = Literal["pass", "xfail", "fixed", "regressed", "fail", "changed", "flaky", "error", "skip"]
+
+#: Every key must hold, and each key's values are alternatives. An empty condition always holds.
+Condition = Mapping[str, tuple[str, ...]]
+
+#: The exit status by which a script says "cannot run here".
+EXIT_SKIP = 77
+DEFAULT_TIMEOUT = 300.0
+#: The distributions that any reproducer's behaviour may depend on.
+CORE_PACKAGES = ("triton", "torch", "jax", "jaxlib", "numpy")
+
+
+class KernreproError(Exception):
+    """Something the user can put right. The message names the file, the place and the remedy."""
+
+
+def canonical(distribution: str) -> str:
+    """A distribution's name as `Build.packages` and conditions spell it (PEP 503)."""
+    return re.sub(r"[-_.]+", "-", distribution).lower()
+
+
+def digest(text: str) -> str:
+    """The name under which a text is stored by content."""
+    return hashlib.sha256(text.encode("utf-8", "backslashreplace")).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Signature:
+    """How a bug fails. Every part that is given must hold."""
+
+    match: tuple[str, ...] = ()
+    raises: str | None = None
+    signal: str | None = None  # a name such as "SIGABRT"
+    exit: int | None = None
+    hang: bool = False
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One `[[tool.kernrepro.xfail]]` table: where a bug is known, and where it is known to be fixed."""
+
+    signature: Signature
+    when: Condition = field(default_factory=dict)
+    fixed: tuple[Condition, ...] = ()  # alternatives; none means that no fix is known
+    cases: tuple[str, ...] = ()  # none means every case whose role is "bug"
+    flaky: bool = False
+    line: int = 1
+
+    def covers(self, case: Case) -> bool:
+        return case.name in self.cases if self.cases else case.role == "bug"
+
+
+@dataclass(frozen=True)
+class Case:
+    """One way to run a script. Its `requires` and `dependencies` add to the script's."""
+
+    name: str = "default"
+    args: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    role: Role = "bug"
+    requires: Condition = field(default_factory=dict)
+    dependencies: tuple[str, ...] = ()  # PEP 508
+    timeout: float | None = None
+    line: int = 1
+
+
+@dataclass(frozen=True)
+class Repro:
+    """One script and what its header says."""
+
+    id: str
+    path: Path
+    source: str  # decoded, with "\n" line ends; valid Python when saved as UTF-8
+    title: str = ""
+    url: str = ""
+    timeout: float = DEFAULT_TIMEOUT
+    requires: Condition = field(default_factory=dict)
+    dependencies: tuple[str, ...] = ()  # PEP 508
+    requires_python: str = ""
+    cases: tuple[Case, ...] = (Case(),)
+    entries: tuple[Entry, ...] = ()
+
+
+@dataclass(frozen=True)
+class Script:
+    """What the results folder keeps of a reproducer."""
+
+    id: str
+    title: str
+    url: str
+    source: str
+    hash: str  # of the script and its siblings, leaving out the `xfail` tables
+
+
+@dataclass(frozen=True)
+class Stack:
+    """A named place to run, as the matrix describes it."""
+
+    name: str
+    vendor: str
+    mode: Mode
+    arch: str | None = None  # the target of a compile stack
+    python: str | None = None  # None: the host's own, or `python3` behind a launcher
+    launcher: tuple[str, ...] = ()
+    setup: str = ""
+    env: Mapping[str, str] = field(default_factory=dict)
+    packages: tuple[str, ...] = ()
+    devices: tuple[str, ...] = ()  # none means every visible one
+    slots: int = 1
+    tags: tuple[str, ...] = ()
+    memory: int | None = None  # bytes that one case may hold; None: a share of the machine's
+
+
+@dataclass(frozen=True)
+class Build:
+    """What a stack turned out to hold.
+
+    A fact is None when it could not be probed, and "" when the stack has no such thing.
+    """
+
+    vendor: str
+    mode: Mode
+    device: str | None = ""
+    arch: str | None = ""
+    sdk: str | None = ""
+    driver: str | None = ""
+    python: str = ""
+    packages: Mapping[str, str] = field(default_factory=dict)  # canonical name: version
+    provides: Mapping[str, str] = field(default_factory=dict)  # {"triton": "3.1.0"} when `flagtree` brings it
+    compilers: Mapping[str, str] = field(default_factory=dict)  # a name without its folder: a hash
+    switches: Mapping[str, str] = field(default_factory=dict)
+    details: Mapping[str, str] = field(default_factory=dict)  # for reports; not part of the id
+
+    @cached_property
+    def id(self) -> str:
+        facts = dataclasses.asdict(self)
+        del facts["details"]
+        return digest(json.dumps(facts, sort_keys=True))[:12]
+
+    @property
+    def label(self) -> str:
+        """The parts that people tell builds apart by."""
+        place = {
+            "device": self.device or self.arch or "unknown device",
+            "interpret": f"interpreter on {self.arch}" if self.arch else "interpreter",
+            "compile": f"compile-only for {'sm_' if (self.arch or '').isdigit() else ''}{self.arch}",
+        }[self.mode]
+        versions = {"sdk": self.sdk, "driver": self.driver, **{n: self.version(n) for n in ("triton", "torch", "jax")}}
+        return ", ".join([f"{self.vendor} {place}", *(f"{name} {value}" for name, value in versions.items() if value)])
+
+    def version(self, distribution: str) -> str | None:
+        """The installed version, or None when the stack lacks it."""
+        name = canonical(distribution)
+        return self.provides.get(name) or self.packages.get(name)
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What one run of one case did, before anybody says what it means."""
+
+    exit: int | None = None
+    signal: str | None = None
+    timed_out: bool = False
+    exception: tuple[str, ...] = ()  # the uncaught exception's class and its bases, each as `module.Name`
+    message: str = ""  # and its text
+    log: str = ""  # stdout and stderr, bounded, with secrets removed
+    where: str = ""  # Python's frames at a hang or a fatal signal; signatures never see them
+    duration: float = 0.0
+    kernels: int | None = None  # how many were compiled, in compile mode
+    fault: str = ""  # why this run says nothing about the build; always gives `error`
+    ir: str = ""  # the folder where each stage's IR was kept
+
+    @property
+    def clean(self) -> bool:
+        return self.exit == 0 and not self.timed_out and not self.fault
+
+    @property
+    def ending(self) -> str:
+        """How it ended, in a few words."""
+        if self.timed_out:
+            return "hang"
+        if self.signal:
+            return self.signal
+        if self.exception:
+            return self.exception[0].rpartition(".")[2]
+        if self.exit is None:
+            return "did not finish"
+        return f"exit {self.exit}" if self.exit else "clean exit"
+
+
+@dataclass(frozen=True)
+class Result:
+    """The verdict on one case on one stack."""
+
+    repro: str
+    case: str
+    stack: str
+    build: str | None  # None when the stack could not be probed
+    verdict: Verdict
+    role: Role = "bug"
+    time: str = ""  # UTC, as 2026-01-31T23:59:59.123Z
+    script: str = ""  # `Script.hash`
+    reason: str = ""  # one sentence: why it was skipped, what the error was, how the runs disagreed
+    entry: int | None = None  # index of the `xfail` entry that decided the verdict
+    expected: str = ""  # that entry's signature, in words
+    declared_flaky: bool = False
+    runs: int = 0  # how often it ran, confirmations included
+    lines: tuple[str, ...] = ()  # the identifying lines of the log
+    observation: Observation | None = None  # of a failing run, where there was one
+
+    @property
+    def green(self) -> bool:
+        return self.verdict in ("pass", "xfail", "skip") or (self.verdict == "flaky" and self.declared_flaky)
+
+
+_Stored = TypeVar("_Stored", Build, Observation, Result, Script)
+
+
+def from_plain(kind: type[_Stored], data: Mapping[str, Any]) -> _Stored:
+    """The inverse of `dataclasses.asdict` followed by a trip through JSON. Unknown keys are dropped."""
+    values = {f.name: data[f.name] for f in dataclasses.fields(kind) if f.name in data}
+    values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+    if values.get("observation") is not None:
+        values["observation"] = from_plain(Observation, values["observation"])
+    return kind(**values)

@@ -1,0 +1,59 @@
+"""What the host asks of a guest, and what a probe finds out for it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pytest_kernrepro.model import Build, Observation
+
+#: Modules of `guest/` to install in a case's process, in order, each with its settings.
+Hooks = Mapping[str, Mapping[str, Any]]
+#: Variables to set in a case's process; None removes one.
+Env = Mapping[str, str | None]
+
+
+@dataclass(frozen=True)
+class Card:
+    """One device that cases can lease."""
+
+    name: str  # as people know it: "0"
+    key: str  # the same for every run on the host, whatever its mask: the vendor and a UUID or a physical index
+    env: Env = field(default_factory=dict)  # makes it the only visible device; empty when it already is
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A probed stack: its build, and how to run a case on it."""
+
+    build: Build
+    env: Env = field(default_factory=dict)
+    hooks: Hooks = field(default_factory=dict)
+    cards: tuple[Card, ...] = ()  # none where there is nothing to lease
+    #: A script that exits 0 on a healthy device. It must not need the compiler under test.
+    health_check: str = ""
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run of one script."""
+
+    script: str  # its name among `files`
+    files: Mapping[str, str]  # relative path: text
+    args: tuple[str, ...] = ()
+    env: Env = field(default_factory=dict)  # the stack's and the card's: a warm parent starts with these
+    own_env: Mapping[str, str] = field(default_factory=dict)  # the case's
+    timeout: float = 60.0
+    fresh: bool = False  # a new interpreter, even where a fork would do
+    hooks: Hooks = field(default_factory=dict)
+    watch: tuple[str, ...] = ()  # lines that hold one of these words survive the cutting of a long log
+
+
+@dataclass(frozen=True)
+class Ran:
+    """A guest's answer to a job."""
+
+    observation: Observation
+    notes: Mapping[str, Any] = field(default_factory=dict)  # what hooks noted
+    ir: Mapping[str, str] = field(default_factory=dict)  # relative path: text

@@ -1,0 +1,1 @@
+"""The chores between a crash and a report, all on the engine that pytest uses."""
