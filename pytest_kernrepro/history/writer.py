@@ -1,0 +1,129 @@
+"""Writes one run's file, a whole line at a time."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+from pytest_kernrepro import __version__
+from pytest_kernrepro.history import FORMAT, texts
+from pytest_kernrepro.model import Build, KernreproError, Observation, Result, Script, digest
+
+#: A text up to this long stays in its line, where it costs less than a file would.
+_INLINE = 120
+_ALWAYS = ("role", "duration")
+
+
+def now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+class RunWriter:
+    """The file of one run, or of one shard of it. Files that share a `run_id` are read as one run."""
+
+    def __init__(self, folder: Path, *, run_id: str | None = None, shard: tuple[int, int] | None = None) -> None:
+        started = now()
+        # Unique even under a given id, so that copying folders together never overwrites a file.
+        name = f"{re.sub(r'[-:]', '', started[:19])}Z-{os.urandom(4).hex()}"
+        parts = [name, re.sub(r"[^A-Za-z0-9_.]+", "_", run_id or "")[:64], "{}of{}".format(*shard) if shard else ""]
+        self.id = run_id or name
+        self.path = Path(folder) / f"{'-'.join(filter(None, parts))}.jsonl"
+        self._declared: set[object] = set()
+        self._lost = False
+        with self._writing():
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = self.path.open("xb", buffering=0)
+        header = {"format": FORMAT, "id": self.id, "file": name, "time": started, "kernrepro": __version__}
+        try:
+            self._line("run", {**header, "shard": shard} if shard else header)
+        except KernreproError:
+            self._file.close()
+            self.path.unlink()
+            raise
+
+    def stack(self, name: str, build: Build | None, error: str = "") -> None:
+        """Record what a stack holds, or why it could not be probed."""
+        if build and build.id not in self._declared:
+            self._line("build", {"id": build.id, **dataclasses.asdict(build)})
+            self._declared.add(build.id)
+        fact = (name, build.id if build else None, error)
+        if fact not in self._declared:
+            self._line("stack", {"name": name, "build": fact[1], **({"error": error} if error else {})})
+            self._declared.add(fact)
+
+    def add(self, result: Result, build: Build | None, script: Script | None) -> None:
+        if build:
+            self.stack(result.stack, build)
+        with self._writing():
+            if script and script not in self._declared:
+                source = texts.store(self.path.parent, digest(script.source), script.source)
+                self._line("script", {**dataclasses.asdict(script), "source": source})
+                self._declared.add(script)
+            line = {**_stated(result), "time": result.time or now()}
+            if result.observation:
+                line["observation"] = self._observation(result.observation)
+            self._line("result", line)
+
+    def close(self, whole: bool) -> None:
+        """End the file. `whole` says that every selected case has its result."""
+        if not self._file.closed:
+            with self._writing(), self._file:
+                self._line("end", {"time": now(), "whole": whole and not self._lost})
+                os.fsync(self._file.fileno())
+
+    def _observation(self, seen: Observation) -> dict[str, Any]:
+        folder = self.path.parent
+        stated = _stated(dataclasses.replace(seen, ir=_inside(folder, seen.ir), duration=round(seen.duration, 3)))
+        for key in ("log", "message", "where"):
+            if len(stated.get(key, "")) > _INLINE:
+                text = stated.pop(key)
+                stated.setdefault("texts", {})[key] = texts.store(folder, texts.log_name(text), text)
+                if key == "log" and stated["texts"][key] != digest(text):
+                    stated["log_hash"] = digest(text)
+        return {"ending": seen.ending, **stated}
+
+    def _line(self, kind: str, fields: Mapping[str, Any]) -> None:
+        data = (json.dumps({"type": kind, **fields}) + "\n").encode()
+        with self._writing():
+            start = self._file.tell()
+            try:
+                while data:
+                    data = data[self._file.write(data) :]
+            except OSError:
+                # Half a line would take the next one with it, should the disk recover.
+                self._file.truncate(self._file.seek(start))
+                raise
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, KernreproError) as error:
+            self._lost = True
+            if isinstance(error, KernreproError):
+                raise
+            raise KernreproError(
+                f"cannot write results to {self.path.parent}: {error.strerror or error}. Make room there, make it "
+                "writable, or name another folder with --results (--kernrepro-results for pytest)"
+            ) from error
+
+
+def _stated(record: Result | Observation) -> dict[str, Any]:
+    """The record's fields, without those that only repeat a default."""
+    values = ((field, getattr(record, field.name)) for field in dataclasses.fields(record))
+    return {field.name: value for field, value in values if value != field.default or field.name in _ALWAYS}
+
+
+def _inside(folder: Path, path: str) -> str:
+    """The path from the results folder, or "" for one that would mean nothing on another machine."""
+    if not os.path.isabs(path) and not os.path.exists(path):
+        return path
+    resolved, root = Path(path).resolve(), folder.resolve()
+    return resolved.relative_to(root).as_posix() if resolved.is_relative_to(root) else ""
