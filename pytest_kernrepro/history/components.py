@@ -1,0 +1,48 @@
+"""What differs between two builds."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from pytest_kernrepro.model import CORE_PACKAGES, Build
+
+_FACTS = ("vendor", "mode", "device", "arch", "sdk", "driver", "python")
+
+
+class Component(NamedTuple):
+    """A version is None where the build lacks the component, or where it could not be probed."""
+
+    name: str
+    before: str | None
+    after: str | None
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.before or 'none'} -> {self.after or 'none'}"
+
+
+def of(build: Build) -> dict[str, str | None]:
+    """Every part of a build that its id depends on, with those that matter most first."""
+    return {
+        **{name: getattr(build, name) for name in _FACTS},
+        **{name: build.version(name) for name in CORE_PACKAGES},
+        **{f"compiler {name}": value for name, value in build.compilers.items()},
+        **{f"${name}": value for name, value in build.switches.items()},
+        **{
+            f"package {name}" if name in _FACTS or build.version(name) != version else name: version
+            for name, version in build.packages.items()
+        },
+    }
+
+
+def differing(before: Build | None, after: Build | None) -> list[Component]:
+    if before is None or after is None or before is after:
+        return []
+    old, new = of(before), of(after)
+    return [Component(name, old.get(name), new.get(name)) for name in {**new, **old} if old.get(name) != new.get(name)]
+
+
+def summary(changed: list[Component], limit: int = 3) -> str:
+    """The first few, on one line. A compiler's hash is news only when no version tells of the change."""
+    telling = [component for component in changed if not component.name.startswith("compiler ")] or changed
+    rest = len(changed) - len(telling[:limit])
+    return ", ".join(map(str, telling[:limit])) + (f" and {rest} more" if rest else "")

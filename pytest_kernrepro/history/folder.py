@@ -1,0 +1,126 @@
+"""Opens a results folder for queries."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pytest_kernrepro.history import index, lines, runs, texts
+from pytest_kernrepro.history.records import Point, Sheet
+from pytest_kernrepro.model import Build, KernreproError, Result, digest, from_plain
+
+
+def load(folder: Path, *, cache: bool = True) -> History:
+    """Everything in the folder and its subfolders. A folder that does not exist has no results yet."""
+    if folder.exists() and not folder.is_dir():
+        raise KernreproError(f"{folder} is a file: name the folder that holds the result files")
+    return History(folder, result_files(folder), cache=cache)
+
+
+def result_files(folder: Path) -> list[str]:
+    found = []
+    for place, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name not in ("texts", "ir") and not name.startswith(".")]
+        within = os.path.relpath(place, folder)
+        found += [
+            os.path.normpath(os.path.join(within, name))
+            for name in names
+            if name.endswith(".jsonl") and not name.startswith(".") and os.path.isfile(os.path.join(place, name))
+        ]
+    return sorted(found)
+
+
+class History:
+    """The runs of a folder. Details stay on disk until `result`, `build` or `source` asks for them."""
+
+    def __init__(self, folder: Path, files: Iterable[str], *, cache: bool) -> None:
+        self.folder = folder
+        self.states, scanned = index.read(folder, files, cache)
+        parts, copies = runs.without_copies(part for file in scanned.values() for part in file.parts)
+        #: One sentence for each file that is damaged, duplicated or too new.
+        self.problems = [f"{name}: {problem}" for name, file in scanned.items() for problem in file.problems] + copies
+        self.runs = runs.join(parts)
+        sheets = (sheet for run in self.runs for part in run.parts for sheet in part.sheets)
+        #: Oldest first, like `runs`.
+        self.sheets = sorted(sheets, key=lambda sheet: sheet.time)
+        self.stacks: dict[str, list[Sheet]] = {}
+        for sheet in self.sheets:
+            self.stacks.setdefault(sheet.stack, []).append(sheet)
+        self._build_lines = {id: (part.file, offset) for part in parts for id, offset in part.builds.items()}
+        self._builds: dict[str, Build] = {}
+
+    def points(self, repro: str) -> Iterator[Point]:
+        """Every result of one reproducer, oldest first."""
+        wanted = {number for number, state in enumerate(self.states) if state.repro == repro}
+        for sheet in self.sheets:
+            for number, offset in zip(sheet.states, sheet.offsets, strict=True):
+                if number in wanted:
+                    yield Point(sheet, self.states[number], offset)
+
+    def build(self, id: str | None) -> Build | None:
+        """The facts of a build, or None when no file has them."""
+        if id not in self._build_lines:
+            return None
+        if id not in self._builds:
+            self._builds[id] = from_plain(Build, self._line("build", *self._build_lines[id]))
+        return self._builds[id]
+
+    def line(self, point: Point) -> dict[str, Any]:
+        """A result's line as it is stored."""
+        return self._line("result", point.sheet.file, point.offset)
+
+    def result(self, point: Point) -> Result:
+        """The whole result, with the stored texts that the folder has. `observation.ir` becomes a real path."""
+        line = self.line(point)
+        result = from_plain(Result, {"build": None, **line})
+        if result.observation is None:
+            return result
+        names: Mapping[str, str] = line["observation"].get("texts", {})
+        found: dict[str, Any] = {
+            key: self._text(point, names[key]) for key in ("log", "message", "where") if key in names
+        }
+        if "log" in found and not found["log"]:
+            found["log"] = "\n".join(result.lines)
+        return replace(
+            result, observation=replace(result.observation, **found, ir=self._ir(point, result.observation.ir))
+        )
+
+    def log_note(self, point: Point) -> str:
+        """How the log that `result` gives differs from the one that this run printed; "" if it does not."""
+        seen = self.line(point).get("observation") or {}
+        name = seen.get("texts", {}).get("log")
+        if name is None:
+            return ""
+        log = self._text(point, name)
+        if not log:
+            return "The log is not in the results folder; these are its identifying lines."
+        if digest(log) != seen.get("log_hash", name):
+            return "Addresses, temporary names, process ids and times are those of another run with the same log."
+        return ""
+
+    def source(self, point: Point) -> str:
+        """The script as it was when it gave this result; "" when the folder lacks it."""
+        return self._text(point, point.state.source)
+
+    def _text(self, point: Point, name: str) -> str:
+        return texts.fetch((self.folder / point.sheet.file).parent, name) or texts.fetch(self.folder, name) or ""
+
+    def _ir(self, point: Point, name: str) -> str:
+        if not name.startswith("ir/") or ".." in name:
+            return ""
+        path = (self.folder / point.sheet.file).parent / name
+        return str(path) if os.path.isdir(path) else ""
+
+    def _line(self, kind: str, file: str, offset: int) -> dict[str, Any]:
+        path = os.path.join(self.folder, file)
+        try:
+            with lines.open_file(path) as content:
+                content.seek(offset)
+                line = lines.loads(content.readline())
+            lines.check(kind, line)
+        except (OSError, ValueError):
+            raise KernreproError(f"{path} changed while it was being read: run the command again") from None
+        return line

@@ -1,0 +1,115 @@
+"""A cache of what `scan` found in each file.
+
+Each entry depends on one file alone and is checked against it, so files may come, go and grow in any order, and
+the cache may be deleted, damaged or copied from another folder. It is replaced whole, so it needs no lock.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+import zlib
+from array import array
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pytest_kernrepro import __version__
+from pytest_kernrepro.history import lines
+from pytest_kernrepro.history.records import Part, Sheet, State
+from pytest_kernrepro.history.scan import scan
+from pytest_kernrepro.model import KernreproError
+from pytest_kernrepro.text import write_atomic
+
+_LAYOUT = f"kernrepro index 1 {__version__} {sys.byteorder}".encode()
+
+
+@dataclass(frozen=True)
+class Scanned:
+    """One file's content, and how to tell that it is still the same file."""
+
+    stamp: list[int]  # its size, and the times of its last changes
+    checksum: int
+    parts: list[Part]
+    problems: list[str]
+
+
+def read(folder: Path, files: Iterable[str], cache: bool) -> tuple[list[State], dict[str, Scanned]]:
+    """Every state that the files' sheets refer to, and what each file holds."""
+    path = folder / ".cache" / "index"
+    known, cached = _load(path) if cache else ([], {})
+    states = {state: number for number, state in enumerate(known)}
+    found = {}
+    for file in files:
+        try:
+            found[file] = _refresh(os.path.join(folder, file), file, cached.get(file), states)
+        except OSError as error:
+            found[file] = Scanned([0], 0, [], [f"it cannot be read: {error.strerror}"])
+    if cache and found != cached:
+        with contextlib.suppress(OSError, KernreproError):  # a read-only folder is only slower
+            path.parent.mkdir(exist_ok=True)
+            write_atomic(path.with_name(".gitignore"), b"*\n")
+            write_atomic(path, _dump(list(states), found))
+    return list(states), found
+
+
+def _refresh(path: str, file: str, old: Scanned | None, states: dict[State, int]) -> Scanned:
+    status = os.stat(path)
+    stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    if old and old.stamp == stamp:
+        return old
+    checksum = 0
+    with open(path, "rb") as raw:
+        while block := raw.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+    if old and (old.stamp[0], old.checksum) == (stamp[0], checksum):  # a checkout or a copy changes only the times
+        return replace(old, stamp=stamp)
+    with lines.open_file(path) as content:
+        return Scanned(stamp, checksum, *scan(file, content, states))
+
+
+def _dump(states: list[State], found: dict[str, Scanned]) -> bytes:
+    columns: list[bytes] = []
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, array):
+            columns.append(value.tobytes())
+            return [value.typecode, len(columns[-1])]
+        return vars(value)
+
+    body = b"".join([json.dumps([states, found], default=plain).encode(), b"\n", *columns])
+    return b"%s %d\n%s" % (_LAYOUT, zlib.crc32(body), body)
+
+
+def _load(path: Path) -> tuple[list[State], dict[str, Scanned]]:
+    try:
+        head, _, body = path.read_bytes().partition(b"\n")
+        if head != b"%s %d" % (_LAYOUT, zlib.crc32(body)):
+            return [], {}
+        text, _, columns = body.partition(b"\n")
+        states, files = json.loads(text)
+        return [State(*state) for state in states], dict(_revive(files, columns))
+    except (OSError, ValueError, TypeError, KeyError):
+        return [], {}
+
+
+def _revive(files: dict[str, Any], columns: bytes) -> Iterator[tuple[str, Scanned]]:
+    position = 0
+
+    def column(typecode: str, size: int) -> array[int]:
+        nonlocal position
+        position += size
+        return array(typecode, columns[position - size : position])
+
+    def sheet(data: dict[str, Any]) -> Sheet:
+        return Sheet(**{**data, "states": column(*data["states"]), "offsets": column(*data["offsets"])})
+
+    def part(data: dict[str, Any]) -> Part:
+        shard = data["shard"] and tuple(data["shard"])
+        return Part(**{**data, "shard": shard, "sheets": tuple(map(sheet, data["sheets"]))})
+
+    for file, data in files.items():
+        yield file, Scanned(**{**data, "parts": [part(each) for each in data["parts"]]})

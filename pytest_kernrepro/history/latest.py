@@ -1,0 +1,96 @@
+"""The newest word on each case and each stack."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from pytest_kernrepro.history.folder import History
+from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Point, Sheet
+from pytest_kernrepro.history.runs import Run
+
+#: A reproducer's id and a case's name.
+Key = tuple[str, str]
+STALE_DAYS = 3.0
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One case on one stack."""
+
+    point: Point  # the latest result that is not an `error`, unless there are only errors
+    error: Point | None  # an `error` that came after it
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How one stack is reporting."""
+
+    stack: str
+    build: str | None  # the last that was probed
+    run: Run  # the last that tried the stack
+    reported: float | None  # when it last gave a verdict other than `error`
+    error: str  # why that run could not probe it
+
+    def stale(self, since: float) -> bool:
+        return self.reported is None or self.reported < since
+
+
+def newest(history: History, sheets: Sequence[Sheet], verdicts: Collection[str] | None = None) -> dict[Key, Point]:
+    """The last result of each case in these sheets, among those with one of the verdicts."""
+    found: dict[Key, Point] = {}
+    met: set[int] = set()
+    for sheet in reversed(sheets):
+        if met.issuperset(sheet.states):  # most nights say nothing that a later one has not said
+            continue
+        for number, offset in zip(reversed(sheet.states), reversed(sheet.offsets), strict=True):
+            if number not in met:
+                met.add(number)
+                state = history.states[number]
+                if verdicts is None or state.verdict in verdicts:
+                    found.setdefault(state[:2], Point(sheet, state, offset))
+    return found
+
+
+def cells(history: History) -> list[Cell]:
+    """Every case on every stack, sorted by reproducer, case and stack."""
+    found = []
+    for sheets in history.stacks.values():
+        last = newest(history, sheets)
+        erred = any(point.state.verdict == "error" for point in last.values())
+        real = newest(history, sheets, OBSERVED | {"skip"}) if erred else last
+        for key, point in last.items():
+            shown = real.get(key, point)
+            found.append(Cell(shown, None if shown == point else point))
+    return sorted(found, key=lambda cell: (*cell.point.state[:2], cell.point.sheet.stack))
+
+
+def standings(history: History) -> list[Standing]:
+    last = {stack: run for run in history.runs for stack in run.stacks}
+    found = []
+    for stack, run in sorted(last.items()):
+        sheets = history.stacks.get(stack, [])[::-1]
+        real = (s.time for s in sheets if any(history.states[number].verdict != "error" for number in s.states))
+        error = next((part.errors[stack] for part in run.parts if stack in part.errors), "")
+        found.append(Standing(stack, next((s.build for s in sheets if s.build), None), run, next(real, None), error))
+    return found
+
+
+def last_failing(history: History, point: Point) -> Point | None:
+    """The latest failure of the same case on the same stack."""
+    return newest(history, history.stacks[point.sheet.stack], FAILING).get(point.state[:2])
+
+
+def good_and_bad(history: History, repro: str, case: str, script: str | None = None) -> tuple[list[Point], list[Point]]:
+    """The last result on each build where the case ran clean, and on each where it failed; oldest first.
+
+    With `script` (a `Script.hash`), results of other versions of the script are left out.
+    """
+    last: dict[str, Point] = {}
+    for point in history.points(repro):
+        state, build = point.state, point.sheet.build
+        if build and state.case == case and state.verdict in OBSERVED and script in (None, state.script):
+            last.pop(build, None)
+            last[build] = point
+    good, bad = ([p for p in last.values() if p.state.verdict in verdicts] for verdicts in (CLEAN, FAILING))
+    return good, bad

@@ -1,0 +1,99 @@
+"""What the queries know of the result files without opening them again."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from typing import NamedTuple
+
+from pytest_kernrepro.model import Role, Verdict
+
+DAY = 86400.0
+CLEAN = frozenset({"pass", "fixed"})
+FAILING = frozenset({"xfail", "regressed", "fail", "changed"})
+#: The verdicts that say how the build behaved, which `error` and `skip` do not.
+OBSERVED = CLEAN | FAILING | {"flaky"}
+
+
+class State(NamedTuple):
+    """The part of a result that repeats night after night, and so is held once."""
+
+    repro: str
+    case: str
+    verdict: Verdict
+    role: Role
+    declared_flaky: bool
+    script: str  # `Script.hash`
+    source: str  # the name of the stored source
+    title: str
+    url: str
+    ending: str
+    expected: str
+    clue: int  # a checksum of the identifying lines, for a failure that no signature describes
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """The results that one file holds for one stack and build."""
+
+    file: str  # from the results folder
+    run: str
+    stack: str
+    build: str | None
+    time: float  # of its first result
+    states: Sequence[int]  # indexes into `History.states`
+    offsets: Sequence[int]  # of the lines in the file
+
+
+class Point(NamedTuple):
+    """One result. `History.result` reads the rest of it."""
+
+    sheet: Sheet
+    state: State
+    offset: int
+
+
+@dataclass(frozen=True)
+class Part:
+    """What one writer wrote: a run, or one shard of it."""
+
+    file: str
+    token: str  # the same in every copy of the file
+    run: str
+    time: float
+    shard: tuple[int, int] | None
+    whole: bool
+    builds: Mapping[str, int]  # id: the offset of its line
+    errors: Mapping[str, str]  # stack: why it could not be probed
+    sheets: tuple[Sheet, ...]
+
+    @property
+    def size(self) -> int:
+        return sum(len(sheet.states) for sheet in self.sheets)
+
+
+def seconds(time: str) -> float | None:
+    """An ISO 8601 time as seconds since 1970, or None if it is not one. With no zone it is UTC."""
+    try:
+        moment = datetime.fromisoformat(time.replace("Z", "+00:00"))
+    except ValueError:
+        return None
+    if not 1970 <= moment.year < 9000:
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+
+
+def iso(time: float) -> str:
+    return datetime.fromtimestamp(time, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def minute(time: float) -> str:
+    return iso(time)[:16].replace("T", " ") if time else "undated"
+
+
+def duration(elapsed: float) -> str:
+    """A length of time in its largest unit."""
+    if elapsed >= 2 * DAY:
+        return f"{elapsed // DAY:.0f} days"
+    return f"{elapsed // 3600:.0f} h" if elapsed >= 3600 else f"{max(elapsed, 0) // 60:.0f} min"

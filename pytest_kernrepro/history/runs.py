@@ -1,0 +1,102 @@
+"""Puts files together into runs: copies are dropped, and shards are joined."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from pytest_kernrepro.history.records import Part
+
+#: Shards that were given no run id are one run only if they start this close together.
+_TOGETHER = 6 * 3600
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    parts: tuple[Part, ...]  # oldest first
+
+    @property
+    def time(self) -> float:
+        return self.parts[0].time
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts)
+
+    @property
+    def stacks(self) -> list[str]:
+        return sorted({stack for part in self.parts for stack in _stacks(part)})
+
+    @property
+    def missing(self) -> list[str]:
+        """The shards of which there is no file, as K/N."""
+        splits: dict[int, set[int]] = {}
+        for part in self.parts:
+            if part.shard:
+                splits.setdefault(part.shard[1], set()).add(part.shard[0])
+        return [f"{k}/{n}" for n, found in sorted(splits.items()) for k in range(1, n + 1) if k not in found]
+
+    @property
+    def unfinished(self) -> list[Part]:
+        """The files that stop short, except where a second try made up for it."""
+        whole = [part for part in self.parts if part.whole]
+        return [
+            part
+            for part in self.parts
+            if not part.whole and not any(w.shard == part.shard and _stacks(w) >= _stacks(part) for w in whole)
+        ]
+
+    @property
+    def whole(self) -> bool:
+        return not self.missing and not self.unfinished
+
+    @property
+    def gaps(self) -> str:
+        """What keeps the run from being whole, in words."""
+        cut = ["shard {}/{} did not finish".format(*p.shard) if p.shard else "did not finish" for p in self.unfinished]
+        missing = self.missing
+        names = ", ".join(missing[:50]) + (f" and {len(missing) - 50} more" if missing[50:] else "")
+        absent = [f"shard{'s' * (len(missing) > 1)} {names} missing"] if missing else []
+        return "; ".join([*absent, *dict.fromkeys(cut)])
+
+
+def without_copies(parts: Iterable[Part]) -> tuple[list[Part], list[str]]:
+    """The fullest copy of each file, and a sentence on every other copy."""
+    kept: dict[str, Part] = {}
+    problems = []
+    for part in sorted(parts, key=lambda part: (-part.size, not part.whole, len(part.file), part.file)):
+        first = kept.setdefault(part.token, part)
+        if first is not part:
+            problems.append(f"{part.file}: a duplicate of {first.file}, left out")
+    return list(kept.values()), problems
+
+
+def join(parts: Iterable[Part]) -> list[Run]:
+    """The runs, oldest first."""
+    groups: dict[str, list[Part]] = {}
+    unnamed: list[list[Part]] = []
+    for part in sorted(parts, key=lambda part: (part.time, part.file)):
+        if part.shard and part.run == part.token:
+            unnamed = [group for group in unnamed if part.time - group[0].time <= _TOGETHER]
+            group = next((group for group in reversed(unnamed) if _completes(part, group)), None)
+            if group:
+                run = group[0].run
+                group.append(replace(part, run=run, sheets=tuple(replace(sheet, run=run) for sheet in part.sheets)))
+                continue
+            unnamed.append(groups.setdefault(part.run, []))
+        groups.setdefault(part.run, []).append(part)
+    return [Run(run, tuple(group)) for run, group in groups.items()]
+
+
+def _completes(part: Part, group: list[Part]) -> bool:
+    assert part.shard
+    stacks = set().union(*map(_stacks, group))
+    related = not stacks or not _stacks(part) or bool(stacks & _stacks(part))
+    return related and all(
+        other.shard and other.shard[1] == part.shard[1] and other.shard != part.shard for other in group
+    )
+
+
+def _stacks(part: Part) -> set[str]:
+    return {sheet.stack for sheet in part.sheets} | set(part.errors)

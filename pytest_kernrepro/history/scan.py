@@ -1,0 +1,124 @@
+"""Reads one result file from end to end, keeping what is sound and naming what is not."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from array import array
+from collections.abc import Iterable, Mapping
+from pathlib import PurePosixPath
+from typing import Any
+
+from pytest_kernrepro.history import FORMAT, lines
+from pytest_kernrepro.history.records import Part, Sheet, State, seconds
+from pytest_kernrepro.model import digest
+
+_VARYING = re.compile(r"/\S+|0x\w+|[-+]?\d[\d.e+-]*")
+
+
+def scan(file: str, content: Iterable[bytes], states: dict[State, int]) -> tuple[list[Part], list[str]]:
+    """The runs in a file (several, if files were concatenated) and its problems. New states join `states`."""
+    drafts = [_Draft(file, {})]
+    damaged: list[str] = []
+    problems: list[str] = []
+    end, readable = 0, True
+    for number, raw in enumerate(content, 1):
+        offset, end = end, end + len(raw)
+        try:
+            line = lines.loads(raw)
+            if line["type"] == "run":
+                readable = not (type(line.get("format")) is int and line["format"] > FORMAT)
+                if not readable:
+                    problems.append(f"format {line['format']} is newer than this kernrepro reads; upgrade to load it")
+            if not readable:
+                continue
+            lines.check(line["type"], line)
+        except ValueError as error:
+            torn = number > 1 and not raw.endswith(b"\n")
+            if readable and raw.strip() and not torn:
+                damaged.append(f"line {number}: {error}")
+                drafts[-1].damaged = True
+            continue
+        if line["type"] == "run":
+            drafts.append(_Draft(file, line))
+        else:
+            drafts[-1].take(line, offset, states)
+    if damaged:
+        problems.append(f"damaged, {len(damaged)} line{'s' * (len(damaged) > 1)} left out ({damaged[0]})")
+    if not drafts[0].sheets:
+        del drafts[0]
+    elif not damaged:
+        problems.append("damaged, the `run` line is missing; its results are read as a partial run")
+    if not drafts and not problems:
+        problems.append("it holds no run")
+    return [draft.finish() for draft in drafts], problems
+
+
+class _Draft:
+    """A `Part` while its lines arrive."""
+
+    def __init__(self, file: str, header: Mapping[str, Any]) -> None:
+        self.file = file
+        self.header = header
+        self.run: str = header.get("id") or PurePosixPath(file).stem
+        self.time = seconds(header.get("time", "")) or 0.0
+        self.whole = self.damaged = False
+        self.builds: dict[str, int] = {}
+        self.errors: dict[str, str] = {}
+        self.scripts: dict[str, tuple[str, str, str]] = {}
+        self.sheets: dict[tuple[str, str | None], tuple[float, array[int], array[int]]] = {}
+
+    def take(self, line: Mapping[str, Any], offset: int, states: dict[State, int]) -> None:
+        kind = line["type"]
+        if kind == "result":
+            place = (line["stack"], line.get("build"))
+            if place not in self.sheets:
+                self.sheets[place] = (seconds(line.get("time", "")) or self.time, array("I"), array("Q"))
+            _, indexes, offsets = self.sheets[place]
+            indexes.append(states.setdefault(self._state(line), len(states)))
+            offsets.append(offset)
+        elif kind == "script":
+            self.scripts[line["id"]] = (line.get("source", ""), line.get("title", ""), line.get("url", ""))
+        elif kind == "build":
+            self.builds[line["id"]] = offset
+        elif kind == "stack" and line.get("error"):
+            self.errors[line["name"]] = line["error"]
+        elif kind == "end":
+            self.whole = line.get("whole", False)
+
+    def _state(self, line: Mapping[str, Any]) -> State:
+        undescribed = line["verdict"] in ("fail", "changed")
+        return State(
+            line["repro"],
+            line["case"],
+            line["verdict"],
+            line.get("role", "bug"),
+            line.get("declared_flaky", False),
+            line.get("script", ""),
+            *self.scripts.get(line["repro"], ("", "", "")),
+            (line.get("observation") or {}).get("ending", ""),
+            line.get("expected", ""),
+            _clue(line.get("lines", ())) if undescribed else 0,
+        )
+
+    def finish(self) -> Part:
+        sheets = tuple(
+            Sheet(self.file, self.run, stack, build, time, states, offsets)
+            for (stack, build), (time, states, offsets) in self.sheets.items()
+        )
+        shard = self.header.get("shard")
+        return Part(
+            file=self.file,
+            token=self.header.get("file") or digest(repr((self.header, self.sheets))),
+            run=self.run,
+            time=self.time or min((sheet.time for sheet in sheets), default=0.0),
+            shard=(shard[0], shard[1]) if shard else None,
+            whole=self.whole and bool(self.header) and not self.damaged,
+            builds=self.builds,
+            errors=self.errors,
+            sheets=sheets,
+        )
+
+
+def _clue(identifying: Iterable[str]) -> int:
+    return zlib.crc32(_VARYING.sub("", "\n".join(identifying)).encode("utf-8", "replace"))

@@ -1,0 +1,167 @@
+"""Each case's history on each stack, cut down to the moments when something happened."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pytest_kernrepro.history.folder import History
+from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Point, Sheet, State
+
+Kind = Literal["first good", "first bad", "broken", "fixed", "regressed", "changed", "flaky"]
+Cause = Literal["", "build", "script", "build and script", "neither"]
+
+#: What to tell a reader who would otherwise blame, or thank, the build.
+CAUSE_NOTES: dict[Cause, str] = {
+    "": "",
+    "build": "",
+    "script": "script edited",
+    "build and script": "script edited, and build changed",
+    "neither": "same build and script",
+}
+_DESCRIBED = ("xfail", "regressed")
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """Consecutive results that say the same. Errors in between do not interrupt it."""
+
+    first: Point
+    last: Point
+    count: int
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    kind: Kind
+    before: Point | None
+    after: Point
+
+    @property
+    def cause(self) -> Cause:
+        """What differs between the two results."""
+        if self.before is None:
+            return ""
+        rebuilt = self.before.sheet.build != self.after.sheet.build
+        if self.before.state.script != self.after.state.script:
+            return "build and script" if rebuilt else "script"
+        return "build" if rebuilt else "neither"
+
+    @property
+    def note(self) -> str:
+        return CAUSE_NOTES[self.cause]
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """One case on one stack, for as long as the stack kept its vendor and mode."""
+
+    repro: str
+    case: str
+    stack: str
+    vendor: str
+    mode: str
+    spans: tuple[Span, ...]
+    changes: tuple[Change, ...]
+
+    @property
+    def observed(self) -> int:
+        return sum(span.count for span in self.spans if span.first.state.verdict in OBSERVED)
+
+    @property
+    def flakes(self) -> int:
+        return sum(span.count for span in self.spans if span.first.state.verdict == "flaky")
+
+
+def step(before: State, after: State) -> Kind | None:
+    """What happened between two observed results. Accepting a result changes its verdict, and is no event."""
+    if after.verdict == "flaky":
+        return None if before.verdict == "flaky" or (before.verdict in FAILING and after.declared_flaky) else "flaky"
+    if after.verdict in CLEAN:
+        return None if before.verdict in CLEAN else "fixed"
+    if before.verdict == "flaky":
+        return None if after.verdict == "xfail" else "broken"
+    if before.verdict in CLEAN:
+        return "regressed" if after.verdict == "regressed" else "broken"
+    return "changed" if _fails_differently(before, after) else None
+
+
+def _fails_differently(before: State, after: State) -> bool:
+    if before.ending and after.ending and before.ending != after.ending:
+        # A signature may leave the ending open, and then the bug is the same.
+        return not (before.verdict in _DESCRIBED and after.verdict in _DESCRIBED and before.expected == after.expected)
+    matched = (before.verdict in _DESCRIBED, after.verdict in _DESCRIBED)
+    if matched == (True, True):
+        return before.expected != after.expected and before.source == after.source
+    if matched == (False, False):
+        return bool(before.clue and after.clue) and before.clue != after.clue
+    return before.expected == after.expected
+
+
+def changes(spans: Iterable[Span]) -> Iterator[Change]:
+    steady: Point | None = None  # the last result that was clean or failing
+    previous: Point | None = None
+    was_fixed = flaked = False
+    for span in spans:
+        point, verdict = span.first, span.first.state.verdict
+        if verdict not in OBSERVED:
+            continue
+        kind: Kind | None
+        if verdict == "flaky":  # told once: a case that wavers would otherwise fill the log
+            kind = None if flaked else step(previous.state, point.state) if previous else "flaky"
+        elif steady is None:
+            kind = "first good" if verdict in CLEAN else "first bad"
+        else:
+            kind = step(steady.state, point.state)
+        if kind:
+            yield Change(
+                "regressed" if kind == "broken" and was_fixed else kind, _before(kind, steady, previous), point
+            )
+        was_fixed = was_fixed or kind == "fixed"
+        flaked = verdict == "flaky" or (flaked and not kind)
+        previous = span.last
+        steady = steady if verdict == "flaky" else span.last
+
+
+def _before(kind: Kind, steady: Point | None, previous: Point | None) -> Point | None:
+    return previous if kind == "flaky" else steady
+
+
+def timelines(history: History, repro: str | None = None) -> list[Timeline]:
+    """The timelines of one reproducer, or of all; sorted by reproducer, case and stack."""
+    places: dict[tuple[str, str, str], list[Sheet]] = {}
+    for sheet in history.sheets:
+        places.setdefault(place_of(history, sheet), []).append(sheet)
+    found = [
+        Timeline(*key, *place, spans, tuple(changes(spans)))
+        for place, sheets in places.items()
+        for key, spans in _spans(history.states, sheets, repro)
+    ]
+    return sorted(found, key=lambda line: (line.repro, line.case, line.stack, line.spans[0].first.sheet.time))
+
+
+def place_of(history: History, sheet: Sheet) -> tuple[str, str, str]:
+    """The stack, vendor and mode. A stack that turns from hardware to compile-only has not fixed anything."""
+    build = history.build(sheet.build)
+    return (sheet.stack, build.vendor, build.mode) if build else (sheet.stack, "", "")
+
+
+def _spans(
+    states: list[State], sheets: list[Sheet], repro: str | None
+) -> Iterator[tuple[tuple[str, str], tuple[Span, ...]]]:
+    keys = [state[:2] if state.verdict != "error" and repro in (None, state.repro) else None for state in states]
+    # This loop meets every result, so a span is a plain list until the end:
+    # its state, first sheet and offset, last sheet and offset, and count.
+    series: dict[tuple[str, str], list[list[Any]]] = {}
+    for sheet in sheets:
+        for number, offset in zip(sheet.states, sheet.offsets, strict=True):
+            if (key := keys[number]) is None:
+                continue
+            spans = series.get(key)
+            if spans and (span := spans[-1])[0] == number:
+                span[3], span[4], span[5] = sheet, offset, span[5] + 1
+            else:
+                series.setdefault(key, []).append([number, sheet, offset, sheet, offset, 1])
+    for key, spans in series.items():
+        yield key, tuple(Span(Point(a, states[n], i), Point(b, states[n], j), count) for n, a, i, b, j, count in spans)
