@@ -1,0 +1,123 @@
+"""Sorts a log's lines by what they are, so that quoted source, IR and warnings are not taken for faults."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from pytest_kernrepro.signature import plain
+
+Kind = Literal["output", "warning", "exception"]
+
+#: A longer line is read in pieces, which keeps every pattern linear in the size of the log.
+_PIECE = 2000
+
+_PREFIX = re.compile(
+    r"(?:\d{4}-\d\d-\d\dT[\d:.]+Z ?"  # a CI runner's time stamp
+    r"|\(\w+ pid=\d+[^)]{0,60}\) ?|\[(?:rank|default) ?\d+\]:? ?"
+    r"|ERROR \d\d-\d\d [\d:]+ \[?[\w./]+:\d+\] ?"  # vLLM, on every line of a traceback
+    r"|E {3,7}(?=\S))+"  # pytest
+)
+_FRAME = re.compile(r'\s*(?:\| )?File ["“].*?["”], line \d+')
+_CARETS = re.compile(r"\s*[~^][~^ ]*$")
+_EXCEPTION = re.compile(
+    r"(?:[A-Za-z_]\w*\.)*(?:[A-Z]\w*)?"
+    r"(?:Error|Exception|Failure|Failed|Interrupt|OutOfResources|Unsupported|TimeoutExpired)(?<!^Error)(?<!^Failed)(?::|$)"
+)
+_SEVERITY = re.compile(
+    r"(?P<mild>Warning\b|\b(?:warning|WARNING|WARN|INFO|DEBUG|EVENT)\b|^[WI]\d{4} |\[W(?:\]|\d* )|: [WI] |\binfo +:)"
+    r"|Error\b|\b(?:error|ERROR|fatal|FATAL)\b|^[EF]\d{4} |\[E(?:\]|\d* )|: [EF] "
+)
+_NOISE = re.compile(
+    r"\s*(?:"
+    r"%[\w.#:]+(?:, %[\w.]+)* = |#\w+ = |\^bb\d|(?:tt|ttg|scf|llvm|func|cf|gpu)\.[a-z_.]+ |module (?:attributes )?\{"
+    r"|pipeline: \"|disable_threading:|verify_each:|external_resources:|mlir_reproducer:"
+    r"|(?:frame )?#\d+:? +(?:0x|\S+ \+ 0x|\w+::|<unknown)|@ +0x[0-9a-f]+ |\*\*\* (?:Begin|End|Check failure) stack trace"
+    r"|Trace[bB]ack \(most recent call|The above exception was|During handling of the above|Stack dump"
+    r"|PLEASE submit a bug report|For simplicity, JAX has removed|Set TORCH(?:DYNAMO_VERBOSE|_LOGS)|Extension modules: "
+    r"|CUDA kernel errors might be|For debugging consider passing|Compile with `TORCH_USE|Repro command: "
+    r"|nanobind: | ?- leaked |\+{1,3} \S"
+    r"|[\W_]*$)"
+)
+# Python source outside a plain traceback: pytest's listings, and the call that a warning quotes.
+_STATEMENT = re.compile(
+    r"(?:>|\s)\s+(?:raise \w|assert |(?:el)?if .*:$|except\b.*:$|def \w|# |print\(|[\w.]*warn\w*\()"
+)
+# Triton quotes the kernel from its `def` down to the place at fault.
+_KERNEL_LISTING = re.compile(r"\bat \d+:\d+: ?(?:def .*)?$")
+# JAX logs a whole traceback for a plugin that it then does without.
+_SURVIVED = "Jax plugin configuration error"
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    kind: Kind
+
+
+def read(text: str) -> list[Line]:
+    """The lines in which a program says something, in order, without their prefixes and indentation."""
+    lines = []
+    survived = False
+    for line in _unquoted([_without_prefix(piece) for piece in _pieces(plain(text))]):
+        if _NOISE.match(line) or _STATEMENT.match(line):
+            continue
+        kind = _kind(line.strip())
+        survived = survived or _SURVIVED in line
+        lines.append(Line(line.strip(), "warning" if survived else kind))
+        survived = survived and kind != "exception"
+    return lines
+
+
+def last_exception(lines: list[Line]) -> int | None:
+    return next((index for index in reversed(range(len(lines))) if lines[index].kind == "exception"), None)
+
+
+def _pieces(text: str) -> Iterator[str]:
+    for line in text.split("\n"):
+        for start in range(0, len(line) or 1, _PIECE):
+            yield line[start : start + _PIECE].rstrip()
+
+
+def _without_prefix(line: str) -> str:
+    prefix = _PREFIX.match(line)
+    return line[prefix.end() :] if prefix else line
+
+
+def _kind(line: str) -> Kind:
+    if _EXCEPTION.match(line):
+        return "exception"
+    severity = _SEVERITY.search(line, 0, 300)
+    return "warning" if severity and severity["mild"] else "output"
+
+
+def _unquoted(lines: list[str]) -> Iterator[str]:
+    """Leave out traceback frames and the source that Python, MLIR and Triton quote."""
+    index = 0
+    while index < len(lines):
+        line = lines[index]
+        index += 1
+        if _FRAME.match(line):
+            index = _after_frame(lines, index, _indent(line))
+        elif _KERNEL_LISTING.search(line):
+            yield line
+            listing = lines[index : index + 40]
+            index += next((count for count, quoted in enumerate(listing) if _CARETS.match(quoted)), 0)
+        elif not (index < len(lines) and _CARETS.match(lines[index]) and _kind(line) != "exception"):
+            yield line
+
+
+def _after_frame(lines: list[str], index: int, indent: int) -> int:
+    """Where the source under a frame ends. Forums drop indentation, and then it is one line of code at most."""
+    start = index
+    while index < len(lines) and _indent(lines[index]) > indent and not _FRAME.match(lines[index]):
+        index += 1
+    if index == start < len(lines) and re.match(r"raise |assert |return |if |[\w.\[\]]+(?:\(| = )", lines[index]):
+        index += 1
+    return index
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())

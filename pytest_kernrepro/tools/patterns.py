@@ -1,0 +1,83 @@
+"""Turns a line of a log into a pattern that the same failure still matches on another day and machine."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+#: About this much of a line goes into a pattern; the rest of a long diagnostic is types and shapes.
+_WIDTH = 160
+
+#: What differs between runs and machines, and the pattern that stands in for it.
+_VOLATILE = {
+    r"(?<![\w/])(?:~|\.{1,2})?/[\w.@+~-][^\s'\"`(),;\]]*|[\w.+-]+(?:/[\w.+-]+)+\.[a-z]\w*[\d:]*": r"\S+",  # paths
+    r"\b[\w-]+\.(?:py|cc|cpp|cu|cuh|h|hpp|c|ll|mlir|ptx|cubin|so|o)\b(?::\d+)*": r"\S+",
+    r"\btmp\w{6,}|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=[a-z]*\d)[0-9a-z]{20,}\b": r"\S+",
+    r"\b0x[0-9a-fA-F]{5,}\b": r"0x\w+",
+    r"\b\d{4}-\d\d-\d\d[T -]?|\b\d\d:\d\d:\d\d[\d.,]*Z?": r"\S+ ?",
+    r"(?:(?<=\b[Ll]ine )|(?<=\b[Cc]olumn )|(?<=\b(?:pid|PID|tid)[ =:])|(?<=\bPID: )|(?<=\bGPU )|(?<=cuda:))\d+": r"\d+",
+    r"(?<=\":)\d+:\d+|(?<=\bat )\d+:\d+": r"\d+:\d+",
+    r"%\d+\b": r"%\d+",  # SSA values
+    r"(?<=[a-z])\.\d+(?=\")": r"[.\d]*",  # XLA's instruction numbers
+    r"\b\d+(?:\.\d+)?(?= ?(?:[mun]?s|seconds|[KMG]i?B)\b)": r"[\d.]+",
+}
+_NUMBER = r"(?<![\w.])[-+]?\d+(?:\.\d*)?(?:e[-+]?\d+)?(?!\w)"
+_ANY_NUMBER = r"[-+.\de]+"
+_TOKEN = re.compile("|".join([*(f"({part})" for part in _VOLATILE), _NUMBER, r"\w+|\s+|."]))
+_STAND_INS = tuple(_VOLATILE.values())
+
+
+def pattern_for(lines: Sequence[str], *, numbers: bool = True) -> str | None:
+    """A pattern for one line as several runs printed it, or None when they did not print the same thing.
+
+    Numbers are kept if `numbers` is set and all the runs agree on them.
+    """
+    tokens = [_tokens(line, numbers) for line in lines]
+    shortest = min(map(len, tokens))
+    if any(each[:shortest] != tokens[0][:shortest] for each in tokens) and numbers:
+        return pattern_for(lines, numbers=False)
+    parts = []
+    for column in zip(*tokens, strict=False):
+        if len(set(column)) == 1:
+            parts.append(column[0])
+        elif all(re.fullmatch(r"\w*\d\w*", token) for token in column):
+            parts.append(r"\w+")
+        else:
+            return None
+    while parts and not parts[0][0].isalnum():
+        del parts[0]
+    while parts and (parts[-1] in _STAND_INS or parts[-1] in (" ", r"\s+", ",", ":")):
+        del parts[-1]
+    if parts and parts[-1][-1].isdigit():
+        parts.append(r"\b")
+    return "".join(parts) or None
+
+
+def escape(text: str) -> str:
+    """Like `re.escape`, but only where it is needed, because people read the result."""
+    return re.sub(r"[.^$*+?{}\[\]\\|()]", r"\\\g<0>", text)
+
+
+def _tokens(line: str, numbers: bool) -> list[str]:
+    tokens = []
+    width = 0
+    for token in _TOKEN.finditer(line):
+        tokens.append(_STAND_INS[token.lastindex - 1] if token.lastindex else _literal(token[0], numbers))
+        width += 3 if token.lastindex or re.fullmatch(_NUMBER, token[0]) else len(token[0])
+        if width > _WIDTH:
+            break
+    return tokens
+
+
+def _literal(token: str, numbers: bool) -> str:
+    if token.isspace():
+        return " " if token == " " else r"\s+"
+    if not token.isprintable():
+        return "."
+    if not re.fullmatch(_NUMBER, token):
+        return escape(token)
+    if not numbers:
+        return _ANY_NUMBER
+    # The last digits of a float depend on the order of a sum.
+    long = re.fullmatch(r"(.*\.0*\d{3})\d+(e.*)?", token)
+    return rf"{escape(long[1])}\d*{escape(long[2] or '')}" if long else escape(token)
