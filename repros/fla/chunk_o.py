@@ -5,11 +5,11 @@
 # title = "Does async_commit_group stop fla's chunk_o kernel on MetaX too?"
 #
 # [tool.kernrepro.cases]
-# default = {}
+# default = { requires = { mode = ["device", "interpret"] } }
 # empty_pipeline = { args = ["empty_pipeline"], requires = { vendor = "metax", mode = "device" } }
 # no_maca_mma = { env = { TRITON_DISABLE_MACA_OPT_MMA = "1" }, requires = { vendor = "metax", mode = "device" } }
-# one_stage = { args = ["one_stage"], role = "workaround" }
-# one_trip = { args = ["one_trip"], role = "control" }
+# one_stage = { args = ["one_stage"], role = "workaround", requires = { mode = ["device", "interpret"] } }
+# one_trip = { args = ["one_trip"], role = "control", requires = { mode = ["device", "interpret"] } }
 # witness = { args = ["witness"], role = "control", requires = { vendor = "nvidia", mode = "compile", arch = ">=80" } }
 # ///
 """flash-linear-attention's chunk_fwd_o: the output, from the state before a chunk and attention within it.

@@ -3,6 +3,7 @@
 #
 # [tool.kernrepro]
 # title = "A loop over smt.parallel aborts SpacemiT's spine-opt"
+# requires = { mode = ["device", "interpret"] }
 #
 # [tool.kernrepro.cases]
 # parallel_loop = { requires = { vendor = "spacemit", mode = "device" } }
