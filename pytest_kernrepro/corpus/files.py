@@ -1,0 +1,162 @@
+"""Which files are reproducers, and which files travel with one."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+
+from pytest_kernrepro.corpus.block import find_block
+from pytest_kernrepro.corpus.header import parse
+from pytest_kernrepro.model import KernreproError, Repro, Script, digest
+from pytest_kernrepro.text import MIB, decode, read_bytes
+
+MAX_SCRIPT = 8 * MIB
+MAX_BUNDLE = 64 * MIB
+
+_COOKIE = re.compile(r"\A((?:[ \t\f]*(?:#.*)?\n)??[ \t\f]*#.*?coding[:=][ \t]*)([-\w.]+)", re.ASCII)
+_IMPORT = re.compile(r"\b(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+\(?([\w., \t]+)")
+
+
+def is_repro(path: Path, folder: Path) -> bool:
+    """Whether `discover(folder)` would list this path."""
+    *folders, name = path.relative_to(folder).parts if path.is_relative_to(folder) and path != folder else ("",)
+    return _is_listed(name) and not any(part.startswith(("_", ".")) for part in folders)
+
+
+def _is_listed(name: str) -> bool:
+    # `__init__.py` is listed so that loading it can refuse it.
+    return name == "__init__.py" or (name.endswith(".py") and name[0] not in "_." and name != "conftest.py")
+
+
+def discover(folder: Path) -> list[Path]:
+    return sorted((path for path in _walk(folder, ("_", ".")) if _is_listed(path.name)), key=lambda path: path.parts)
+
+
+def _walk(folder: Path, hidden: tuple[str, ...]) -> Iterator[Path]:
+    seen = set()
+    for root, folders, names in os.walk(folder, followlinks=True):
+        real = os.path.realpath(root)
+        if real in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith(hidden))
+        base = Path(root)
+        yield from (base / name for name in names)
+
+
+def repro_id(path: Path, folder: Path) -> str:
+    """The path under the folder without `.py`, or the stem of a script from elsewhere."""
+    for normal in (os.path.abspath, os.path.realpath):
+        inner, outer = normal(path), os.path.join(normal(folder), "")
+        if inner.startswith(outer):
+            return inner[len(outer) :].removesuffix(".py")
+    return path.stem
+
+
+def load(path: Path, id: str, known: Collection[str] = ()) -> Repro:
+    if path.name == "__init__.py":
+        raise KernreproError(f"{path}:1: pytest would import this file on the host: delete it, reproducers need none")
+    return parse(read_source(path), path, id, known)
+
+
+def read_source(path: Path) -> str:
+    """A Python file's text, valid when saved as UTF-8."""
+    if not os.path.isfile(path):
+        raise KernreproError(f"{path}: {'is not a plain file' if os.path.exists(path) else 'there is no such file'}")
+    data = read_bytes(path, MAX_SCRIPT)
+    source = decode(data, declared_encoding(data))
+    if "\0" in source:
+        raise KernreproError(f"{path}:1: this is not a text file: save the script as UTF-8")
+    cookie = _COOKIE.match(source)
+    if cookie and cookie[2].lower() not in ("utf-8", "utf8"):
+        return f"{cookie[1]}utf-8{source[cookie.end() :]}"
+    return source
+
+
+def declared_encoding(data: bytes) -> str | None:
+    """What the coding cookie says, if Python could have read the cookie in that encoding."""
+    cookie = _COOKIE.match(data[:1024].decode("latin-1").replace("\r\n", "\n").replace("\r", "\n"))
+    try:
+        return cookie[2] if cookie and b"# coding".decode(cookie[2]) == "# coding" else None
+    except (LookupError, ValueError):
+        return None
+
+
+def files_of(repro: Repro) -> dict[str, str]:
+    """The script and the files beside it that it may need, by relative path.
+
+    Files that are not Python are kept byte for byte: write them as UTF-8 with `surrogateescape`.
+    """
+    folder = repro.path.parent
+    private = sorted(name for name in _names_in(folder) if name.startswith("_") and not name.startswith("__"))
+    files = {repro.path.name: repro.source}
+    pending = [folder / name for name in private if name.endswith(".py")] + _needed_by(repro.source, folder, private)
+    size = len(repro.source)
+    while pending:
+        path = pending.pop()
+        name = path.relative_to(folder).as_posix()
+        if name in files or not os.path.isfile(path):
+            continue
+        if path.suffix == ".py":
+            files[name] = read_source(path)
+            pending += _needed_by(files[name], folder, private)
+        else:
+            files[name] = read_bytes(path, MAX_BUNDLE).decode("utf-8", "surrogateescape")
+        size += len(files[name])
+        if size > MAX_BUNDLE:
+            raise KernreproError(
+                f"{repro.path}: with the files beside it that it needs, such as {name}, it is larger than the limit "
+                f"of {MAX_BUNDLE // MIB} MiB: install those in the stack, or move the script to a folder of its own"
+            )
+    return files
+
+
+def _names_in(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def _needed_by(source: str, folder: Path, private: list[str]) -> list[Path]:
+    """Candidates only: what the source imports, and the `_` data files and folders that it mentions."""
+    needed = [folder / name for name in private if re.search(rf"\b{re.escape(name.partition('.')[0])}\b", source)]
+    for module in _imported(source):
+        package = folder / module.partition(".")[0]
+        is_package = os.path.isfile(package / "__init__.py")
+        needed.append(package if is_package else folder / f"{module.replace('.', '/')}.py")
+    return [file for path in needed for file in (_walk(path, (".", "__pycache__")) if os.path.isdir(path) else [path])]
+
+
+def _imported(source: str) -> set[str]:
+    """By pattern, not by parsing: the stack's Python may know syntax that the host's does not."""
+    modules = set()
+    for origin, names in _IMPORT.findall(source):
+        first_words = [name.split()[0] for name in names.split(",") if name.strip()]
+        modules.update([origin, *(f"{origin}.{name}" for name in first_words)] if origin else first_words)
+    return {module for module in modules if all(part.isidentifier() for part in module.split("."))}
+
+
+def script_of(repro: Repro, files: Mapping[str, str]) -> Script:
+    """The hash leaves out the `xfail` tables and the header's layout, so accepting a result is not an edit."""
+    header = [repro.title, repro.url, repro.timeout, repro.requires, repro.dependencies, repro.requires_python]
+    cases = [vars(dataclasses.replace(case, line=0)) for case in repro.cases]
+    siblings = {name: _without_header(text) for name, text in files.items() if name != repro.path.name}
+    content = json.dumps([_without_header(repro.source), header, cases, siblings], sort_keys=True)
+    return Script(repro.id, repro.title, repro.url, repro.source, digest(content))
+
+
+def _without_header(source: str) -> str:
+    try:
+        block = find_block(source, Path())
+    except KernreproError:  # in a sibling, whose header means nothing here
+        return source
+    if block is None:
+        return source
+    lines = source.split("\n")
+    return "\n".join(lines[: block.first - 1] + lines[block.last :])
