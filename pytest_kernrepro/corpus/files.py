@@ -17,7 +17,7 @@ from pytest_kernrepro.text import MIB, decode, read_bytes
 MAX_SCRIPT = 8 * MIB
 MAX_BUNDLE = 64 * MIB
 
-_COOKIE = re.compile(r"\A((?:[ \t\f]*(?:#.*)?\n)??[ \t\f]*#.*?coding[:=][ \t]*)([-\w.]+)", re.ASCII)
+COOKIE = re.compile(r"\A((?:[ \t\f]*(?:#.*)?\n)??[ \t\f]*#.*?coding[:=][ \t]*)([-\w.]+)", re.ASCII)
 _IMPORT = re.compile(r"\b(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+\(?([\w., \t]+)")
 
 
@@ -72,7 +72,7 @@ def read_source(path: Path) -> str:
     source = decode(data, declared_encoding(data))
     if "\0" in source:
         raise KernreproError(f"{path}:1: this is not a text file: save the script as UTF-8")
-    cookie = _COOKIE.match(source)
+    cookie = COOKIE.match(source)
     if cookie and cookie[2].lower() not in ("utf-8", "utf8"):
         return f"{cookie[1]}utf-8{source[cookie.end() :]}"
     return source
@@ -80,7 +80,7 @@ def read_source(path: Path) -> str:
 
 def declared_encoding(data: bytes) -> str | None:
     """What the coding cookie says, if Python could have read the cookie in that encoding."""
-    cookie = _COOKIE.match(data[:1024].decode("latin-1").replace("\r\n", "\n").replace("\r", "\n"))
+    cookie = COOKIE.match(data[:1024].decode("latin-1").replace("\r\n", "\n").replace("\r", "\n"))
     try:
         return cookie[2] if cookie and b"# coding".decode(cookie[2]) == "# coding" else None
     except (LookupError, ValueError):

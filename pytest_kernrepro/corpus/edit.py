@@ -1,0 +1,219 @@
+"""Header edits that keep comments and layout: source in, source out.
+
+Each edit is read back and compared with what was meant, so an odd layout is refused and never garbled.
+"""
+
+from __future__ import annotations
+
+import copy
+import difflib
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from pytest_kernrepro.corpus.block import Block, Place, find_block
+from pytest_kernrepro.corpus.files import COOKIE, MAX_SCRIPT, declared_encoding, read_source
+from pytest_kernrepro.model import Condition, Entry, KernreproError
+from pytest_kernrepro.text import decode, encode_like, read_bytes, write_atomic
+
+_OURS = ("tool", "kernrepro")
+_XFAIL = (*_OURS, "xfail")
+_UNNAMED = Path("the script")
+
+
+def add_entry(source: str, entry: Entry) -> str:
+    """With one more `xfail` table, after the others. A script without a header gains one."""
+    signature = entry.signature
+    values = {
+        "when": _plain(entry.when),
+        "cases": list(entry.cases),
+        "signal": signature.signal,
+        "exit": signature.exit,
+        "raises": signature.raises,
+        "hang": signature.hang,
+        "match": _one_or_all(signature.match),
+        "flaky": entry.flaky,
+        "fixed": _one_or_all([_plain(each) for each in entry.fixed]),
+    }
+    table = {key: value for key, value in values.items() if value}
+    return _append(source, _XFAIL, table, ["[[tool.kernrepro.xfail]]", *(_pair(*pair) for pair in table.items())])
+
+
+def add_fixed(source: str, index: int, condition: Condition) -> str:
+    """With one more alternative in the `fixed` of that entry."""
+    block = _with_block(source)[1]
+    place = (*_XFAIL, index) if isinstance(_get(block.data(), _XFAIL), list) else _XFAIL
+    if _get(block.data(), (*place, "fixed")) is None:
+        return _set(source, (*place, "fixed"), _plain(condition))
+    return _append(source, (*place, "fixed"), _plain(condition))
+
+
+def describe(source: str, *, title: str = "", url: str = "", dependencies: Sequence[str] = ()) -> str:
+    """With each of these that is given set, in place of what the header had."""
+    if dependencies:
+        source = _set(source, ("dependencies",), list(dependencies))
+    for key, value in (("title", title), ("url", url)):
+        if value:
+            source = _set(source, (*_OURS, key), value)
+    return source
+
+
+def save(path: Path, before: str, after: str) -> None:
+    """Write an edit of `Repro.source` back in the file's own encoding and line ends."""
+    data = read_bytes(path, MAX_SCRIPT)
+    if read_source(path) != before:
+        raise KernreproError(f"{path}: changed while it was being edited, and was left alone: try again")
+    declared = declared_encoding(data)
+    try:
+        write_atomic(path, encode_like(data, _with_cookie_of(data, after), declared))
+    except UnicodeError:
+        raise KernreproError(f"{path}: its encoding cannot hold the new text: save it as UTF-8") from None
+
+
+def _with_cookie_of(data: bytes, source: str) -> str:
+    own = COOKIE.match(decode(data, declared_encoding(data)))
+    return COOKIE.sub(lambda found: found[1] + own[2], source) if own else source
+
+
+def _one_or_all(values: Sequence[Any]) -> Any:
+    return values[0] if len(values) == 1 else list(values)
+
+
+def _plain(condition: Condition) -> dict[str, Any]:
+    return {key: _one_or_all(values) for key, values in condition.items()}
+
+
+def _pair(key: str, value: Any) -> str:
+    return f"{tomlkit.key(key).as_string()} = {_toml(value)}"
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(_pair(*pair) for pair in value.items())} }}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    if not isinstance(value, str):
+        return str(value).lower()
+    if "\\" in value and value.isprintable() and "'''" not in value and not value.endswith("'"):
+        return f"'''{value}'''" if "'" in value else f"'{value}'"
+    escaped = value.replace("\\", "\\\\").replace('"', '\\"')
+    return '"' + "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in escaped) + '"'
+
+
+def _get(data: Any, place: Place) -> Any:
+    for part in place:
+        data = None if data is None else data[part] if isinstance(part, int) else data.get(part)
+    return data
+
+
+def _having(data: dict[str, Any], place: Place, value: Any) -> dict[str, Any]:
+    table: Any = (data := copy.deepcopy(data))
+    for part in place[:-1]:
+        table = table[part] if isinstance(part, int) else table.setdefault(part, {})
+    table[place[-1]] = value
+    return data
+
+
+def _set(source: str, place: Place, value: Any) -> str:
+    source, block = _with_block(source)
+    key = str(place[-1])
+
+    def change(document: Any) -> None:
+        _table_in(document, place[:-1])[key] = tomlkit.value(_toml(value))
+
+    drafts = [*_insertions(block, place[:-1], _pair(key, value)), *_through_tomlkit(block, change)]
+    return _first_right(source, block, drafts, _having(block.data(), place, value))
+
+
+def _append(source: str, place: Place, table: dict[str, Any], section: Sequence[str] = ()) -> str:
+    """With one more table in the list at `place`, where a single table counts as a list of one."""
+    source, block = _with_block(source)
+    old = _get(block.data(), place) or []
+    key = str(place[-1])
+
+    def change(document: Any) -> None:
+        parent = _table_in(document, place[:-1])
+        item = parent.get(key)
+        if isinstance(item, tomlkit.items.AoT):
+            item.append(table)
+        elif isinstance(item, tomlkit.items.Array):
+            item.append(tomlkit.value(_toml(table)))
+        elif isinstance(item, tomlkit.items.InlineTable):
+            parent[key] = tomlkit.value(f"[{item.as_string()}, {_toml(table)}]")
+        else:
+            parent.pop(key, None)
+            parent[key] = tomlkit.value(_toml([old, table] if old else [table]))
+
+    gap = [""] if block.lines and block.lines[-1] else []
+    # `[table]` becomes `[[table]]`, which lets a second one follow.
+    single = re.compile(rf"^(\s*)(\[\s*{re.escape('.'.join(map(str, place)))}\s*\])")
+    appended = [*(single.sub(r"\1[\2]", line) for line in block.lines), *gap, *section]
+    wanted = _having(block.data(), place, [*old, table] if isinstance(old, list) else [old, table])
+    return _first_right(source, block, [appended, *_through_tomlkit(block, change)], wanted)
+
+
+def _table_in(document: Any, place: Place) -> Any:
+    for part in place:
+        document = document[part] if isinstance(part, int) else document.setdefault(part, tomlkit.inline_table())
+    return document
+
+
+def _insertions(block: Block, table: Place, line: str) -> Iterator[list[str]]:
+    """Ways to add a key after a table's last one. tomlkit would put it below the comments of the next table."""
+    lines = list(block.lines)
+    start = block.line_of(table) - block.first
+    end = next((index for index in range(start, len(lines)) if re.match(r"\s*\[+\s*tool\b", lines[index])), len(lines))
+    while end > start and lines[end - 1].strip()[:1] in ("", "#"):
+        end -= 1
+    indent = re.split(r"\S", lines[start])[0] if start < end else ""
+    yield [*lines[:end], indent + line, *([""] if not table and lines[:1] and not end else []), *lines[end:]]
+    if table == _OURS:
+        below = next((index for index, each in enumerate(lines) if re.match(r"\s*\[+\s*tool\b", each)), len(lines))
+        above = [""] if below and lines[below - 1] else []
+        yield [*lines[:below], *above, "[tool.kernrepro]", line, *([""] if lines[below:] else []), *lines[below:]]
+
+
+def _through_tomlkit(block: Block, change: Callable[[Any], None]) -> Iterator[list[str]]:
+    try:
+        document = tomlkit.parse(block.toml)
+        change(document)
+        yield document.as_string().removesuffix("\n").split("\n")
+    except (TOMLKitError, ValueError, KeyError, TypeError):
+        return
+
+
+def _with_block(source: str) -> tuple[str, Block]:
+    block = find_block(source, _UNNAMED)
+    if block:
+        return source, block
+    lines = source.split("\n")
+    cookie = COOKIE.match(source)
+    keep = cookie[0].count("\n") + 1 if cookie else int(source.startswith("#!"))  # these must stay on top
+    return "\n".join([*lines[:keep], "# /// script", "# ///", *(lines[keep:] or [""])]), Block(_UNNAMED, keep + 1, ())
+
+
+def _first_right(source: str, block: Block, drafts: Iterable[list[str]], wanted: dict[str, Any]) -> str:
+    for draft in drafts:
+        edited = _spliced(source, block, draft)
+        try:
+            if _with_block(edited)[1].data() == wanted:
+                return edited
+        except KernreproError:
+            continue
+    raise KernreproError(
+        "the header's layout cannot be edited safely: give each entry a [[tool.kernrepro.xfail]] table"
+    )
+
+
+def _spliced(source: str, block: Block, draft: list[str]) -> str:
+    """Lines that did not change stay exactly as they were written."""
+    lines = source.split("\n")
+    written = lines[block.first : block.last - 1]
+    new = [f"# {line}".rstrip() for line in draft]
+    for old_start, new_start, size in difflib.SequenceMatcher(None, block.lines, draft, False).get_matching_blocks():
+        new[new_start : new_start + size] = written[old_start : old_start + size]
+    return "\n".join([*lines[: block.first], *new, *lines[block.last - 1 :]])
