@@ -1,0 +1,74 @@
+"""The vendors: one module each, and those that other distributions add through an entry point."""
+
+from __future__ import annotations
+
+import functools
+import glob
+import importlib
+import shutil
+
+from pytest_kernrepro.model import KernreproError, canonical
+from pytest_kernrepro.vendors.base import Facts, Listed, Reading, Sdk, Vendor
+
+__all__ = ["Facts", "Listed", "Reading", "Sdk", "Vendor", "distributions", "every", "get", "names", "present"]
+
+ENTRY_POINT = "kernrepro.vendors"
+_SHIPPED = (
+    "cpu", "nvidia", "amd", "intel", "metax", "ascend", "spacemit", "mthreads", "cambricon", "iluvatar", "hygon",
+)  # fmt: skip
+
+
+def names() -> tuple[str, ...]:
+    return (*_SHIPPED, *_added())
+
+
+def get(name: str) -> Vendor:
+    if name in _SHIPPED:
+        vendor: Vendor = importlib.import_module(f"{__name__}.{name}").VENDOR
+        return vendor
+    if name not in _added():
+        raise KernreproError(f"there is no vendor {name!r}: choose from {', '.join(names())}")
+    added = _added()[name]
+    if isinstance(added, str):
+        raise KernreproError(added)
+    return added
+
+
+def every() -> tuple[Vendor, ...]:
+    """All that load. A broken entry point fails only the stacks that name it."""
+    return (*map(get, _SHIPPED), *(added for added in _added().values() if isinstance(added, Vendor)))
+
+
+def distributions() -> frozenset[str]:
+    """The vendors' own distributions, which conditions may name."""
+    return frozenset(canonical(name) for vendor in every() for name in vendor.distributions)
+
+
+def present() -> str | None:
+    """The vendor whose accelerator this machine seems to have. Only a probe can be sure."""
+    imitators_first = sorted(every(), key=lambda vendor: vendor.imitated)
+    return next((vendor.name for vendor in imitators_first if any(map(_shows, vendor.signs))), None)
+
+
+def _shows(sign: tuple[str, ...]) -> bool:
+    return all(glob.glob(part) if part.startswith("/") else shutil.which(part) for part in sign)
+
+
+@functools.cache
+def _added() -> dict[str, Vendor | str]:
+    """Each entry point's vendor, or why it has none."""
+    from importlib.metadata import entry_points
+
+    added: dict[str, Vendor | str] = {}
+    for entry in sorted(entry_points(group=ENTRY_POINT), key=lambda entry: entry.name):
+        if entry.name in _SHIPPED:
+            continue
+        place = f"the entry point `{entry.name} = {entry.value}` in [{ENTRY_POINT}]"
+        try:
+            vendor = entry.load()
+        except Exception as error:
+            added[entry.name] = f"{place} does not load ({error!r}): repair or uninstall its distribution"
+            continue
+        fits = isinstance(vendor, Vendor) and vendor.name == entry.name
+        added[entry.name] = vendor if fits else f"{place} must be a Vendor whose name is {entry.name!r}"
+    return added

@@ -1,0 +1,59 @@
+"""Huawei Ascend (CANN)."""
+
+from __future__ import annotations
+
+import re
+
+from pytest_kernrepro.vendors.base import Facts, Listed, Reading, Sdk, Vendor, find
+
+_INSTALL = "{sdk}/*-linux/ascend_toolkit_install.info"
+_RELEASES = ("{sdk}/version.info", "{sdk}/share/info/runtime/version.info")
+_DRIVER = "/usr/local/Ascend/driver/version.info"
+#: The two rows of a chip: card, name and health, then chip and bus address.
+_CHIP = r"^\|\s*(\d+)\s+(\w*[A-Za-z][\w-]*)\s*\|\s*(\w+)\s*\|.*\n\|\s*(\d+)[\d ]*\|\s*(\S+)"
+
+
+def read(facts: Facts) -> Reading:
+    screen = facts.tools.get("npu-smi info", "")
+    chips = re.findall(_CHIP, screen, re.MULTILINE)
+    warnings = [
+        f"npu-smi gives the health of card {card}, chip {chip} as {health}: see `npu-smi info -t health -i {card}`"
+        for card, _, health, chip, _ in chips
+        if health != "OK"
+    ]
+    if refusal := find(r"^(dcmi .* failed.*)", screen):
+        warnings.append(
+            f"npu-smi says `{refusal}`: see that no other container holds the card, and that the driver is mounted"
+        )
+    return Reading(
+        sdk=find(r"^[Vv]ersion=(.+)", *map(facts.files.get, (_INSTALL, *_RELEASES))),
+        driver=find(r"npu-smi \S+\s+Version:\s*([\w.]+)", screen) or find(r"^Version=(.+)", facts.files.get(_DRIVER)),
+        arch=facts.devices[0].name if facts.devices else None,  # the SoC's name is also Triton's target
+        listed=tuple(Listed(name, f"{bus}-{chip}" if ":" in bus else "") for _, name, _, chip, bus in chips),
+        warnings=tuple(warnings),
+    )
+
+
+VENDOR = Vendor(
+    name="ascend",
+    title="Ascend",
+    marker=r"^Ascend|^torch\.npu$",
+    looks_for="a device under torch_npu",
+    torch_device="npu",
+    extension="torch_npu",
+    distributions=("torch-npu", "triton-ascend", "pypto", "flagtree", "vllm-ascend"),
+    signs=(("/dev/davinci[0-9]*",),),
+    masks=("ASCEND_RT_VISIBLE_DEVICES",),
+    sdk=Sdk(
+        ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME"),
+        ("/usr/local/Ascend/cann", "/usr/local/Ascend/ascend-toolkit/latest"),
+        script="bin/setenv.bash",
+    ),
+    files=(_INSTALL, *_RELEASES, _DRIVER),
+    tools=("npu-smi info",),
+    compilers=("bisheng", "bishengir-compile", "ccec"),
+    variables=("ASCEND_LAUNCH_BLOCKING", "TASK_QUEUE_ENABLE"),
+    read=read,
+    launch_options={"multibuffer": (False,)},
+    switches={"TRITON_ALL_BLOCKS_PARALLEL": ("1",)},
+)

@@ -1,0 +1,5 @@
+"""No accelerator: Triton's interpreter, with torch and JAX on the processor."""
+
+from pytest_kernrepro.vendors.base import Vendor
+
+VENDOR = Vendor(name="cpu", title="CPU", torch_device="cpu")
