@@ -1,0 +1,95 @@
+"""What has been compiled, what has failed to compile, and what that means for the run."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import re
+import sys
+from typing import Any, Iterator, NoReturn
+
+from .. import notes
+
+_started = itertools.count(1)
+_finished = itertools.count(1)
+#: Failures of the compiler. A script that catches one does not thereby compile.
+failures: list[Exception] = []
+#: Kernels turned down for their source or their size, which a script may expect and catch.
+_rejections: list[Exception] = []
+
+
+class Kernel:
+    """One trip through a compiler."""
+
+    def __init__(self, name: str) -> None:
+        self.name = re.sub(r"[^\w.-]", "_", name)[:80]
+        self.folder = os.path.join(notes.ir_folder(), f"{next(_started):03}-{self.name}")
+
+    def keep(self, stage: str, text: str) -> None:
+        os.makedirs(self.folder, exist_ok=True)
+        with open(os.path.join(self.folder, f"{self.name}.{stage}"), "w", encoding="utf-8", errors="replace") as file:
+            file.write(text)
+
+    def compiled(self) -> None:
+        notes.note(kernels=next(_finished))
+
+
+def rejected(error: Exception) -> None:
+    _rejections.append(error)
+
+
+def check_passed_over() -> None:
+    """The check that was not made may have been how the script would notice a rejected kernel."""
+    failures.extend(_rejections)
+    _rejections.clear()
+
+
+@contextlib.contextmanager
+def compiling() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        failures.append(error)
+        raise
+
+
+@contextlib.contextmanager
+def trial() -> Iterator[None]:
+    """Surrounds an autotuner's trial of one configuration, which may be turned down but may not fail."""
+    failed, turned_down = len(failures), len(_rejections)
+    yield
+    del _rejections[turned_down:]
+    if failures[failed:]:
+        raise failures[failed]
+
+
+class Script:
+    """Surrounds the whole script, and refuses it a clean exit after a failure of the compiler."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        clean = error is None or (isinstance(error, SystemExit) and not error.code)
+        if clean and failures:
+            print("kernrepro: the script went on after this failure of the compiler", file=sys.stderr)
+            raise failures[0]
+
+
+def fault(message: str) -> NoReturn:
+    """The run has met a limit of compile mode, and says nothing about the build."""
+    notes.note(fault=message)
+    raise NotImplementedError(message)
+
+
+def unknown_internals(package: Any, error: Exception) -> None:
+    release = f"{package.__name__} {getattr(package, '__version__', '')}".strip()
+    notes.note(fault=f"compile mode does not know the internals of {release} ({type(error).__name__}: {error})")
+
+
+def cannot_run(reason: str) -> NoReturn:
+    """Skip the case, whatever the script would catch."""
+    sys.stdout.flush()
+    print(reason, file=sys.stderr, flush=True)
+    os._exit(77)

@@ -1,0 +1,171 @@
+"""Compiles a script, and the modules beside it, so that their tests and calls go through `checks`.
+
+Line numbers stay as they are. Triton and PyPTO read their kernels from the file, so they see no change.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import os
+import sys
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import CodeType
+from typing import Any
+
+from .. import redirect
+from . import checks
+
+
+def compile_script(source: str, filename: str) -> CodeType:
+    setattr(builtins, checks.NAME, checks)
+    sys.meta_path.insert(0, _Siblings(os.path.dirname(os.path.realpath(filename))))
+    tree = _rewrite(source, filename)
+    start = next((index for index, node in enumerate(tree.body) if not _must_come_first(node)), None)
+    if start is not None:
+        whole = ast.With([ast.withitem(_helper("Script", at=tree.body[start]), None)], tree.body[start:])
+        tree.body[start:] = [ast.copy_location(whole, tree.body[start])]
+    return _compile(tree, filename)
+
+
+def _rewrite(source: str, filename: str) -> Any:
+    return _Rewriter().visit(redirect.rewrite(ast.parse(source, filename), source))
+
+
+def _compile(tree: ast.Module, filename: str) -> CodeType:
+    return compile(ast.fix_missing_locations(tree), filename, "exec", dont_inherit=True)
+
+
+def _must_come_first(node: ast.stmt) -> bool:
+    if isinstance(node, ast.ImportFrom):
+        return node.module == "__future__"
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _helper(name: str, *args: ast.expr, at: ast.AST) -> ast.expr:
+    function = ast.Attribute(ast.Name(checks.NAME, ast.Load()), name, ast.Load())
+    return ast.copy_location(ast.Call(function, list(args), []), at)
+
+
+def _fails(block: list[ast.stmt]) -> bool:
+    """Whether a branch plainly ends in failure."""
+    return any(map(_is_failure, block))
+
+
+def _is_failure(node: ast.stmt) -> bool:
+    if isinstance(node, ast.Assert):
+        return isinstance(node.test, ast.Constant) and not node.test.value
+    if isinstance(node, ast.Return):
+        return isinstance(node.value, ast.Constant) and type(node.value.value) is int and node.value.value != 0
+    if isinstance(node, ast.Raise):
+        return _called(node.exc) != "SystemExit" or _has_bad_status(node.exc)
+    if isinstance(node, ast.Expr):
+        name = _called(node.value)
+        return name in ("fail", "abort") or (name in ("exit", "_exit", "quit") and _has_bad_status(node.value))
+    return False
+
+
+def _called(node: ast.expr | None) -> str:
+    function = getattr(node, "func", None)
+    return getattr(function, "attr", "") or getattr(function, "id", "")
+
+
+def _has_bad_status(call: Any) -> bool:
+    return any(not isinstance(status, ast.Constant) or status.value for status in call.args)
+
+
+def _can_be_deferred(node: ast.expr) -> bool:
+    """Whether an expression means the same inside a lambda."""
+    bound = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)
+    return not any(isinstance(part, bound) or _called(part) in ("super", "locals") for part in ast.walk(node))  # type: ignore[arg-type]
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self) -> None:
+        self._in_class_body = False
+
+    def visit(self, node: ast.AST) -> Any:
+        outer = self._in_class_body
+        if isinstance(node, (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)):
+            self._in_class_body = isinstance(node, ast.ClassDef)
+        visited = super().visit(node)
+        self._in_class_body = outer
+        return visited
+
+    def visit_arg(self, node: ast.arg) -> ast.AST:
+        return node  # an annotation may be kept as text
+
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        return self._test(node, True)
+
+    def visit_If(self, node: ast.If) -> ast.AST:
+        if _fails(node.body) == _fails(node.orelse):
+            return self.generic_visit(node)
+        return self._test(node, _fails(node.orelse))
+
+    def visit_While(self, node: ast.While) -> ast.AST:
+        self.generic_visit(node)
+        if not isinstance(node.test, ast.Constant):
+            node.test = _helper("repeat", node.test, ast.Constant(f"{id(self)}:{node.lineno}"), at=node.test)
+        return node
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.body, ast.Constant) and isinstance(node.orelse, ast.Constant):
+            return _helper("choose", node.test, node.body, node.orelse, at=node)
+        return node
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        self.generic_visit(node)
+        return _helper("negate", node.operand, at=node) if isinstance(node.op, ast.Not) else node
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        deferrable = not self._in_class_body and _can_be_deferred(node)
+        self.generic_visit(node)
+        if not deferrable:
+            return node
+        joined = node.values[0]
+        for value in node.values[1:]:
+            later = ast.Lambda(ast.arguments([], [], None, [], [], None, []), value)
+            joined = _helper("join", joined, later, ast.Constant(isinstance(node.op, ast.Or)), at=node)
+        return joined
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        node.func = _helper("call", node.func, at=node.func)
+        return node
+
+    def _test(self, node: ast.Assert | ast.If, outcome: bool) -> ast.AST:
+        test, node.test = node.test, ast.Constant(None)
+        self.generic_visit(node)
+        node.test = self._want(test, outcome)
+        return node
+
+    def _want(self, test: ast.expr, outcome: bool) -> ast.expr:
+        """Each operand is settled apart, so that `values_agree and "op" in ir` still tests the IR."""
+        if isinstance(test, ast.BoolOp):
+            test.values = [self._want(value, outcome) for value in test.values]
+        elif isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+            test.operand = self._want(test.operand, not outcome)
+        else:
+            return _helper("want", self.visit(test), ast.Constant(outcome), at=test)
+        return test
+
+
+class _Siblings:
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        stem = os.path.join(self._folder, *name.split("."))
+        if not any(os.path.isfile(stem + ending) for ending in (".py", "/__init__.py")):
+            return None
+        spec = PathFinder.find_spec(name, path)
+        if spec and spec.origin and isinstance(spec.loader, SourceFileLoader):
+            spec.loader = _SiblingLoader(name, spec.origin)
+        return spec
+
+
+class _SiblingLoader(SourceFileLoader):
+    def get_code(self, fullname: str) -> CodeType:
+        return _compile(_rewrite(self.get_source(fullname) or "", self.path), self.path)

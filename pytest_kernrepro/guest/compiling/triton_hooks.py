@@ -1,0 +1,105 @@
+"""Watches Triton's compiler at work, and keeps its autotuner from hiding a failure."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import re
+from typing import Any, Callable
+
+from . import ledger, triton_driver
+from .target import Target
+from .triton_releases import Release, release_of
+from .unknown import plain
+
+#: ptxas says that a configuration asks for more than the device has, as `OutOfResources` does.
+_TOO_BIG = re.compile(r"Insufficient registers|uses too much (shared|local|parameter)")
+
+
+def adapt(target: Target, triton: Any) -> None:
+    release = release_of(triton)
+    compiler = importlib.import_module("triton.compiler.compiler")
+    autotuner = importlib.import_module("triton.runtime.autotuner")
+    release.activate(triton_driver.Driver(target, release))
+    for backend in release.backends().values():
+        _wrap(backend, "add_stages", functools.partial(_add_stages, release, target))
+    _wrap(compiler.ASTSource, "make_ir", _make_ir)
+    _wrap(triton.runtime.JITFunction, "run", functools.partial(_run, release))
+    _wrap(autotuner.Autotuner, "_bench", _bench)
+    for module in (importlib.import_module("triton.testing"), autotuner):
+        for name in dir(module):
+            if name.startswith("do_bench"):
+                setattr(module, name, triton_driver.call_once)
+
+
+def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+    original = getattr(owner, name)
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return wrapper(original, args, kwargs)
+
+    setattr(owner, name, functools.wraps(original)(method))
+
+
+def _run(release: Release, run: Any, args: Any, kwargs: Any) -> Any:
+    try:
+        return run(*plain(args), **plain(kwargs))
+    except Exception as error:
+        if not release.known and not _from_compiler(error):
+            ledger.unknown_internals(release.triton, error)
+        raise
+
+
+def _from_compiler(error: Exception) -> bool:
+    return error in ledger.failures or type(error).__module__.startswith("triton.")
+
+
+def _make_ir(make_ir: Any, args: Any, kwargs: Any) -> Any:
+    try:
+        return make_ir(*args, **kwargs)
+    except Exception as error:
+        ledger.rejected(error)
+        raise
+
+
+def _bench(bench: Any, args: Any, kwargs: Any) -> Any:
+    """A configuration is dropped only for its size, or by the kernel's own `static_assert`."""
+    with ledger.trial():
+        return plain(bench(*args, **kwargs))
+
+
+def _add_stages(release: Release, target: Target, add_stages: Any, args: Any, kwargs: Any) -> None:
+    add_stages(*args, **kwargs)
+    stages = args[1]
+    release.trim(target, stages)
+    pipeline = _Pipeline(list(stages)[-1])
+    for name, stage in stages.items():
+        stages[name] = functools.partial(pipeline.run, name, stage)
+
+
+class _Pipeline:
+    """One kernel's stages. Each result is written down before the next stage can abort."""
+
+    def __init__(self, last: str) -> None:
+        self._last = last
+        self._kernel: ledger.Kernel | None = None
+        self._ttir = ""
+
+    def run(self, name: str, stage: Any, module: Any, metadata: Any) -> Any:
+        if self._kernel is None:
+            source = str(module)
+            self._kernel = ledger.Kernel((re.findall(r"func public @(\w+)", source) or ["kernel"])[0])
+            self._kernel.keep("source", source)
+        try:
+            result = stage(module, metadata)
+        except Exception as error:
+            (ledger.rejected if _TOO_BIG.search(str(error)) else ledger.failures.append)(error)
+            raise
+        if name == self._last:
+            triton_driver.sources[result] = self._ttir
+            self._kernel.compiled()
+        else:
+            text = str(result)
+            self._kernel.keep(name, text)
+            self._ttir = text if name == "ttir" else self._ttir
+        return result

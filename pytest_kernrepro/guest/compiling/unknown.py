@@ -1,0 +1,171 @@
+"""Values that a kernel would have computed, and whatever derives from them.
+
+They hold placeholders, so a script can go on calculating and printing. A comparison with one gives the answer that
+a correct kernel usually gets (things are equal, errors are small), and that answer is unknown in its turn.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+import sys
+from typing import Any, Callable, Iterator
+
+_AGREE = {"eq", "equal", "allclose", "isclose", "array_equal", "array_equiv", "isfinite"}
+_DISAGREE = {"ne", "not_equal", "isnan", "isinf"}
+_BELOW = {"lt", "le", "less", "less_equal"}
+_ABOVE = {"gt", "ge", "greater", "greater_equal"}
+
+#: One for each array library in use: is this one of its arrays, and unknown?
+recognisers: list[Callable[[Any], bool]] = []
+
+
+class Unknown:
+    """Marks an unknown number, list or NumPy array."""
+
+    def placeholder(self) -> Any:
+        raise NotImplementedError
+
+
+def presumed(function: str, *, reflected: bool = False) -> bool | None:
+    """The outcome of a comparison, or None for another function. `reflected`: its first operand is known."""
+    name = function.strip("_")
+    if name in _AGREE | _DISAGREE:
+        return name in _AGREE
+    if name in _BELOW | _ABOVE:
+        return (name in _BELOW) != reflected
+    return None
+
+
+def is_unknown(value: Any) -> bool:
+    return isinstance(value, Unknown) or any(recognise(value) for recognise in recognisers)
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, (list, tuple, dict)) and not isinstance(value, Unknown):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def holds_unknown(value: Any) -> bool:
+    return any(map(is_unknown, leaves(value)))
+
+
+def each(change: Callable[[Any], Any], value: Any) -> Any:
+    """Change the leaves of plain lists, tuples and dicts."""
+    if type(value) in (list, tuple):
+        return type(value)(each(change, item) for item in value)
+    if type(value) is dict:
+        return {key: each(change, item) for key, item in value.items()}
+    return change(value)
+
+
+def plain(value: Any) -> Any:
+    """The same with ordinary placeholders, for code that looks at types."""
+    return each(lambda leaf: leaf.placeholder() if isinstance(leaf, Unknown) else leaf, value)
+
+
+def doubt(value: Any) -> Any:
+    """The same, marked as unknown."""
+    kind = type(value)
+    if kind in _NUMBERS:
+        return _NUMBERS[kind](value)
+    if kind is list:
+        return _List(map(doubt, value))
+    if kind is tuple:
+        return tuple(map(doubt, value))
+    numpy = sys.modules.get("numpy")
+    if numpy and (kind is numpy.ndarray or isinstance(value, numpy.generic)):
+        return numpy.asarray(value).view(_array_class(numpy))
+    return value
+
+
+def derive(name: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Call a pure function of Python or NumPy, some of whose arguments are unknown."""
+    try:
+        result = function(*plain(args), **plain(kwargs))
+    except (ZeroDivisionError, OverflowError):
+        result = 0.0  # a placeholder's doing
+    outcome = presumed(name, reflected=not holds_unknown(args[:1]))
+    if outcome is not None:
+        result = (result | True if outcome else result & False) if hasattr(result, "dtype") else outcome
+    return doubt(result)
+
+
+class _Number(Unknown):
+    pass
+
+
+class _Float(_Number, float):
+    def placeholder(self) -> float:
+        return float.__float__(self)
+
+
+class _Int(_Number, int):
+    def placeholder(self) -> int:
+        return int.__int__(self)
+
+
+class _Bool(_Number, int):
+    def placeholder(self) -> bool:
+        return int.__bool__(self)
+
+    def __repr__(self) -> str:
+        return repr(self.placeholder())
+
+
+class _List(Unknown, list):  # type: ignore[type-arg]
+    def placeholder(self) -> Any:
+        return plain(list(self))
+
+    def __eq__(self, other: Any) -> Any:
+        return _Bool(True)
+
+    def __ne__(self, other: Any) -> Any:
+        return _Bool(False)
+
+
+_NUMBERS: dict[type, Any] = {float: _Float, int: _Int, bool: _Bool}
+
+
+def _operator(name: str, *, reflected: bool = False) -> Callable[..., Any]:
+    def method(*operands: Any) -> Any:
+        if not all(isinstance(operand, (int, float)) for operand in operands):
+            return NotImplemented
+        return derive(name, getattr(operator, f"__{name}__"), *(operands[::-1] if reflected else operands))
+
+    return method
+
+
+for _name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert"):
+    setattr(_Number, f"__{_name}__", _operator(_name))
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"):
+    setattr(_Number, f"__{_name}__", _operator(_name))
+    setattr(_Number, f"__r{_name}__", _operator(_name, reflected=True))
+
+
+@functools.lru_cache(maxsize=None)
+def _array_class(numpy: Any) -> type:
+    class Array(Unknown, numpy.ndarray):  # type: ignore[misc]
+        def placeholder(self) -> Any:
+            array = self.view(numpy.ndarray)
+            return array if array.ndim else array[()]
+
+        def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+            if "out" in kwargs:
+                kwargs["out"] = tuple(numpy.asarray(out) for out in kwargs["out"])
+            with numpy.errstate(all="ignore"):
+                return derive(ufunc.__name__, getattr(ufunc, method), *inputs, **kwargs)
+
+        def __getitem__(self, index: Any) -> Any:
+            return doubt(self.view(numpy.ndarray)[index])
+
+        def __repr__(self) -> str:
+            return repr(self.placeholder())
+
+        def __str__(self) -> str:
+            return str(self.placeholder())
+
+    return Array
