@@ -1,0 +1,94 @@
+"""Shares a host's devices between workers, runs and users. A lease is an flock, so it dies with its holder."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import re
+import time
+
+from . import processes
+from .channel import Channel
+
+_RETRY = 0.02
+_ASIDE_KEPT = 7 * 24 * 3600
+
+
+def _path(*parts: object) -> str:
+    # Not under TMPDIR, which schedulers make different for each job.
+    folder = os.environ.get("KERNREPRO_LEASES") or "/tmp/kernrepro-leases"
+    if not os.path.isdir(folder):
+        os.makedirs(folder, exist_ok=True)
+        with contextlib.suppress(PermissionError):
+            os.chmod(folder, 0o1777)
+    return os.path.join(folder, re.sub(r"[^\w.-]", "_", ".".join(map(str, parts))))
+
+
+def try_lock(path: str, kind: int) -> int | None:
+    """A descriptor that holds the lock, or None when somebody else does."""
+    try:  # in a sticky folder, O_CREAT is refused on another user's file
+        descriptor = os.open(path, os.O_RDWR | os.O_NOFOLLOW)
+    except FileNotFoundError:
+        mask = os.umask(0)
+        try:
+            descriptor = os.open(path, os.O_RDWR | os.O_NOFOLLOW | os.O_CREAT, 0o666)
+        finally:
+            os.umask(mask)
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+def set_aside(key: str, run: str, why: str) -> None:
+    """Keep every worker of this run off a device. The next run tries it again."""
+    path = _path(key, run, "aside")
+    for entry in os.scandir(os.path.dirname(path)):
+        with contextlib.suppress(OSError):
+            if entry.name.endswith(".aside") and time.time() - entry.stat().st_mtime > _ASIDE_KEPT:
+                os.unlink(entry.path)
+    with contextlib.suppress(FileExistsError), open(path, "x", errors="replace") as file:
+        file.write(why)
+
+
+class Lease:
+    """The one device that this guest holds, if any."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self.held: list[int] = []
+
+    def acquire(self, keys: list[str], slots: int, run: str) -> dict[str, object]:
+        """Wait for one of the devices. Gives its `key`, or why each was set `aside` when none is left."""
+        self.release()
+        while True:
+            aside = {key: processes.read(_path(key, run, "aside")) for key in keys}
+            if all(aside.values()):
+                return {"aside": aside}
+            for slot in range(slots):  # spread over the devices before sharing one
+                for key in keys:
+                    if not aside[key] and self._take(key, slot, slots):
+                        if not os.path.exists(_path(key, run, "aside")):
+                            return {"key": key}
+                        self.release()  # its last holder has just set it aside
+            self._channel.wait([], _RETRY)
+
+    def _take(self, key: str, slot: int, slots: int) -> bool:
+        """A run with one slot has the device to itself, even against runs that would share it."""
+        wanted = [(_path(key, "lock"), fcntl.LOCK_EX if slots == 1 else fcntl.LOCK_SH)]
+        if slots > 1:
+            wanted.append((_path(key, slot, "lock"), fcntl.LOCK_EX))
+        for path, kind in wanted:
+            descriptor = try_lock(path, kind)
+            if descriptor is None:
+                self.release()
+                return False
+            self.held.append(descriptor)
+        return True
+
+    def release(self) -> None:
+        while self.held:
+            os.close(self.held.pop())

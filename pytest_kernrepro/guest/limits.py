@@ -1,0 +1,44 @@
+"""Stops a case before it takes the machine's memory or disk, and the run with them."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+
+from . import cache, processes
+
+_GIB = 1024**3
+MOST_DISK = 20 * _GIB
+
+
+class Limits:
+    def __init__(self, folder: str, memory: int | None) -> None:
+        self._folder = folder
+        self._memory = memory or _machine_memory() // 2
+        self._free = shutil.disk_usage(folder).free
+        self._disk = min(MOST_DISK, self._free // 2)
+
+    def exceeded(self, pids: list[int]) -> str:
+        """What the case has used too much of, or ""."""
+        # The resident sizes are quick to read, but count the pages that forked processes share many times.
+        if _total(pids, "status", "VmRSS") > self._memory and not 0 < _total(pids, "smaps_rollup", "Pss") <= self._memory:
+            return f"it took more than {self._memory / _GIB:.2f} GiB of memory; raise the stack's `memory` if it needs that"
+        taken = self._free - shutil.disk_usage(self._folder).free
+        if taken > self._disk and cache.size_of(self._folder) > self._disk:
+            return f"it wrote more than {self._disk / _GIB:.2f} GiB of files; point TMPDIR at a larger disk if it needs that"
+        return ""
+
+
+def _total(pids: list[int], file: str, field: str) -> int:
+    sizes = (re.search(rf"^{field}:\s*(\d+) kB", processes.read(f"/proc/{pid}/{file}"), re.M) for pid in pids)
+    return sum(int(size.group(1)) * 1024 for size in sizes if size)
+
+
+def _machine_memory() -> int:
+    sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        limit = processes.read(path).strip()
+        if limit.isdigit():
+            sizes.append(int(limit))
+    return min(sizes)

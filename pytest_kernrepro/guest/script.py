@@ -1,0 +1,109 @@
+"""Runs in a case's own process, and does there what `python script.py` would."""
+
+from __future__ import annotations
+
+import builtins
+import faulthandler
+import importlib
+import json
+import os
+import signal
+import sys
+from importlib.machinery import SourceFileLoader
+from types import ModuleType
+from typing import Any, Callable
+
+from . import imports, notes
+
+#: Asks a case that hangs for its Python frames. Scripts have no use for a signal this obscure.
+WHERE_SIGNAL = getattr(signal, "SIGRTMIN", signal.SIGUSR2 - 7) + 7
+_MESSAGE_KEPT = 32 * 1024
+
+
+def read_job(folder: str) -> dict[str, Any]:
+    with open(os.path.join(folder, "job.json")) as file:
+        job: dict[str, Any] = json.load(file)
+    return job
+
+
+def run(folder: str) -> None:
+    """The caller lets the interpreter shut down afterwards, so a crash on the way out is seen too."""
+    job = read_job(folder)
+    notes.open_in(folder)
+    where = os.open(os.path.join(folder, "where"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    faulthandler.enable(where)
+    faulthandler.register(WHERE_SIGNAL, where)
+    _start_clock_after(job["preload"], folder)
+    if job["call"]:
+        _call(**job["call"])
+    path = os.path.join(os.getcwd(), job["script"])
+    sys.argv = [path, *job["args"]]
+    if not getattr(sys.flags, "safe_path", False):
+        sys.path.insert(0, os.path.dirname(path))
+    code = _prepare(path, job["hooks"])
+    main = ModuleType("__main__")
+    vars(main).update(__file__=path, __cached__=None, __builtins__=builtins, __annotations__={})
+    main.__loader__ = SourceFileLoader("__main__", path)
+    sys.modules["__main__"] = main
+    pid = os.getpid()
+    try:
+        exec(code, vars(main))
+    except (SystemExit, KeyboardInterrupt):
+        raise
+    except BaseException as error:
+        if os.getpid() == pid:  # not in a child that the script forked
+            _note_exception(error)
+        frames = error.__traceback__.tb_next if error.__traceback__ else None
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
+        raise SystemExit(1) from None
+
+
+def _start_clock_after(modules: list[str], folder: str) -> None:
+    """A forked case finds its leading imports done, so in a new interpreter they do not count either."""
+    waiting = [name for name in modules if name not in sys.modules]
+    if waiting:
+        imports.after(waiting[0], lambda _: _start_clock_after(waiting[1:], folder))
+    else:
+        os.close(os.open(os.path.join(folder, "started"), os.O_WRONLY | os.O_CREAT, 0o600))
+
+
+def _call(name: str, kwargs: dict[str, Any]) -> None:
+    module, _, function = name.rpartition(".")
+    notes.note(value=getattr(importlib.import_module(f".{module}", __package__), function)(**kwargs))
+    os._exit(0)
+
+
+def _prepare(path: str, hooks: dict[str, Any]) -> Any:
+    """Install the hooks, and compile the script. A failure here is not the build's."""
+    compile_script: Callable[[str, str], Any] = _compile
+    try:
+        for name, settings in hooks.items():
+            hook = importlib.import_module(f".{name}", __package__)
+            hook.install(settings)
+            compile_script = getattr(hook, "compile_script", compile_script)
+        with open(path, encoding="utf-8") as file:
+            return compile_script(file.read(), path)
+    except SyntaxError as error:
+        version = ".".join(map(str, sys.version_info[:2]))
+        notes.note(fault=f"the script is not valid Python {version}: {error}")
+        sys.excepthook(type(error), error.with_traceback(None), None)
+        raise SystemExit(1) from None
+    except Exception as error:
+        notes.note(fault=f"the case could not be set up: {type(error).__name__}: {error}")
+        raise
+
+
+def _compile(source: str, path: str) -> Any:
+    return compile(source, path, "exec", dont_inherit=True)
+
+
+def _note_exception(error: BaseException) -> None:
+    try:
+        message = str(error)
+    except Exception:
+        message = ""
+    if len(message) > 2 * _MESSAGE_KEPT:
+        head, tail = message[:_MESSAGE_KEPT].rpartition(" ")[0], message[-_MESSAGE_KEPT:].partition(" ")[2]
+        message = f"{head}\n[...]\n{tail}"
+    names = [f"{kind.__module__}.{kind.__name__}" for kind in type(error).__mro__[:-1]]
+    notes.note(exception=names, message=message)

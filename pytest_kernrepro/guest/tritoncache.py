@@ -1,0 +1,33 @@
+"""Does once per guest what Triton would repeat in every case. Kernels are never kept."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+import sys
+
+# The C modules through which Triton talks to the driver. Triton files each under a hash of its source.
+_HELPER = re.compile(r"(\w+_utils|__triton_launcher)\b[\w.-]*\.so")
+
+
+def compute_key() -> None:
+    """Triton hashes its own files, hundreds of megabytes, before the first compile, and remembers the answer."""
+    if os.environ.get("TRITON_INTERPRET") == "1":
+        return
+    for name in ("triton.runtime.cache", "triton.compiler.compiler"):
+        key = getattr(sys.modules.get(name), "triton_key", None)
+        if hasattr(key, "cache_info"):
+            with contextlib.suppress(Exception):  # the case will meet the same failure by itself
+                key()  # type: ignore[misc]
+            return
+
+
+def copy_helpers(source: str, target: str) -> None:
+    """Copy the entries of a Triton cache that hold nothing but a C helper."""
+    with contextlib.suppress(OSError):
+        for key in os.listdir(source):
+            names = os.listdir(os.path.join(source, key))
+            if names and all(map(_HELPER.fullmatch, names)) and not os.path.exists(os.path.join(target, key)):
+                shutil.copytree(os.path.join(source, key), os.path.join(target, key))

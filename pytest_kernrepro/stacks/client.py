@@ -1,0 +1,100 @@
+"""What the host can ask of a stack's guest."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from pytest_kernrepro.guest.agent import PATIENCE
+from pytest_kernrepro.model import KernreproError, Observation, Stack, from_plain
+from pytest_kernrepro.stacks import preload
+from pytest_kernrepro.stacks.connection import Connection
+from pytest_kernrepro.stacks.jobs import Card, Env, Job, Ran
+
+Progress = Callable[[str], None]
+
+
+class Guest:
+    """Connects on first use, and again after the connection was lost. Failures are `KernreproError`."""
+
+    def __init__(self, stack: Stack, progress: Progress | None = None) -> None:
+        self.stack = stack
+        self.overlay = ""  # where its `packages` are, on its machine
+        self._progress = progress or (lambda text: None)
+        self._connection: Connection | None = None
+        self._last_used = 0.0
+
+    def __enter__(self) -> Guest:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def connected(self) -> bool:
+        """False also for a guest that is about to leave because it was not used."""
+        rested = time.monotonic() - self._last_used
+        return self._connection is not None and not self._connection.closed and rested < PATIENCE / 2
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+
+    def run(self, job: Job, *, want_ir: bool = True) -> Ran:
+        """Without `want_ir`, IR comes back only from a run that failed."""
+        shadows = preload.shadows_a_module(job.files)
+        imports = () if shadows else preload.leading_imports(job.files[job.script])
+        return self._run(job, preload=imports, fresh=job.fresh or shadows, want_ir=want_ir, call=None)
+
+    def call(
+        self, name: str, /, *, imports: Sequence[str] = (), env: Env | None = None, timeout: float = 60, **kwargs: Any
+    ) -> Any:
+        """Run `module.function` of the guest package in a process of its own, and return its value."""
+        job = Job("", {}, env=env or {}, timeout=timeout)
+        ran = self._run(job, preload=imports, want_ir=False, call={"name": name, "kwargs": kwargs})
+        if "value" in ran.notes:
+            return ran.notes["value"]
+        seen = ran.observation
+        last = seen.fault or "".join(seen.log.strip().splitlines()[-1:])[:400]
+        ending = f"did not finish in {timeout:g} s" if seen.timed_out else f"ended with {seen.ending}"
+        raise KernreproError(f"looking at the stack ({name}) {ending}{f': {last}' if last else ''}")
+
+    @contextlib.contextmanager
+    def lease(self, cards: Sequence[Card], run: str) -> Iterator[Card]:
+        """Wait for one of the cards that this run has not set aside, and hold it."""
+        answer = self._ask("acquire", keys=[card.key for card in cards], slots=self.stack.slots, run=run)
+        if "aside" in answer:
+            reasons = "; ".join(f"device {card.name} {answer['aside'][card.key]}" for card in cards)
+            raise KernreproError(f"no healthy device is left: {reasons}")
+        try:
+            yield next(card for card in cards if card.key == answer["key"])
+        finally:
+            if self.connected:
+                self._ask("release")
+
+    def set_aside(self, card: Card, run: str, why: str) -> None:
+        self._ask("set_aside", key=card.key, run=run, why=why)
+
+    def _run(self, job: Job, **more: Any) -> Ran:
+        answer = self._ask("run", job={**vars(job), "memory": self.stack.memory, **more})
+        return Ran(from_plain(Observation, answer["observation"]), answer["notes"], answer["ir"])
+
+    def _ask(self, request: str, **arguments: Any) -> Any:
+        connection = self._connection if self._connection and self.connected else self._connect()
+        try:
+            return connection.ask(request, **arguments)
+        finally:
+            self._last_used = time.monotonic()
+
+    def _connect(self) -> Connection:
+        self.close()
+        self._connection = connection = Connection(self.stack, self._progress)
+        if self.stack.packages:
+            try:
+                self.overlay = connection.ask("provide", requirements=self.stack.packages)
+            except KernreproError:
+                connection.close()  # nothing may run without them
+                raise
+        return connection

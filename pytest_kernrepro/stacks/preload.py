@@ -1,0 +1,46 @@
+"""Decides which imports a warm parent may do on a script's behalf."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import re
+import sys
+import warnings
+from collections.abc import Iterable
+
+_HEAVY = re.compile(r"torch(_\w+)?|triton|jax|jaxlib|numpy|scipy|pypto")
+
+
+@functools.lru_cache(maxsize=16)
+def leading_imports(source: str) -> tuple[str, ...]:
+    """The heavy packages that the script imports, in order, before it does anything that could affect them."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            body = ast.parse(source).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return ()
+    found: dict[str, None] = {}
+    for name in _names_imported_first(body):
+        if _HEAVY.fullmatch(name):
+            found[name] = None
+        elif name not in sys.stdlib_module_names:
+            break  # it may set a switch
+    return tuple(found)
+
+
+def _names_imported_first(body: list[ast.stmt]) -> Iterable[str]:
+    for statement in body:
+        if isinstance(statement, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in statement.names)
+        elif isinstance(statement, ast.ImportFrom) and statement.module and not statement.level:
+            yield statement.module.partition(".")[0]
+        elif not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)):
+            return
+
+
+def shadows_a_module(files: Iterable[str]) -> bool:
+    """Whether one of a case's files would be imported in place of a module that a parent already holds."""
+    names = (re.split(r"[./]", file)[0] for file in files)
+    return any(name in sys.stdlib_module_names or name in ("torch", "triton", "jax", "numpy") for name in names)
