@@ -4,12 +4,13 @@
 # [tool.kernrepro]
 # title = "Compiling the magnitude of a complex iota aborts in the algebraic simplifier"
 # url = "https://github.com/jax-ml/jax/issues/26051"
-# requires = { vendor = "cpu" }
+# requires = { vendor = ["cpu", "nvidia"], mode = ["interpret", "device"] }
 #
 # [[tool.kernrepro.xfail]]
 # when = { jaxlib = ">=0.4.34" }
 # signal = "SIGABRT"
 # match = 'ShapeUtil::Compatible\(.*"abs[.\d]*" \(f32.* vs "iota[.\d]*" \(c64'
+# fixed = { jaxlib = ">=0.12.0" }
 # ///
 import jax
 import jax.numpy as jnp

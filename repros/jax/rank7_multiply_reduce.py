@@ -11,6 +11,7 @@
 # when = { jaxlib = ">=0.10.2" }
 # signal = "SIGSEGV"
 # match = '^starting rank-7 reduction$'
+# fixed = { jaxlib = ">=0.11.0" }
 # flaky = true
 # ///
 import jax

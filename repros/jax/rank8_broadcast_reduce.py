@@ -12,6 +12,7 @@
 # when = { jaxlib = ">=0.10.2" }
 # signal = "SIGSEGV"
 # match = '^starting rank-8 reduction$'
+# fixed = { jaxlib = ">=0.11.1" }
 # flaky = true
 #
 # # The report has a hang in its place on some processors.
@@ -19,6 +20,7 @@
 # when = { jaxlib = ">=0.10.2" }
 # hang = true
 # match = '^starting rank-8 reduction$'
+# fixed = { jaxlib = ">=0.11.1" }
 # flaky = true
 # ///
 import jax

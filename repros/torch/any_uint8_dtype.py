@@ -20,8 +20,8 @@ if not shutil.which(os.environ.get("CXX", "g++")):
     print("Inductor needs a C++ compiler")
     sys.exit(77)
 
-# Scalar code is the same on every processor, and spares most of a cold compile.
-SCALAR = {"cpp.vec_isa_ok": False}
+# Scalar code is the same on every processor. With no header to precompile either, a cold compile takes seconds.
+QUICK = {"cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False}
 
 
 def rows_in_use(mask):
@@ -33,6 +33,6 @@ mask[1, 2] = 7
 mask[3, 0] = 1
 
 want = rows_in_use(mask)
-got = torch.compile(rows_in_use, options=SCALAR)(mask)
+got = torch.compile(rows_in_use, options=QUICK)(mask)
 torch.testing.assert_close(got, want)
 print("ok")

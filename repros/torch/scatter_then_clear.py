@@ -20,8 +20,8 @@ if not shutil.which(os.environ.get("CXX", "g++")):
     print("Inductor needs a C++ compiler")
     sys.exit(77)
 
-# Scalar code is the same on every processor, and spares most of a cold compile.
-SCALAR = {"cpp.vec_isa_ok": False}
+# Scalar code is the same on every processor. With no header to precompile either, a cold compile takes seconds.
+QUICK = {"cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False}
 
 
 def flush(buffer, row):
@@ -35,7 +35,7 @@ def inputs():
 
 
 want = flush(*inputs())
-got = torch.compile(flush, options=SCALAR)(*inputs())
+got = torch.compile(flush, options=QUICK)(*inputs())
 print("non-zero entries: eager", int(want.count_nonzero()), "compiled", int(got.count_nonzero()))
 torch.testing.assert_close(got, want)
 print("ok")
