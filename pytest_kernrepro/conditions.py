@@ -51,6 +51,11 @@ def is_fixed(entry: Entry, build: Build, stack_name: str) -> bool:
     return False
 
 
+def is_open(entry: Entry, build: Build, stack_name: str) -> bool:
+    """Whether the entry expects a failure on this build."""
+    return applies(entry, build, stack_name) and not is_fixed(entry, build, stack_name)
+
+
 def unmet(repro: Repro, case: Case, build: Build, stack_name: str) -> str | None:
     """Why the case cannot run on this build, or None when it can."""
     required = [*repro.requires.items(), *case.requires.items()]

@@ -140,3 +140,8 @@ def quoted(value: object) -> str:
     """A user's value for a message: short, and free of control characters."""
     text = repr(value)
     return text if len(text) <= 100 else f"{text[:97]}..."
+
+
+def shown_path(path: Path) -> str:
+    """From the working folder, if the path is inside it."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

@@ -128,7 +128,7 @@ def find_block(source: str, path: Path) -> Block | None:
         _refuse_strays(text, 0, len(text), path)
         return None
     first = text.count("\n", 0, opening.end())
-    lines = []
+    lines: list[str] = []
     end = opening.end()
     for line in text[end + 1 :].split("\n"):
         end += len(line) + 1

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import copy
 import difflib
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -45,18 +46,24 @@ def add_entry(source: str, entry: Entry) -> str:
 
 def add_fixed(source: str, index: int, condition: Condition) -> str:
     """With one more alternative in the `fixed` of that entry."""
-    block = _with_block(source)[1]
-    place = (*_XFAIL, index) if isinstance(_get(block.data(), _XFAIL), list) else _XFAIL
-    if _get(block.data(), (*place, "fixed")) is None:
-        return _set(source, (*place, "fixed"), _plain(condition))
-    return _append(source, (*place, "fixed"), _plain(condition))
+    place = (*_entry_place(source, index), "fixed")
+    change = _append if _get(_with_block(source)[1].data(), place) else _set
+    return change(source, place, _plain(condition))
 
 
-def describe(source: str, *, title: str = "", url: str = "", dependencies: Sequence[str] = ()) -> str:
+def set_cases(source: str, index: int, cases: Sequence[str]) -> str:
+    """With that entry covering these cases."""
+    return _set(source, (*_entry_place(source, index), "cases"), list(cases))
+
+
+def describe(
+    source: str, *, title: str = "", url: str = "", dependencies: Sequence[str] = (), timeout: float | None = None
+) -> str:
     """With each of these that is given set, in place of what the header had."""
     if dependencies:
         source = _set(source, ("dependencies",), list(dependencies))
-    for key, value in (("title", title), ("url", url)):
+    seconds = timeout and math.ceil(timeout)
+    for key, value in (("title", title), ("url", url), ("timeout", seconds)):
         if value:
             source = _set(source, (*_OURS, key), value)
     return source
@@ -72,6 +79,10 @@ def save(path: Path, before: str, after: str) -> None:
         write_atomic(path, encode_like(data, _with_cookie_of(data, after), declared))
     except UnicodeError:
         raise KernreproError(f"{path}: its encoding cannot hold the new text: save it as UTF-8") from None
+
+
+def _entry_place(source: str, index: int) -> Place:
+    return (*_XFAIL, index) if isinstance(_get(_with_block(source)[1].data(), _XFAIL), list) else _XFAIL
 
 
 def _with_cookie_of(data: bytes, source: str) -> str:

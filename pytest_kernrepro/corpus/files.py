@@ -135,7 +135,7 @@ def _needed_by(source: str, folder: Path, private: list[str]) -> list[Path]:
 
 def _imported(source: str) -> set[str]:
     """By pattern, not by parsing: the stack's Python may know syntax that the host's does not."""
-    modules = set()
+    modules: set[str] = set()
     for origin, names in _IMPORT.findall(source):
         first_words = [name.split()[0] for name in names.split(",") if name.strip()]
         modules.update([origin, *(f"{origin}.{name}" for name in first_words)] if origin else first_words)

@@ -221,6 +221,8 @@ def _packages(fields: Fields, local: bool) -> tuple[str, ...]:
         items = [text] if is_one else re.split(r"[\s,]+", re.sub(r"\s*([<>=!~]+=?)\s*(?=\d)", r"\1", text))
     packages: list[str] = []
     for item in filter(None, map(str.strip, items)):
+        if re.match(r"[\w.-]+\s*=\s*\d", item):
+            raise fields.error(fields["packages"], f"{quoted(item)} is not a requirement: write '==' for a version")
         if packages and item[0] in "<>=!~" and not item.startswith("~/"):
             packages[-1] += f",{item}"  # YAML splits [triton>=3,<4] at the comma
         elif local and not re.match(r"-|.*://|[\w\[\],.-]+\s*@", item) and re.search(r"/|\.whl$|\.tar\.gz$", item):

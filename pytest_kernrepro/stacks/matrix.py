@@ -26,6 +26,8 @@ from pytest_kernrepro.stacks.entry import (
 from pytest_kernrepro.text import MIB, quoted, read_text, suggest
 
 MAX_MATRIX = MIB
+#: The last is for a repository whose matrix.yaml belongs to something else.
+FILE_NAMES = ("matrix.yaml", "matrix.yml", "kernrepro.yaml")
 MATRIX_KEYS = ("version", "repros", "results", "stacks")
 
 
@@ -44,6 +46,7 @@ class Matrix:
     results: Path
     stacks: Mapping[str, Stack]
     incomplete: Mapping[str, Incomplete] = field(default_factory=dict)
+    lines: Mapping[str, int] = field(default_factory=dict, compare=False)  # of each stack, by its name in lower case
 
 
 def load_matrix(path: Path) -> Matrix:
@@ -68,23 +71,33 @@ def load_matrix(path: Path) -> Matrix:
         except Unset as error:
             incomplete[name] = Incomplete(read_tags(fields), str(error))
     repros, results = (Path(top.beside(top.text(key) or key)) for key in ("repros", "results"))
-    return Matrix(path, repros, results, stacks, incomplete)
+    return Matrix(path, repros, results, stacks, incomplete, lines)
 
 
 def find_matrix(explicit: Path | None, start: Path) -> Matrix:
-    """The named matrix, else the nearest one at or above `start`, else the shipped stacks and reproducers."""
-    if explicit is not None:
-        path = start / explicit
-        return load_matrix(path / "matrix.yaml" if path.is_dir() else path)
+    """The matrix that `locate` finds, else the shipped stacks and reproducers."""
+    path = locate(explicit, start)
+    if path:
+        return load_matrix(path)
+    return dataclasses.replace(_shipped(), path=None, results=Path(os.path.abspath(start), "results"))
+
+
+def locate(explicit: Path | None, start: Path) -> Path | None:
+    """The named file, or the named folder's matrix, or else the nearest one at or above `start`."""
     start = Path(os.path.abspath(start))
-    for folder in (start, *start.parents):
-        for name in ("matrix.yaml", "matrix.yml"):
-            if is_ours(folder / name):
-                return load_matrix(folder / name)
-    return dataclasses.replace(_shipped(), path=None, results=start / "results")
+    if explicit is None:
+        return next(filter(None, map(matrix_in, (start, *start.parents))), None)
+    path = start / os.path.expanduser(explicit)
+    if os.path.isdir(path):
+        return matrix_in(path) or path / FILE_NAMES[0]
+    return path
 
 
-def is_ours(path: Path) -> bool:
+def matrix_in(folder: Path) -> Path | None:
+    return next((folder / name for name in FILE_NAMES if _is_ours(folder / name)), None)
+
+
+def _is_ours(path: Path) -> bool:
     """CI systems use the same file name. This goes by the text, so that a broken matrix of ours is not passed over."""
     if not os.path.isfile(path):
         return False

@@ -1,0 +1,8 @@
+- id: kernrepro-lint
+  name: kernrepro lint
+  description: Find mistakes in reproducers' headers and in the matrix.
+  entry: kernrepro lint
+  language: python
+  files: (\.py|(matrix|kernrepro)\.ya?ml)$
+  # The matrix says which scripts are reproducers, and an edit of it can break any of them.
+  pass_filenames: false

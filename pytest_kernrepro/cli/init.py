@@ -1,0 +1,28 @@
+"""`kernrepro init`"""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from pytest_kernrepro.cli.table import one_line
+from pytest_kernrepro.text import shown_path
+from pytest_kernrepro.tools.init import init
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folder", nargs="?", type=Path, default=Path(), metavar="DIR", help="the repository's root (default: here)"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    started = init(args.folder)
+    for action, path in started.changed:
+        print(f"{action} {one_line(shown_path(path))}")
+    if not started.changed:
+        print("The corpus is already set up.")
+    if started.rival:
+        print(f"{one_line(shown_path(started.rival))} has a --device of its own, which stays as it is.")
+    print(f"Run the reproducers with: pytest {'--kernrepro-device' if started.rival else '--device'}=cpu")
+    return 0

@@ -1,0 +1,44 @@
+"""`kernrepro lint`"""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from pytest_kernrepro.cli import options
+from pytest_kernrepro.cli.table import one_line
+from pytest_kernrepro.model import KernreproError
+from pytest_kernrepro.stacks.matrix import locate
+from pytest_kernrepro.text import shown_path
+from pytest_kernrepro.tools.lint import lint
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths", nargs="*", type=Path, metavar="PATH", help="scripts, folders or a matrix (default: the whole corpus)"
+    )
+    options.add(parser, "matrix", "json")
+
+
+def run(args: argparse.Namespace) -> int:
+    named = [path for path in args.paths if path.suffix in (".yaml", ".yml")]
+    paths = [path for path in args.paths if path not in named]
+    if len({path.resolve() for path in (*named, args.matrix) if path}) > 1:
+        raise KernreproError("name one matrix at a time")
+    matrix = locate(named[0] if named else args.matrix, Path.cwd())
+    if not matrix and not paths:
+        raise KernreproError("no matrix.yaml here or above: give --matrix, name some scripts, or run `kernrepro init`")
+    findings, scripts = lint(matrix, paths)
+    errors = sum(finding.level == "error" for finding in findings)
+    if args.json:
+        options.print_json({"findings": [{**vars(each), "path": shown_path(each.path)} for each in findings]})
+    else:
+        for each in findings:
+            print(one_line(f"{shown_path(each.path)}:{each.line}: {each.level}: {each.message}"))
+        read = f"{_count(scripts, 'reproducer')}{' and the matrix' if matrix else ''}"
+        print(f"Checked {read}: {_count(errors, 'error')}, {_count(len(findings) - errors, 'warning')}.")
+    return 1 if errors else 0
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

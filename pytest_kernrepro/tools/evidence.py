@@ -1,0 +1,92 @@
+"""What the results folder says of one reproducer, as far as an edit of its header may rest on it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+from pytest_kernrepro.history.folder import History
+from pytest_kernrepro.history.latest import Cell
+from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Point
+from pytest_kernrepro.model import Build, Observation, Stack
+from pytest_kernrepro.tools.bounds import Seen
+
+_MOST_REPEATS = 5
+
+
+class Evidence:
+    def __init__(self, history: History, cells: Sequence[Cell], script: str, stacks: Collection[Stack]) -> None:
+        self.history = history
+        self.cells = {(cell.point.state.case, cell.point.sheet.stack): cell for cell in cells}
+        self.script = script  # the hash of the script as it is now
+        self._stacks = stacks
+        self._repro = cells[0].point.state.repro
+
+    @cached_property
+    def _points(self) -> list[Point]:
+        """Newest first."""
+        return [point for point in self.history.points(self._repro) if point.state.verdict in OBSERVED][::-1]
+
+    def seen(self, point: Point) -> Seen | None:
+        build = self.history.build(point.sheet.build)
+        return Seen(build, point.sheet.stack) if build else None
+
+    def latest(self, case: str, seen: Seen) -> Point | None:
+        """The case's newest result on that stack, if it is of that build and of the script as it is now."""
+        cell = self.cells.get((case, seen.stack))
+        current = cell and not cell.error and cell.point.state.script == self.script and self.seen(cell.point) == seen
+        return cell.point if cell and current else None
+
+    def last_failure(self, case: str, seen: Seen) -> Point | None:
+        """On that stack, or else on one with the same target: teams keep the old SDK and the new as two stacks."""
+        failures = [point for point in self._alike(case, seen) if point.state.verdict in FAILING]
+        own = (point for point in failures if point.sheet.stack == seen.stack)
+        return next(own, failures[0] if failures else None)
+
+    def clean_builds(self, case: str, seen: Seen) -> list[Build]:
+        """Those with the same target whose last word on the case was a clean run, newest first."""
+        last: dict[str | None, Point] = {}
+        for point in self._alike(case, seen):
+            last.setdefault(point.sheet.build, point)
+        clean = (point for point in last.values() if point.state.verdict in CLEAN and point.state.script == self.script)
+        return [other.build for other in map(self.seen, clean) if other]
+
+    def _alike(self, case: str, seen: Seen) -> list[Point]:
+        def target(build: Build | None) -> object:
+            return build and (build.vendor, build.mode, build.arch)
+
+        wanted = target(seen.build)
+        return [p for p in self._points if p.state.case == case and target(self.history.build(p.sheet.build)) == wanted]
+
+    def elsewhere(self, cases: Collection[str], seen: Seen, verdicts: Collection[str]) -> list[Seen]:
+        """The other stacks, as last probed, where one of the cases has one of the verdicts."""
+        points = [cell.point for (case, stack), cell in self.cells.items() if case in cases and stack != seen.stack]
+        return [other for point in points if point.state.verdict in verdicts and (other := self.seen(point))]
+
+    def untried(self, cases: Collection[str], seen: Seen) -> list[Seen]:
+        """The matrix's other stacks with no word on one of the cases. For all we know, they hold the same build."""
+        return [
+            Seen(seen.build, stack.name)
+            for stack in self._stacks
+            if (stack.vendor, stack.mode) == (seen.build.vendor, seen.build.mode)
+            and stack.name != seen.stack
+            and stack.arch in (None, seen.build.arch)
+            and not all(self._is_observed(case, stack.name) for case in cases)
+        ]
+
+    def _is_observed(self, case: str, stack: str) -> bool:
+        cell = self.cells.get((case, stack))
+        return cell is not None and cell.point.state.verdict != "error"
+
+    def observations(self, point: Point) -> list[Observation]:
+        """That failure, and the last few that ended the same way on the same build. They show which numbers vary."""
+        repeats = [
+            other
+            for other in self._points
+            if other != point
+            and other.state.verdict in ("fail", "changed")
+            and (other.sheet.build, other.state.case) == (point.sheet.build, point.state.case)
+            and (other.state.script, other.state.ending) == (point.state.script, point.state.ending)
+        ]
+        results = map(self.history.result, [point, *repeats[:_MOST_REPEATS]])
+        return [result.observation for result in results if result.observation]

@@ -1,0 +1,184 @@
+"""Starts a corpus in a repository, and leaves the repository's own tests as they were."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_kernrepro import corpus
+from pytest_kernrepro.corpus import edit
+from pytest_kernrepro.corpus.files import MAX_SCRIPT, read_source
+from pytest_kernrepro.model import KernreproError
+from pytest_kernrepro.stacks.matrix import FILE_NAMES, load_matrix, matrix_in
+from pytest_kernrepro.text import decode, encode_like, read_bytes, read_text, write_atomic
+
+_MATRIX = """\
+# Where the reproducers run: `pytest --device=NAME`, or a tag, a glob, or several with commas.
+# Every vendor (nvidia, amd, metax, ascend, ...) is also a stack without being listed: this Python on that hardware.
+version: 1
+{folders}stacks:
+  cpu: {{vendor: cpu}}  # Triton's interpreter, and JAX and torch on the processor
+  # sm80: {{vendor: nvidia, mode: compile, arch: 80}}  # the real compiler, with no device
+  # lab: {{vendor: metax, launcher: [ssh, lab], python: /opt/conda/bin/python}}
+"""
+
+_EXAMPLE = '''\
+# /// script
+# dependencies = []
+#
+# [tool.kernrepro]
+# title = "Example: adding from left to right loses a small term"
+# requires = { mode = ["device", "interpret"] }
+#
+# [tool.kernrepro.cases]
+# left_to_right = {}
+# exact = { args = ["--exact"], role = "workaround" }
+#
+# [[tool.kernrepro.xfail]]
+# raises = "AssertionError"
+# match = 'the sum is 0\\.0, not 1\\.0'
+# ///
+"""The shape of a reproducer: a plain script that exits 0 when the stack behaves.
+
+Delete it once `kernrepro add SCRIPT --name ID` has brought in a real one.
+"""
+
+import functools
+import math
+import operator
+import sys
+
+terms = [1e16, 1.0, -1e16]
+total = math.fsum(terms) if "--exact" in sys.argv else functools.reduce(operator.add, terms)
+assert total == 1.0, f"the sum is {total}, not 1.0"
+'''
+
+# Under a name of its own, the hook stands beside any `pytest_addoption` that the file has or gains.
+_HOOK = '''\
+@pytest.hookimpl(specname="pytest_addoption")
+def pytest_addoption_kernrepro(parser):
+    """`pytest --device=STACKS` runs the reproducers. Without pytest-kernrepro, the other tests still run."""
+    from importlib.util import find_spec
+    from pathlib import Path
+
+    if find_spec("pytest_kernrepro"):
+        from pytest_kernrepro.plugin import add_device_option
+
+        add_device_option(parser, matrix=Path(__file__).parent / "{matrix}")
+'''
+_OWN_DEVICE = re.compile(r"""\baddoption\(\s*(?:["'][^"'\n]*["']\s*,\s*)*["']--device["']""")
+
+
+@dataclass(frozen=True)
+class Started:
+    changed: list[tuple[str, Path]]  # "created" or "updated", and the file
+    rival: Path | None  # a file that defines `--device` for itself
+
+
+def init(root: Path) -> Started:
+    """Only what is missing gets written, so it can be run again."""
+    root = Path(os.path.abspath(root))
+    if root.exists() and not root.is_dir():
+        raise KernreproError(f"{root} is a file: name the repository's folder")
+    conftest = root / "conftest.py"
+    before = read_source(conftest) if os.path.lexists(conftest) else ""
+    rival = None if "add_device_option" in before else _rival(root)
+    matrix, repros, results, files = _corpus(root)
+    after = before if rival else _with_hook(before, conftest, matrix.name)
+    files.update(_ignoring(root, results))
+    if not corpus.discover(repros):
+        files[repros / "example.py"] = _EXAMPLE
+    changed = [("updated" if path.exists() else "created", path) for path in [*files, *[conftest] * (after != before)]]
+    for path, data in files.items():
+        write_atomic(path, data)
+    if after != before and conftest.exists():
+        edit.save(conftest, before, after)
+    elif after != before:
+        write_atomic(conftest, after)
+    return Started(changed, rival)
+
+
+def _corpus(root: Path) -> tuple[Path, Path, Path, dict[Path, str | bytes]]:
+    """The matrix, its two folders, and the file to write if there is none. Names that are taken are left alone."""
+    path = matrix_in(root)
+    if path:
+        matrix = load_matrix(path)
+        return path, matrix.repros, matrix.results, {}
+    path = root / (FILE_NAMES[-1] if os.path.lexists(root / FILE_NAMES[0]) else FILE_NAMES[0])
+    if os.path.lexists(path):
+        raise KernreproError(f"{root} has a {FILE_NAMES[0]} and a {path.name} that are no matrices: rename one")
+    folders = {
+        "repros": "kernrepro-repros" if _holds_other_code(root / "repros") else "repros",
+        "results": "kernrepro-results" if _holds_other_results(root / "results") else "results",
+    }
+    text = _MATRIX.format(folders="".join(f"{key}: {name}\n" for key, name in folders.items() if name != key))
+    return path, root / folders["repros"], root / folders["results"], {path: text}
+
+
+def _holds_other_code(folder: Path) -> bool:
+    scripts = corpus.discover(folder)
+    return folder.is_file() or (bool(scripts) and not any("tool.kernrepro" in _text(path) for path in scripts))
+
+
+def _holds_other_results(folder: Path) -> bool:
+    if not folder.is_dir():
+        return os.path.lexists(folder)
+    return any(folder.iterdir()) and not any("kernrepro" in _text(path)[:300] for path in folder.glob("*.jsonl"))
+
+
+def _text(path: Path) -> str:
+    try:
+        return read_text(path, MAX_SCRIPT) if path.is_file() else ""
+    except KernreproError:
+        return ""
+
+
+def _rival(root: Path) -> Path | None:
+    """A second `--device` would stop pytest from starting, even when theirs is defined later."""
+    return next((path for path in _option_files(root) if _OWN_DEVICE.search(_text(path))), None)
+
+
+def _option_files(root: Path) -> Iterator[Path]:
+    """Every conftest and plugin module of the repository, leaving out environments and hidden folders."""
+    for place, folders, names in os.walk(root):
+        skipped = Path(place) != root and ("pyvenv.cfg" in names or "conda-meta" in folders)
+        folders[:] = [] if skipped else sorted(n for n in folders if n[0] != "." and n != "node_modules")
+        wanted = (name for name in sorted(names) if name.endswith(".py"))
+        yield from (
+            Path(place, name)
+            for name in wanted
+            if re.search("conftest|plugin|option|fixture", place[len(str(root)) :] + name)
+        )
+
+
+def _with_hook(source: str, path: Path, matrix: str) -> str:
+    if "add_device_option" in source:
+        return source
+    try:
+        statements = ast.parse(source).body
+    except SyntaxError as error:
+        raise KernreproError(f"{path}:{error.lineno}: not valid Python ({error.msg}): repair it first") from None
+    imports = [name for each in statements if isinstance(each, ast.Import) for name in each.names]
+    parts = [source.rstrip("\n")] if source.strip() else []
+    if not any(name.name == "pytest" and not name.asname for name in imports):
+        parts.append("import pytest  # noqa: E402" if statements else "import pytest")
+    return "\n\n\n".join([*parts, _HOOK.format(matrix=matrix)])
+
+
+def _ignoring(root: Path, results: Path) -> dict[Path, str | bytes]:
+    """A `.gitignore` that covers the results, where git is in use and nobody has started to keep them."""
+    path = root / ".gitignore"
+    uses_git = path.is_file() or any((folder / ".git").exists() for folder in (root, *root.parents))
+    if not uses_git or not results.is_relative_to(root) or results.exists():
+        return {}
+    name = results.relative_to(root).as_posix()
+    data = read_bytes(path, MAX_SCRIPT) if path.is_file() else b""
+    text = decode(data)
+    if any(line.strip().removesuffix("*").strip("/") == name for line in text.split("\n")):
+        return {}
+    gap = "\n" if text and not text.endswith("\n") else ""
+    return {path: encode_like(data, f"{text}{gap}/{name}/\n")}
