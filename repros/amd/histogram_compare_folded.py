@@ -1,5 +1,5 @@
 # /// script
-# dependencies = ["torch", "triton>=3.5.1"]
+# dependencies = ["torch", "triton>=3.5"]
 #
 # [tool.kernrepro]
 # title = "AMD range analysis folds a comparison with a histogram to a constant"

@@ -1,5 +1,5 @@
 # /// script
-# dependencies = ["torch", "triton>=3.5.1"]
+# dependencies = ["torch", "triton>=3.5"]
 #
 # [tool.kernrepro]
 # title = "The AMD pipeliner erases a load still in use in a four-load attention loop with num_stages=4"
@@ -11,7 +11,7 @@
 # when = { vendor = "amd", mode = ["device", "compile"] }
 # raises = "RuntimeError"
 # match = "'tt\\.load' op operation destroyed but still has uses"
-# fixed = { triton = ">=3.7.1" }
+# fixed = { triton = ">=3.7" }
 # ///
 import torch
 import triton

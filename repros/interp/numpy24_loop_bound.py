@@ -10,7 +10,7 @@
 # when = { mode = "interpret", numpy = ">=2.4" }
 # raises = "InterpreterError"
 # match = 'only 0-dimensional arrays can be converted to Python scalars'
-# fixed = { triton = ">=3.7.1" }
+# fixed = { triton = ">=3.7" }
 # ///
 import os
 

@@ -11,7 +11,7 @@
 # when = { vendor = "nvidia", mode = ["device", "compile"], triton = ">=3.3" }
 # raises = "RuntimeError"
 # match = ['ScanOpToLLVM\.cpp.*numScanBlocks \* numParallelBlocks', '"ttg\.num-ctas" = 1 ']
-# fixed = { triton = ">=3.7.1" }
+# fixed = { triton = ">=3.7" }
 # ///
 import torch
 import triton
