@@ -11,8 +11,10 @@ stacks:
   sm61-triton3.0: {vendor: nvidia, mode: compile, arch: 61, packages: [triton==3.0.0], tags: [nogpu]}
   sm80: {vendor: nvidia, mode: compile, arch: 80, tags: [nogpu]}
   sm90: {vendor: nvidia, mode: compile, arch: 90, tags: [nogpu]}
+  sm90-triton3.6: {vendor: nvidia, mode: compile, arch: 90, packages: [triton==3.6.0], tags: [nogpu]}
   gfx942: {vendor: amd, mode: compile, arch: gfx942, tags: [nogpu]}
   gfx942-triton3.6: {vendor: amd, mode: compile, arch: gfx942, packages: [triton==3.6.0], tags: [nogpu]}
+  gfx942-triton3.8: {vendor: amd, mode: compile, arch: gfx942, packages: [triton==3.8.0], tags: [nogpu]}
 
   # XLA's GPU compiler. `large` stacks take a gigabyte or more each.
   xla-jax0.4.34:
