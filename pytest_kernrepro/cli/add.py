@@ -1,0 +1,55 @@
+"""`kernrepro add SCRIPT --name ID`"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+
+from pytest_kernrepro import corpus, vendors
+from pytest_kernrepro.cli import options
+from pytest_kernrepro.cli.table import one_line
+from pytest_kernrepro.corpus import edit
+from pytest_kernrepro.history import folder
+from pytest_kernrepro.signature import describe
+from pytest_kernrepro.stacks.runner import Runner
+from pytest_kernrepro.tools import add, target
+from pytest_kernrepro.tools.standing import in_words
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("script", metavar="SCRIPT", help="a script that fails")
+    parser.add_argument("--name", metavar="ID", help="its id, such as mamba/layer_norm (default: the script's name)")
+    parser.add_argument("--title", default="", metavar="TEXT", help="the bug in one line")
+    parser.add_argument("--url", default="", help="where it was reported")
+    parser.add_argument(
+        "--timeout", type=float, metavar="SECONDS", help="after how long a run is a hang (default: 300)"
+    )
+    options.add(parser, "device", "case", "matrix", "results")
+
+
+def run(args: argparse.Namespace) -> int:
+    matrix = options.matrix(args)
+    repro = target.find_repro(args.script, matrix)
+    path = add.destination(matrix, repro.id if args.name is None else args.name, repro.path)
+    source = edit.describe(repro.source, title=args.title, url=args.url, timeout=args.timeout)
+    repro = corpus.parse(source, repro.path, corpus.repro_id(path, matrix.repros), vendors.distributions())
+    stack = target.one_stack(matrix, args.device)
+    _tell(f"running {repro.path.name} on {stack.name}, for up to {repro.timeout:g} s, and again if it fails")
+    with Runner(stack, progress=_tell) as runner:
+        made = add.draft(repro, args.case, runner)
+    warnings = list(add.doubts(made, target.whole_corpus(matrix)[0], folder.load(options.results(args))))
+    siblings = add.write(made, path)
+    for written in (path, *siblings):
+        print(one_line(f"wrote {os.path.relpath(written)}"))
+    print(one_line(f"signature: {describe(made.entry.signature)}"))
+    print(one_line(f"when: {in_words(made.entry.when) or 'always'}"))
+    for sibling in (each for each in siblings if corpus.is_repro(each, matrix.repros)):
+        warnings.append(f"{sibling.name} will run as a reproducer too: start its name with _, and change the import")
+    for warning in warnings:
+        _tell(f"warning: {warning}")
+    return 0
+
+
+def _tell(text: str) -> None:
+    print(f"kernrepro add: {one_line(text)}", file=sys.stderr)

@@ -1,0 +1,45 @@
+"""`kernrepro report REPRO --template NAME --out DIR`"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+from pytest_kernrepro.cli import options
+from pytest_kernrepro.cli.table import markdown, one_line
+from pytest_kernrepro.history import folder
+from pytest_kernrepro.tools import target
+from pytest_kernrepro.tools.report import evidence, post
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("repro", metavar="REPRO", help="a reproducer's id, or the path of a script")
+    parser.add_argument(
+        "--template", choices=post.TEMPLATES, default="github", help="the post's form (default: github)"
+    )
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="a new folder for the post and its files"
+    )
+    options.add(parser, "device", "case", "matrix", "results")
+
+
+def run(args: argparse.Namespace) -> int:
+    matrix = options.matrix(args)
+    repro = target.find_repro(args.repro, matrix)
+    post.check_folder(args.out, args.template, repro.id)
+    history = folder.load(options.results(args))
+    found = evidence.gather(repro, args.case, args.device, matrix, history, _tell)
+    files = post.files(found, history, args.template, markdown)
+    post.write(args.out, files)
+    *attached, name = files
+    print(one_line(f"wrote {args.out / name} and {len(attached)} files to attach"))
+    blanks = files[name].count(post.TEMPLATES[args.template])
+    if blanks:
+        print(f"to fill in: {blanks} marked {post.TEMPLATES[args.template].lstrip('*【')}")
+    print("known names, paths and secrets are removed; read the files before you post them")
+    return 0
+
+
+def _tell(text: str) -> None:
+    print(f"kernrepro report: {one_line(text)}", file=sys.stderr)

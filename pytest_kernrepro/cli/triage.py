@@ -1,0 +1,112 @@
+"""`kernrepro triage LOG`"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from pytest_kernrepro.cli import options
+from pytest_kernrepro.cli.table import Page, one_line
+from pytest_kernrepro.history import folder
+from pytest_kernrepro.model import KernreproError
+from pytest_kernrepro.text import MIB, decode, read_text
+from pytest_kernrepro.tools import standing
+from pytest_kernrepro.tools.target import whole_corpus
+from pytest_kernrepro.tools.triage import Known, triage
+
+MAX_LOG = 64 * MIB
+_HEADINGS = {
+    "machine": "machine: the machine or its installation is at fault, not a compiler",
+    "bug": "bug: a fault of the compiler or the framework, not of the machine",
+    "unknown": "unknown: this log does not settle whether it is the machine or a bug",
+}
+_NEXT = "Run `kernrepro doctor` on that machine. If it is healthy, put the script in the corpus with `kernrepro add`."
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("log", metavar="LOG", help="a log file, or - for standard input")
+    options.add(parser, "matrix", "results", "json")
+
+
+def run(args: argparse.Namespace) -> int:
+    text = _read(args.log)
+    repros, problems = whole_corpus(options.matrix(args))
+    for problem in problems:
+        print(f"kernrepro triage: left out {one_line(problem)}", file=sys.stderr)
+    found = triage(text, repros)
+    history = folder.load(options.results(args)) if found.known else None
+    facts = {
+        "class": found.kind,
+        "lines": list(found.lines),
+        "fault": found.fault and found.fault.name,
+        "meaning": found.fault.meaning if found.fault else "",
+        "remedy": found.fault.remedy if found.fault else "" if found.known else _NEXT,
+        "known": [_facts(each, history) for each in found.known if history],
+        "similar": list(found.similar),
+    }
+    if args.json:
+        options.print_json(facts)
+    else:
+        _print(facts)
+    return 0
+
+
+def _read(name: str) -> str:
+    if name != "-":
+        text = read_text(Path(name), MAX_LOG)
+    elif len(data := sys.stdin.buffer.read(MAX_LOG + 1)) > MAX_LOG:
+        raise KernreproError(f"standard input is larger than the limit of {MAX_LOG // MIB} MiB: pass the failing part")
+    else:
+        text = decode(data)
+    return text
+
+
+def _facts(known: Known, history: folder.History) -> dict[str, Any]:
+    repro = known.repro
+    latest = standing.statuses(history, repro)
+    covered = {case.name for case in repro.cases if known.entry.covers(case)}
+    return {
+        "repro": repro.id,
+        "title": repro.title,
+        "url": repro.url,
+        "when": standing.in_words(known.entry.when),
+        "fixed": [standing.in_words(each) for each in known.entry.fixed],
+        "status": [asdict(status) for status in latest if status.case in covered],
+        "workarounds": [
+            {
+                "case": case.name,
+                "command": standing.command(repro, case),
+                "proven_on": standing.proven_on(case, repro, latest),
+            }
+            for case in repro.cases
+            if case.role == "workaround"
+        ],
+    }
+
+
+def _print(facts: dict[str, Any]) -> None:
+    page = Page()
+    page.heading(_HEADINGS[facts["class"]])
+    page.say(*facts["lines"] or ["The log holds no message. Capture stderr too, with 2>&1."])
+    page.say(*(f"{key.capitalize()}: {facts[key]}" for key in ("meaning", "remedy") if facts[key]))
+    for known in facts["known"]:
+        page.heading(f"Known: {known['repro']}")
+        page.say(*_about(known))
+        columns = ("case", "stack", "verdict", "build", "time")
+        page.table(columns, ([status[key] for key in columns] for status in known["status"]))
+    if facts["similar"]:
+        page.say(f"Not a known bug, but the log holds a part of the signature of {', '.join(facts['similar'])}.")
+    elif not facts["known"] and facts["class"] != "machine":
+        page.say("No reproducer in the corpus has this signature.")
+
+
+def _about(known: dict[str, Any]) -> list[str]:
+    lines = [known["title"], known["url"], known["when"] and f"Fails with: {known['when']}"]
+    lines.append(f"Fixed with: {'; or '.join(known['fixed'])}" if known["fixed"] else "No fix is known.")
+    for each in known["workarounds"]:
+        proof = f"right values on {', '.join(each['proven_on'])}" if each["proven_on"] else "no result proves it yet"
+        lines.append(f"Workaround {each['case']}: {each['command']} ({proof})")
+    return [*filter(None, lines), *([] if known["status"] else ["The results folder has no verdict on it."])]

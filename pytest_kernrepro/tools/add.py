@@ -1,0 +1,161 @@
+"""Puts a failing script into the corpus, with the signature of its failure."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pytest_kernrepro import conditions, corpus, vendors
+from pytest_kernrepro.corpus import edit
+from pytest_kernrepro.corpus.files import read_source
+from pytest_kernrepro.history.folder import History
+from pytest_kernrepro.history.latest import cells
+from pytest_kernrepro.history.records import FAILING
+from pytest_kernrepro.model import Build, Condition, Entry, KernreproError, Observation, Repro, Signature, canonical
+from pytest_kernrepro.signature import matches
+from pytest_kernrepro.stacks.matrix import Matrix
+from pytest_kernrepro.text import quoted, write_atomic
+from pytest_kernrepro.tools.derive import derive, is_silent
+from pytest_kernrepro.tools.target import applying, confirm, own_files, pick_case
+from pytest_kernrepro.tools.triage import identifies
+
+if TYPE_CHECKING:
+    from pytest_kernrepro.stacks.runner import Runner
+
+_ID = re.compile(r"[^\W_][\w.+-]{0,99}(?:/[^\W_][\w.+-]{0,99})*")
+#: Modules whose distribution has another name.
+_DISTRIBUTIONS = {"yaml": "pyyaml", "PIL": "pillow", "sklearn": "scikit-learn", "fla": "fla-core"}
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A reproducer that is ready to be written."""
+
+    repro: Repro
+    entry: Entry
+    seen: Observation
+
+
+def destination(matrix: Matrix, name: str, script: Path) -> Path:
+    """Where the reproducer goes. Asked before the script runs, which may take minutes."""
+    if matrix.path is None:
+        raise KernreproError("there is no corpus here: start one with `kernrepro init`, or name one with --matrix")
+    path = matrix.repros / f"{name.removesuffix('.py')}.py"
+    if not _ID.fullmatch(name) or not corpus.is_repro(path, matrix.repros):
+        raise KernreproError(
+            f"{quoted(name)} cannot be a reproducer's id: give --name something like mamba/layer_norm, "
+            "of letters, digits and _ . + -, where each part starts with a letter or a digit"
+        )
+    if os.path.lexists(path) and not (path.exists() and path.samefile(script)):
+        raise KernreproError(f"{path} exists already: choose another --name, or add that file to give it another entry")
+    return path
+
+
+def draft(repro: Repro, case_name: str | None, runner: Runner) -> Draft:
+    """Confirm the failure, and give the script the header that declares it."""
+    case = pick_case(repro, case_name, runner)
+    runs = confirm(repro, case, runner)
+    for entry in applying(repro, case, runner):
+        if all(matches(entry.signature, seen) for seen in runs):
+            if conditions.is_fixed(entry, runner.build, runner.stack.name):
+                raise KernreproError(
+                    f"{repro.path}:{entry.line}: this entry has the failure as fixed on {runner.stack.name}: "
+                    "narrow its `fixed`, or run it and see `kernrepro accept`"
+                )
+            return Draft(repro, entry, runs[0])
+    imported = _imported(own_files(repro), runner.build)
+    alone = case.role == "bug" and sum(each.role == "bug" for each in repro.cases) == 1
+    entry = Entry(derive(*runs), _seen_where(runner.build, imported), cases=() if alone else (case.name,))
+    declared = {conditions.dependency_name(each) for each in repro.dependencies}
+    # What only some of the cases import must not skip the others.
+    declared.update(conditions.dependency_name(each) for other in repro.cases for each in other.dependencies)
+    missing = [name for name in imported if name not in declared]
+    source = edit.describe(repro.source, dependencies=[*repro.dependencies, *missing] if missing else ())
+    source = edit.add_entry(source, entry)
+    return Draft(corpus.parse(source, repro.path, repro.id, vendors.distributions()), entry, runs[0])
+
+
+def _imported(files: dict[str, str], build: Build) -> list[str]:
+    """The stack's distributions that the files import at their top level, where no `try` or `if` guards them."""
+    modules: list[str] = []
+    for name, source in files.items():
+        try:
+            body = ast.parse(source).body if name.endswith(".py") else []
+        except (SyntaxError, ValueError):  # the stack's Python may be newer than ours
+            modules += re.findall(r"^(?:import|from) (\w+)", source, re.MULTILINE)
+            continue
+        modules += [alias.name for node in body if isinstance(node, ast.Import) for alias in node.names]
+        modules += [node.module or "" for node in body if isinstance(node, ast.ImportFrom) and not node.level]
+    own = {re.split("[./]", name)[0] for name in files} | sys.stdlib_module_names
+    tops = (module.partition(".")[0] for module in modules)
+    names = (canonical(_DISTRIBUTIONS.get(top, top)) for top in tops if top not in own)
+    return [name for name in dict.fromkeys(names) if build.version(name)]
+
+
+def _seen_where(build: Build, imported: list[str]) -> Condition:
+    """This kind of chip and mode, from this release on. A clean run elsewhere, or earlier, is no fix."""
+    when: dict[str, tuple[str, ...]] = {"vendor": (build.vendor,), "mode": (build.mode,)}
+    compiler = next((name for name in ("triton", "jax", "torch") if name in imported), "")
+    narrower = {
+        "arch": (build.arch or "") if build.vendor != "cpu" and build.mode != "interpret" else "",
+        compiler: compiler and f">={(build.version(compiler) or '').partition('+')[0]}",
+    }
+    return {**when, **{key: (value,) for key, value in narrower.items() if _holds(key, value, build)}}
+
+
+def _holds(key: str, value: str, build: Build) -> bool:
+    try:
+        return bool(value) and conditions.holds({key: (value,)}, build, "")
+    except (ValueError, KernreproError):  # a name or a version that a condition cannot spell
+        return False
+
+
+def doubts(made: Draft, others: Iterable[Repro], history: History) -> Iterator[str]:
+    """Why the signature may not tell this bug from another."""
+    signature = made.entry.signature
+    if is_silent(made.seen) or not identifies(signature):
+        yield (
+            f"the output does not say why it failed, so any other {made.seen.ending} of this script will look like this "
+            "bug: print a line just before the step that fails, or a wrong value, and add it to `match`"
+        )
+    twins = {other.id for other in others for entry in other.entries if _covers_both(entry.signature, signature, made)}
+    for point in (cell.point for cell in cells(history) if cell.point.state.verdict in FAILING):
+        seen = history.result(point).observation if point.state.ending == made.seen.ending else None
+        if seen and matches(signature, seen):
+            twins.add(point.state.repro)
+    if named := sorted(twins - {made.repro.id}):
+        yield f"the output cannot tell this bug from {', '.join(named)}: check that it is not the same one"
+
+
+def _covers_both(theirs: Signature, ours: Signature, made: Draft) -> bool:
+    """Their signature takes this failure for their bug, or they differ only in the kernel's name."""
+    same_cause = bool(ours.match) and "Assertion " in ours.match[0] and theirs.match[:1] == ours.match[:1]
+    return same_cause or matches(theirs, made.seen)
+
+
+def write(made: Draft, path: Path) -> list[Path]:
+    """Write the script and the files that it needs, or none of them. Returns the latter."""
+    files = own_files(made.repro)
+    del files[made.repro.path.name]
+    new = {path.parent / name: text for name, text in files.items() if not (path.parent / name).exists()}
+    for name, text in files.items():
+        there = path.parent / name
+        if there == path or (there not in new and _content(there) != text):
+            raise KernreproError(f"{there} differs from the script's own {name}: choose a --name in another folder")
+    for there, text in new.items():
+        write_atomic(there, text.encode("utf-8", "surrogateescape"))
+    if path.exists():
+        edit.save(path, read_source(path), made.repro.source)
+    else:
+        write_atomic(path, made.repro.source)
+    return list(new)
+
+
+def _content(path: Path) -> str:
+    return read_source(path) if path.suffix == ".py" else path.read_bytes().decode("utf-8", "surrogateescape")

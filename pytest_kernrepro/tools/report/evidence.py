@@ -1,0 +1,175 @@
+"""Gathers what a report says: from a run on the stack, or else from the results folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pytest_kernrepro import conditions, corpus, vendors
+from pytest_kernrepro.guest import whoami
+from pytest_kernrepro.history.folder import History
+from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Point, minute
+from pytest_kernrepro.model import EXIT_SKIP, Build, Case, KernreproError, Observation, Repro, Stack
+from pytest_kernrepro.signature import matches
+from pytest_kernrepro.stacks.matrix import Matrix
+from pytest_kernrepro.stacks.runner import Runner
+from pytest_kernrepro.text import MIB, read_text
+from pytest_kernrepro.tools import target
+from pytest_kernrepro.tools.derive import derive
+from pytest_kernrepro.tools.report import standalone
+from pytest_kernrepro.tools.report.scrub import Scrubber
+
+_FLAKY_TRIES = 5
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One failure, and what stands beside it."""
+
+    repro: Repro
+    case: Case
+    stack: str
+    build: Build
+    seen: Observation
+    patterns: tuple[str, ...]  # of the header's signature, if one describes this failure
+    ir: Mapping[str, str]
+    variables: Mapping[str, str]  # what the stack had set
+    endings: Mapping[str, str]  # of the other cases on the same build: "" for a clean run
+    scrub: Scrubber
+    script: str  # to attach
+    self_contained: bool = True  # the script has its settings written in
+    recorded: str = ""  # when the failure was recorded; empty if it was seen just now
+    clean_on: Build | None = None  # where it ran cleanly just now, after that record
+    siblings: Mapping[str, str] = field(default_factory=dict)
+
+
+def gather(
+    repro: Repro, case: str | None, device: str | None, matrix: Matrix, history: History, tell: Callable[[str], None]
+) -> Evidence:
+    """From the named stack, else the one where it last failed, else the default. A run is preferred to a record."""
+    if case:
+        target.named_case(repro, case)
+    point = _last_failure(history, repro, case, device)
+    stack = clean_on = None
+    try:
+        stack = target.one_stack(matrix, point.sheet.stack if point else device)
+        point = point or _last_failure(history, repro, case, stack.name)
+        with Runner(stack, progress=tell) as runner:
+            try:
+                return _observed(repro, point.state.case if point else case, runner, tell)
+            except target.NoFailure:
+                clean_on = runner.build
+                raise
+    except KernreproError as error:
+        if point is None:
+            raise
+        tell(f"using the failure recorded on {point.sheet.stack} at {minute(point.sheet.time)}, because {error}")
+    return replace(_recorded(history, repro, point, stack), clean_on=clean_on)
+
+
+def _observed(repro: Repro, case_name: str | None, runner: Runner, tell: Callable[[str], None]) -> Evidence:
+    """Run the case, the script as it will be attached, and the controls and workarounds."""
+    case = target.pick_case(repro, case_name, runner)
+    entries = target.applying(repro, case, runner)
+    tell(f"running {case.name} on {runner.stack.name}")
+    tries = _FLAKY_TRIES if any(entry.flaky for entry in entries) else 1
+    runs = (runner.attempt(repro, case, fresh=True) for _ in range(tries))
+    ran = next((each for each in runs if not each.observation.clean), None)
+    if ran is None:
+        raise target.NoFailure(f"{repro.path}: does not fail on {runner.stack.name}")
+    if ran.observation.exit == EXIT_SKIP:
+        raise KernreproError(f"{repro.path}: says that it cannot run on {runner.stack.name} (exit {EXIT_SKIP})")
+    if fault := runner.fault_of(ran.observation, tuple(entry.signature for entry in entries)):
+        raise KernreproError(f"{repro.path}: the run on {runner.stack.name} shows no bug: {fault}")
+
+    machines = [whoami.names(), runner.guest.call("whoami.names")]
+    made = _evidence(repro, case, runner.stack, runner.build, ran.observation, machines)
+    made = replace(made, ir=ran.ir, endings=_other_cases(repro, case, runner, tell))
+    if made.script == repro.source:
+        return made
+    tell("running the script as it will be attached")
+    bare = replace(case, args=(), env={})
+    runs = (runner.attempt(replace(repro, source=made.script), bare, fresh=True) for _ in range(tries))
+    for again in runs:
+        if not again.observation.clean and _alike(ran.observation, again.observation, made.scrub):
+            return replace(made, seen=again.observation, ir=again.ir)  # its line numbers are the attachment's
+    # Some variables, such as LD_PRELOAD, count only if they are set before Python starts.
+    return replace(made, script=made.scrub(repro.source), self_contained=False)
+
+
+def _alike(first: Observation, again: Observation, scrub: Scrubber) -> bool:
+    first, again = (replace(each, log=scrub(each.log), message=scrub(each.message)) for each in (first, again))
+    return matches(derive(first, again), again)
+
+
+def _other_cases(repro: Repro, case: Case, runner: Runner, tell: Callable[[str], None]) -> dict[str, str]:
+    endings = {}
+    for other in repro.cases:
+        if (
+            other != case
+            and other.role != "bug"
+            and not conditions.unmet(repro, other, runner.build, runner.stack.name)
+        ):
+            tell(f"running the {other.role} {other.name}")
+            seen = runner.observe(repro, other)
+            if seen.clean or not (seen.exit == EXIT_SKIP or runner.fault_of(seen)):
+                endings[other.name] = "" if seen.clean else seen.ending
+    return endings
+
+
+def _last_failure(history: History, repro: Repro, case_name: str | None, stack: str | None) -> Point | None:
+    """The newest recorded failure of this version of the script. Within one run, the first such case."""
+    script = corpus.script_of(repro, corpus.files_of(repro)).hash
+    cases = [case_name] if case_name else [case.name for case in repro.cases if case.role == "bug"]
+    failures = [
+        point
+        for point in history.points(repro.id)
+        if point.state.verdict in FAILING and point.state.script == script and point.state.case in cases
+        if stack in (None, point.sheet.stack) and history.build(point.sheet.build)
+    ]
+    newest = [
+        point
+        for point in failures
+        if (point.sheet.run, point.sheet.stack) == (failures[-1].sheet.run, failures[-1].sheet.stack)
+    ]
+    return min(newest, key=lambda point: cases.index(point.state.case), default=None)
+
+
+def _recorded(history: History, repro: Repro, point: Point, stack: Stack | None) -> Evidence:
+    """The same from the results folder, for a stack that is out of reach or has moved on."""
+    build, seen = history.build(point.sheet.build), history.result(point).observation
+    if build is None or seen is None:
+        raise KernreproError(f"{history.folder / point.sheet.file} lacks the log of {repro.id}: run it again")
+    stack = stack or Stack(point.sheet.stack, build.vendor, build.mode)
+    made = _evidence(repro, target.named_case(repro, point.state.case), stack, build, seen, [whoami.names()])
+    endings = {
+        other.state.case: "" if other.state.verdict in CLEAN else other.state.ending or other.state.verdict
+        for other in history.points(repro.id)
+        if other.sheet.build == build.id
+        and other.state.script == point.state.script
+        and other.state.verdict in OBSERVED
+    }
+    files = (
+        sorted(path for path in Path(seen.ir).rglob("*") if path.is_file() and not path.is_symlink()) if seen.ir else []
+    )
+    ir = {path.relative_to(seen.ir).as_posix(): read_text(path, 64 * MIB) for path in files}
+    return replace(made, ir=ir, endings=endings, recorded=minute(point.sheet.time))
+
+
+def _evidence(
+    repro: Repro, case: Case, stack: Stack, build: Build, seen: Observation, machines: list[dict[str, list[str]]]
+) -> Evidence:
+    files = target.own_files(repro)
+    environs = [os.environ, stack.env, *(each.env for each in repro.cases)]
+    scrub = Scrubber(machines, environs, [seen.log, seen.where, *files.values(), *stack.env.values()])
+    device = (
+        vendors.get(build.vendor).torch_device if build.mode == "device" and build.vendor in vendors.names() else "cpu"
+    )
+    variables = standalone.settings(build, stack.env, device, "\n".join(files.values()))
+    script = scrub(standalone.with_settings(repro, case, variables))
+    known = (entry.signature for entry in repro.entries if entry.covers(case) and matches(entry.signature, seen))
+    patterns = next((signature.match for signature in known), ())
+    del files[repro.path.name]
+    return Evidence(repro, case, stack.name, build, seen, patterns, {}, variables, {}, scrub, script, siblings=files)

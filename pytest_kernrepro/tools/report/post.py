@@ -1,0 +1,183 @@
+"""Turns the evidence into the post and its attachments."""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import yaml
+
+from pytest_kernrepro import conditions, corpus, vendors
+from pytest_kernrepro.excerpt import identifying_lines
+from pytest_kernrepro.history.folder import History
+from pytest_kernrepro.history.latest import good_and_bad
+from pytest_kernrepro.history.records import Point
+from pytest_kernrepro.model import CORE_PACKAGES, Build, Case, KernreproError
+from pytest_kernrepro.signature import text_of
+from pytest_kernrepro.text import write_atomic
+from pytest_kernrepro.tools import standing
+from pytest_kernrepro.tools.report import standalone
+from pytest_kernrepro.tools.report.evidence import Evidence
+
+#: Each template, and how it marks what the user must fill in.
+TEMPLATES = {"github": "**TODO", "metax": "【待填写"}
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_INLINE_LINES = 150  # a longer script is only attached
+_BUILDS = 10
+
+
+def check_folder(out: Path, template: str, repro: str) -> None:
+    """Nothing of the user's is overwritten: only the attachments of an earlier report on the same reproducer."""
+    if out.exists() and not out.is_dir():
+        raise KernreproError(f"{out} is a file: give --out a folder")
+    if (out / f"{template}.md").exists():
+        raise KernreproError(
+            f"{out / f'{template}.md'} exists and may hold your edits: remove it, or choose another --out"
+        )
+    try:
+        ours = json.loads((out / "build.json").read_bytes())["repro"] == repro
+    except (OSError, ValueError, KeyError, TypeError):
+        ours = False
+    if not ours and out.exists() and any(out.iterdir()):
+        raise KernreproError(f"{out} is not empty: give --out a new folder")
+
+
+def write(out: Path, files: Mapping[str, str]) -> None:
+    for name, text in files.items():
+        write_atomic(out / name, text.encode("utf-8", "surrogateescape"))
+
+
+def files(evidence: Evidence, history: History, template: str, escape: Callable[[object], str]) -> dict[str, str]:
+    """Every file of the report by its relative path, scrubbed. The post comes last."""
+    scrub, seen = evidence.scrub, evidence.seen
+    log = "\n\n".join(part.strip("\n") for part in (text_of(seen), seen.where) if part.strip())
+    attached = {
+        **{name: scrub(text) if "\0" not in text else text for name, text in evidence.siblings.items()},
+        "log.txt": scrub(_CONTROLS.sub("", f"{log}\n\n[ended with: {seen.ending}]\n".lstrip("\n"))),
+        "build.json": json.dumps({"repro": evidence.repro.id, **_scrubbed(_build_facts(evidence), scrub)}, indent=2)
+        + "\n",
+        **{f"ir/{scrub(name)}": scrub(text) for name, text in evidence.ir.items() if _is_inside(name)},
+    }
+    if evidence.build.mode == "compile":
+        attached["matrix.yaml"] = _matrix(evidence.build)
+    attached = {evidence.repro.path.name: evidence.script, **attached}
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(text=escape, code=_code, block=_block)
+    facts = {
+        **_scrubbed(_facts(evidence, history), scrub),
+        "script": evidence.repro.path.name,
+        "attached": list(attached),
+    }
+    facts["source"] = evidence.script if evidence.script.count("\n") <= _INLINE_LINES else ""
+    return {**attached, f"{template}.md": environment.get_template(f"{template}.md.j2").render(facts)}
+
+
+def _is_inside(name: str) -> bool:
+    return not Path(name).is_absolute() and ".." not in Path(name).parts
+
+
+def _scrubbed(value: Any, scrub: Callable[[str], str]) -> Any:
+    """Before any escaping, which would hide a name from the scrubber."""
+    if isinstance(value, dict):
+        return {key: _scrubbed(each, scrub) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_scrubbed(each, scrub) for each in value]
+    return scrub(value) if isinstance(value, str) else value
+
+
+def _build_facts(evidence: Evidence) -> dict[str, Any]:
+    """Without the other installed distributions, whose names may be a company's own."""
+    build, repro = evidence.build, evidence.repro
+    needed = map(conditions.dependency_name, (*repro.dependencies, *evidence.case.dependencies))
+    wanted = {*CORE_PACKAGES, *vendors.distributions(), *needed}
+    related = re.compile(r"triton|^jax|^nvidia-|^torch-(?:npu|musa|mlu)$")
+    packages = {name: version for name, version in build.packages.items() if name in wanted or related.search(name)}
+    return {"id": build.id, **asdict(build), "packages": {**build.provides, **packages}}
+
+
+def _facts(evidence: Evidence, history: History) -> dict[str, Any]:
+    repro, case, build, seen = evidence.repro, evidence.case, evidence.build, evidence.seen
+    script = corpus.script_of(repro, corpus.files_of(repro)).hash
+    good, bad = (_labels(history, points, build) for points in good_and_bad(history, repro.id, case.name, script))
+    now = evidence.clean_on
+    if now and now.id != build.id and not any(label.startswith(now.label) for label in good):
+        good.insert(0, now.label + f" (build {now.id})" * (now.label == build.label))
+    facts = _build_facts(evidence)
+    lines = identifying_lines(text_of(seen), evidence.patterns)
+    entries = [entry for entry in repro.entries if entry.covers(case) and entry.signature.match == evidence.patterns]
+    vendor = vendors.get(build.vendor) if build.vendor in vendors.names() else None
+    return {
+        "title": repro.title or f"{repro.id}: {lines[0][:100] if lines else seen.ending}",
+        "url": repro.url if re.fullmatch(r"https?://[^\s<>`]+", repro.url) else "",
+        "build": {**facts, "label": build.label},
+        "packages": [f"{name} {each}" for name, each in facts["packages"].items() if not name.startswith("nvidia-")],
+        "ending": seen.ending,
+        "timeout": (case.timeout or repro.timeout) if seen.timed_out else None,
+        "lines": lines,
+        "command": _command(evidence, case),
+        "offline": shlex.join(["kernrepro", "run", repro.path.name, "--matrix=matrix.yaml", "--device=reported"]),
+        "variables": [f"{name}={value}" for name, value in build.switches.items()],
+        "redirected": bool(vendor and vendor.torch_device != "cuda" and re.search(r"[\"'.]cuda\b", repro.source)),
+        "recorded": evidence.recorded,
+        "flaky": any(entry.flaky for entry in entries) or bool(now and now.id == build.id),
+        "controls": _others(evidence, "control"),
+        "workarounds": _others(evidence, "workaround"),
+        "good": good,
+        "bad": [build.label, *bad],
+    }
+
+
+def _labels(history: History, points: list[Point], reported: Build) -> list[str]:
+    """Each label says its mode, so a pass in an interpreter is not read as one on hardware."""
+    builds = (history.build(point.sheet.build) for point in reversed(points) if point.sheet.build != reported.id)
+    named = [build for build in builds if build][:_BUILDS]
+    labels = [build.label for build in (reported, *named)]
+    return [build.label + f" (build {build.id})" * (labels.count(build.label) > 1) for build in named]
+
+
+def _others(evidence: Evidence, role: str) -> list[dict[str, Any]]:
+    return [
+        {"name": case.name, "command": _command(evidence, case), "ending": evidence.endings.get(case.name)}
+        for case in evidence.repro.cases
+        if case.role == role and case != evidence.case
+    ]
+
+
+def _command(evidence: Evidence, case: Case) -> str:
+    if not evidence.self_contained:
+        return standing.command(evidence.repro, replace(case, env={**evidence.variables, **case.env}))
+    chosen = case != evidence.case and standalone.has_settings(evidence.repro)
+    return standing.command(evidence.repro, Case(env={standalone.SELECTOR: case.name} if chosen else {}))
+
+
+def _matrix(build: Build) -> str:
+    """A stack on which anybody can repeat a compile-only result."""
+    stack: dict[str, Any] = {"vendor": build.vendor, "mode": "compile", "arch": build.arch}
+    return yaml.safe_dump({"version": 1, "stacks": {"reported": stack}}, sort_keys=False)
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    line = _CONTROLS.sub("", text).replace("\n", " ")
+    fence, gap = _fence(line, 1), " " * ("`" in line)
+    return f"{fence}{gap}{line}{gap}{fence}"
+
+
+def _block(text: str, language: str = "text") -> str:
+    body = _CONTROLS.sub("", text).strip("\n")
+    return f"{_fence(body, 3)}{language}\n{body}\n{_fence(body, 3)}"

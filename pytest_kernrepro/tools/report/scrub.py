@@ -1,0 +1,77 @@
+"""Removes user names, home paths, host names and secrets from what is about to be published."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from pytest_kernrepro.guest.secrets import MASK, redact
+
+#: These name nobody, and are also words that a log or a script needs.
+_COMMON = frozenset(
+    {"root", "user", "admin", "ubuntu", "debian", "test", "runner", "docker", "dev", "app", "work", "build", "data"}
+    | {"host", "localhost", "local", "node", "server", "worker", "master", "main", "home", "tmp", "default", "kernel"}
+    | {"python", "torch", "triton", "jax", "numpy", "cuda", "cpu", "gpu", "npu", "nvidia", "amd", "intel", "metax"}
+    | {"ascend", "spacemit", "mthreads", "cambricon", "iluvatar", "hygon", "max", "min", "sum", "linux", "device"}
+)
+_END = r"(?![\w-])"
+_HOME = re.compile(r"(?:/(?:home\d?|Users)/|\b[A-Z]:\\+Users\\+)([\w@-]+(?:\.[\w-]+)*)")
+#: An e-mail address, a login, or a shell's prompt. Python's `a@b` and `a@b.T` are none of them.
+_LOGIN = re.compile(
+    r"(?<![\w.+-])([\w.+-]{2,64})@([a-zA-Z][\w-]*(?:\.[\w-]+)*\.[a-z]{2,}\b(?![(\w])|[\w.-]+(?=:[~/]| [~/]))"
+)
+_INTERNAL = re.compile(
+    r"(?<=://)[\w.-]+\.(?:local|internal|intra|lan|corp)\b(?:\.[\w-]+)*"
+    # Four numbers may as well be a version, as MACA's and cuDNN's are. So 10.x counts only where an address stands.
+    r"|(?<![\w.])(?:192\.168|172\.(?:1[6-9]|2\d|3[01]))\.\d+\.\d+\b"
+    r"|(?:(?<=://)|(?<=@)|(?<=\b(?:ip|IP)[=: ]))\d+\.\d+\.\d+\.\d+\b|(?<![\w.])\d+\.\d+\.\d+\.\d+(?=:\d{2,5}\b)"
+)
+_CREDENTIAL = re.compile(
+    r"(?i)((?:password|passwd|secret|secret_key|api[_-]?key|access[_-]?key|(?:auth|access|api|hf|github)[_-]token)"
+    r"""["']?\]? ?[=:] ?(?:["']|(?<==)(?![\w.]+[(\[]))|\bAuthorization["']?: ["']?\w+ |\bBearer |--(?:token|password)[= ])"""
+    r"""[^\s"',;)]{6,}"""
+)
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----.{0,8000}?-----END [A-Z ]*PRIVATE KEY-----", re.DOTALL)
+
+
+class Scrubber:
+    """Its stand-ins are plain words, so that a script still parses afterwards."""
+
+    def __init__(
+        self, machines: Sequence[Mapping[str, list[str]]], environs: Sequence[Mapping[str, str]], texts: Iterable[str]
+    ):
+        """`machines` are answers of `guest.whoami.names`. More names are learnt from the paths and logins in `texts`."""
+        users, homes, hosts = (
+            {name for each in machines for name in each[kind]} for kind in ("users", "homes", "hosts")
+        )
+        for text in texts:
+            users.update(_HOME.findall(text))
+            hosts.update(host for _, host in _LOGIN.findall(text) if "." not in host)
+        hosts.update([host.partition(".")[0] for host in hosts])
+        self._environs = environs
+        self._replacements = [
+            (_any_of((home.rstrip("/") for home in homes if len(home) > 4), r"(?<![\w.])", _END), "/home/user"),
+            (_HOME, "/home/user"),
+            (_LOGIN, "user@host"),
+            (_INTERNAL, "host"),
+            (_any_of(_telling(hosts), r"(?<![^\W_])", r"(?:(?:\.[a-z][\w-]*){2,}(?![\w(]))?(?![^\W_])"), "host"),
+            (_any_of(_telling(users), r"(?<![^\W_])", r"(?![^\W_])"), "user"),
+            (_any_of(users - {"", "root"} - _COMMON, r"(?<=[/_])", r"(?=/)"), "user"),  # short ones, in paths only
+        ]
+
+    def __call__(self, text: str) -> str:
+        for environ in self._environs:
+            text = redact(text, environ)
+        text = _CREDENTIAL.sub(rf"\1{MASK}", _PRIVATE_KEY.sub(MASK, text))
+        for pattern, stand_in in self._replacements:
+            text = pattern.sub(stand_in, text)
+        return text
+
+
+def _telling(names: Iterable[str]) -> list[str]:
+    return [name for name in names if len(name) > 2 and not name.isdigit() and name.lower() not in _COMMON]
+
+
+def _any_of(words: Iterable[str], before: str, after: str) -> re.Pattern[str]:
+    choices = "|".join(map(re.escape, sorted(words, key=len, reverse=True))) or "(?!)"
+    return re.compile(f"{before}(?:{choices}){after}", re.IGNORECASE)

@@ -1,0 +1,136 @@
+"""Says what a log shows: a sick machine, a known bug, a new one, or nothing that we recognise."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from pytest_kernrepro.excerpt import MAX_LINES, causes, identifying_lines
+from pytest_kernrepro.excerpt.lines import last_exception, read
+from pytest_kernrepro.model import Entry, Repro, Signature
+from pytest_kernrepro.signature import found
+from pytest_kernrepro.tools.forum import loosened, repair, squashed
+from pytest_kernrepro.vendors.faults import Fault, classify
+
+#: What stands at the end of many unrelated failures. A pattern that is found in it identifies none of them.
+_COMMON_ENDINGS = """Traceback (most recent call last):
+error: Failures have been detected while processing an MLIR pass pipeline
+RuntimeError: PassManager::run failed
+triton.runtime.errors.PTXASError: PTXAS error: Internal Triton PTX codegen error
+triton.compiler.errors.MLIRCompilationError: CompilationError: at 1:1:
+jaxlib.xla_extension.XlaRuntimeError: INTERNAL: JaxRuntimeError
+subprocess.CalledProcessError: Command 'x' returned non-zero exit status 1.
+AssertionError: Tensor-likes are not close!
+AssertionError: Tensor-likes are not equal!
+Not equal to tolerance
+Mismatched elements:
+LLVM ERROR: Assertion failed
+Aborted (core dumped)
+Segmentation fault (core dumped)"""
+
+
+@dataclass(frozen=True)
+class Known:
+    repro: Repro
+    entry: Entry
+
+
+@dataclass(frozen=True)
+class Triage:
+    kind: Literal["machine", "bug", "unknown"]
+    lines: tuple[str, ...]
+    fault: Fault | None
+    known: tuple[Known, ...]  # the likeliest first: two scripts may show one bug
+    similar: tuple[str, ...]  # reproducers of whose signature the log holds only the first pattern
+
+
+class _Log:
+    def __init__(self, pasted: str) -> None:
+        self.text = repair(pasted)
+        self.lines = read(self.text)
+        end = last_exception(self.lines)
+        self.ending = [line.text for line in self.lines[end:]] if end is not None else []
+        self.fault = classify(self.text, hints=True) or self._missing_module()
+
+    @cached_property
+    def squashed(self) -> str:
+        return squashed(self.text)
+
+    @cached_property
+    def complaints(self) -> str:
+        """The lines that are about the failure, as opposed to what the script printed on its way there."""
+        return "\n".join([*causes(self.lines), *self.ending, self.fault.line if self.fault else ""])
+
+    def holds(self, pattern: str) -> bool:
+        return bool(found(pattern, self.text)) or _loosely(pattern, self.squashed)
+
+    def _missing_module(self) -> Fault | None:
+        if not self.ending or not self.ending[0].startswith("ModuleNotFoundError"):
+            return None
+        remedy = "Install it into the Python that ran the script."
+        return Fault("missing-module", "machine", "A Python package is not installed.", remedy, self.ending[0])
+
+
+def triage(pasted: str, repros: Iterable[Repro]) -> Triage:
+    log = _Log(pasted)
+    entries = [Known(repro, entry) for repro in repros for entry in repro.entries if identifies(entry.signature)]
+    begun = [each for each in entries if log.holds(each.entry.signature.match[0]) and _plausible(each.entry, log)]
+    whole = [each for each in begun if all(map(log.holds, each.entry.signature.match[1:]))]
+    # One bug can change how it ends, so another ending only counts against an entry when a rival has the right one.
+    whole = [each for each in whole if _ends_alike(each.entry.signature, log)] or whole
+    best = {each.repro.id: each for each in reversed(whole)}
+    known = tuple(sorted(best.values(), key=lambda each: (-_shared_names(each.repro, log), each.repro.id)))
+    similar = () if known else tuple(dict.fromkeys(each.repro.id for each in begun if _telling_start(each.entry)))
+    fault = log.fault
+    lines = identifying_lines(log.text, known[0].entry.signature.match if known else ())
+    if fault and not fault.symptom and not any(fault.line.strip(".")[:80] in line for line in lines):
+        lines = (fault.line, *lines)[:MAX_LINES]
+    if known:
+        return Triage("bug", lines, fault if fault and fault.kind != "machine" else None, known, similar)
+    if fault is None or fault.kind == "unclear":
+        return Triage("unknown", lines, fault, known, similar)
+    return Triage("machine" if fault.kind == "machine" else "bug", lines, fault, known, similar)
+
+
+def identifies(signature: Signature) -> bool:
+    """Whether the signature has text that sets its bug apart. A log does not show signals and exit statuses."""
+    return any(not found(pattern, _COMMON_ENDINGS) for pattern in signature.match)
+
+
+def _telling_start(entry: Entry) -> bool:
+    return identifies(Signature(entry.signature.match[:1]))
+
+
+def _loosely(pattern: str, text: str) -> bool:
+    loose = loosened(pattern)
+    return bool(loose and loose.search(text))
+
+
+def _plausible(entry: Entry, log: _Log) -> bool:
+    """A line of progress, or source that a traceback quotes, counts only if the log also ends as the bug does."""
+    patterns = entry.signature.match
+    if any(found(pattern, log.complaints) or _loosely(pattern, squashed(log.complaints)) for pattern in patterns):
+        return True
+    if log.fault and log.fault.kind == "machine":
+        return False
+    said = squashed("\n".join(line.text for line in log.lines))
+    return _ends_alike(entry.signature, log) or (
+        bool(log.fault and log.fault.kind == "compiler") and any(_loosely(each, said) for each in patterns)
+    )
+
+
+def _ends_alike(signature: Signature, log: _Log) -> bool:
+    if not log.ending:
+        return True  # cut short, for all we know
+    if signature.signal or signature.hang:
+        return False
+    return signature.raises is None or signature.raises.rpartition(".")[2] in log.ending[0]
+
+
+def _shared_names(repro: Repro, log: _Log) -> int:
+    """How many of the script's functions, and of the words in its id, the log mentions."""
+    names = {*re.findall(r"def (\w{6,})", repro.source), *re.findall(r"[^/]{3,}", repro.id)}
+    return sum(squashed(name) in log.squashed for name in names)
