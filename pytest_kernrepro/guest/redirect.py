@@ -8,32 +8,37 @@ from __future__ import annotations
 
 import ast
 import builtins
-import contextlib
+import glob
 import importlib.machinery
 import os
 import sys
-import time
 import types
 from typing import Any, Mapping
 
-from . import imports
+from . import imports, standin
+from .installed import text
 
-_KEYWORDS = ("device", "device_type", "map_location", "device_map")
-#: Calls that take a device without naming it.
-_CALLS = ("to", "to_empty", "device", "autocast", "set_default_device", "Generator", "GradScaler", "load")
+_KEYWORDS = ("device", "device_type", "map_location", "device_map", None)  # None is `**options`
+#: Calls whose first argument is a device.
+_CALLS = ("device", "autocast", "set_default_device", "Generator", "GradScaler")
 
 _device = "cpu"
+_needed = False
 _torch: Any = None
 _cuda: Any = types.ModuleType("torch.cuda")
 
 
 def install(settings: Mapping[str, Any]) -> None:
-    global _device
+    global _device, _needed
     _device = settings["device"]
-    for helper in (_where, _move, _is_cuda, _kind, _torch_cuda):
-        setattr(builtins, f"__kernrepro{helper.__name__}__", helper)
+    folder = os.path.dirname(sys.argv[0])
+    sources = map(text, glob.glob(os.path.join(glob.escape(folder), "**", "*.py"), recursive=True))
+    _needed = any("cuda" in words for words in (*sources, *sys.argv[1:]))
     imports.after("torch", _bind)
-    sys.meta_path.insert(0, _Siblings(os.getcwd()))
+    if _needed:
+        for helper in (_where, _move, _to, _is_cuda, _kind, _torch_cuda):
+            setattr(builtins, f"__kernrepro{helper.__name__}__", helper)
+        sys.meta_path.insert(0, _Siblings(folder))
 
 
 def compile_script(source: str, filename: str) -> types.CodeType:
@@ -41,7 +46,7 @@ def compile_script(source: str, filename: str) -> types.CodeType:
 
 
 def rewrite(tree: ast.Module, source: str) -> ast.Module:
-    if not any("cuda" in text for text in (source, *sys.argv[1:])):
+    if not _needed or not ("torch" in source or "cuda" in source or "device" in source):
         return tree
     imported = (alias for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names)
     names = {"torch", *(alias.asname for alias in imported if alias.name == "torch" and alias.asname)}
@@ -53,16 +58,25 @@ class _Rewriter(ast.NodeTransformer):
     def __init__(self, torch_names: set[str]) -> None:
         self._torch_names = torch_names
 
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        if any(getattr(decorator, "attr", "") == "jit" for decorator in node.decorator_list):
+            return node  # a kernel
+        return self.generic_visit(node)
+
+    def visit_match_case(self, node: Any) -> Any:
+        node.body = self.generic_visit(ast.Module(node.body, [])).body  # type: ignore[attr-defined]
+        return node  # a pattern may hold no call
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         called = getattr(node.func, "attr", getattr(node.func, "id", ""))
+        if called in ("cuda", "to") and isinstance(node.func, ast.Attribute):
+            return _call(_to if called == "to" else _move, node, node.func.value, *node.args, keywords=node.keywords)
         for keyword in node.keywords:
-            if keyword.arg in _KEYWORDS or keyword.arg is None:
+            if keyword.arg in _KEYWORDS:
                 keyword.value = _call(_where, keyword.value, keyword.value)
-        if called in _CALLS:
-            node.args = [arg if isinstance(arg, ast.Starred) else _call(_where, arg, arg) for arg in node.args]
-        if called == "cuda" and isinstance(node.func, ast.Attribute):
-            return _call(_move, node, node.func.value, *node.args, keywords=node.keywords)
+        if called in _CALLS and node.args and not isinstance(node.args[0], ast.Starred):
+            node.args[0] = _call(_where, node.args[0], node.args[0])
         return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
@@ -84,7 +98,7 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> list[ast.stmt]:
-        path = (node.module or "").split(".")
+        path = [] if node.level else (node.module or "").split(".")
         return [node, *self._rebind(node, [(a.asname or a.name, [*path, a.name]) for a in node.names if a.name != "*"])]
 
     def visit_Import(self, node: ast.Import) -> list[ast.stmt]:
@@ -128,27 +142,37 @@ class _Loader(importlib.machinery.SourceFileLoader):
         return compile_script(self.get_source(fullname) or "", self.path)
 
 
-# What the rewritten script calls. torch.compile traces these five, so they stay plain.
+# What the rewritten script calls. torch.compile traces through these, so they stay plain.
+
+
+def _names_cuda(value: Any) -> bool:
+    if isinstance(value, str):
+        return value == "cuda" or value.startswith("cuda:")
+    return isinstance(value, standin.Index)
 
 
 def _where(value: Any) -> Any:
-    if isinstance(value, str):
-        if value == "cuda" or value.startswith("cuda:"):
-            return "cpu" if _device == "cpu" else _device + value[4:]
-    elif type(value) is dict and "device" in value:
+    if _names_cuda(value):
+        return "cpu" if _device == "cpu" else _device + value[4:]
+    if isinstance(value, dict) and "device" in value:
         return {**value, "device": _where(value["device"])}
     return value
 
 
-def _move(thing: Any, device: Any = None, *args: Any, **kwargs: Any) -> Any:
-    if not hasattr(thing, "to"):
-        return thing.cuda(*args, **kwargs) if device is None else thing.cuda(device, *args, **kwargs)
-    if device is None or isinstance(device, int):
-        device = _where(f"cuda:{device}") if device else _device
-    if _device == "cpu" and isinstance(thing, _torch.Tensor):
-        # `x.cuda()` of a host tensor is a copy, and scripts keep `x` as their reference.
-        kwargs["copy"] = True
-    return thing.to(_where(device), **kwargs)
+def _move(thing: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if not _torch or not isinstance(thing, (_torch.Tensor, _torch.nn.Module)):
+        return thing.cuda(*args, **kwargs)
+    device = args[0] if args else kwargs.pop("device", None)
+    index = device if device is None or isinstance(device, (int, str)) else device.index
+    return _to(thing, f"cuda:{index}" if isinstance(index, int) else index or "cuda", **kwargs)
+
+
+def _to(thing: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if not _torch or not (_names_cuda(kwargs.get("device")) or (args and _names_cuda(args[0]))):
+        return thing.to(*args, **kwargs)
+    if _device == "cpu" and isinstance(thing, _torch.Tensor) and len(args) < 3:
+        kwargs["copy"] = True  # as on a GPU: scripts keep the original as their reference
+    return thing.to(*[_where(arg) for arg in args], **_where(kwargs))
 
 
 def _is_cuda(thing: Any) -> Any:
@@ -167,63 +191,16 @@ def _bind(torch: Any) -> None:
     global _torch
     _torch = torch
     if _device == "cpu":
-        vars(_cuda).update(_stand_ins(torch))
+        vars(_cuda).update(standin.for_cpu(torch))
     _cuda.__getattr__ = _look_up
 
 
 def _look_up(name: str) -> Any:
     if name.startswith("__"):
         raise AttributeError(name)
-    if _device != "cpu" and hasattr(getattr(_torch, _device), name):
-        return getattr(getattr(_torch, _device), name)
-    if _device == "cpu" and name.endswith("Tensor"):
-        return getattr(_torch, name)
-    if name in ("get_device_capability", "get_device_properties"):  # any answer would be made up
-        print(f"torch.cuda.{name} has no meaning on the device {_device!r}", file=sys.stderr)
-        raise SystemExit(77)
+    own = _torch if _device == "cpu" and name.endswith("Tensor") else getattr(_torch, _device)
+    if (own is _torch or _device != "cpu") and hasattr(own, name):
+        return getattr(own, name)
+    if name == "get_device_capability":
+        standin.cannot_run(name)
     return getattr(_torch.cuda, name)
-
-
-def _stand_ins(torch: Any) -> dict[str, Any]:
-    """The parts of torch.cuda that have a meaning on a processor."""
-
-    def always(value: Any) -> Any:
-        return lambda *args, **kwargs: value
-
-    def autocast(enabled: bool = True, dtype: Any = torch.float16, **kwargs: Any) -> Any:
-        return torch.autocast("cpu", enabled=enabled, dtype=dtype, **kwargs)
-
-    amp: Any = types.ModuleType("torch.cuda.amp")
-    amp.autocast, amp.__getattr__ = autocast, lambda name: getattr(torch.cuda.amp, name)
-    return {
-        **dict.fromkeys(("synchronize", "set_device", "empty_cache", "init", "reset_peak_memory_stats"), always(None)),
-        **dict.fromkeys(("is_available", "is_bf16_supported"), always(True)),
-        **dict.fromkeys(("device", "stream"), always(contextlib.nullcontext())),
-        **dict.fromkeys(("Stream", "current_stream", "default_stream", "Event"), _Moment),
-        **dict.fromkeys(("manual_seed", "manual_seed_all"), torch.manual_seed),
-        "device_count": always(1),
-        "current_device": always("cpu"),
-        "get_device_name": always("cpu"),
-        "amp": amp,
-    }
-
-
-class _Moment:
-    """A stream or an event of a device that is never behind."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self.record()
-
-    def record(self, stream: Any = None) -> None:
-        self._time = time.perf_counter()
-
-    def elapsed_time(self, end: _Moment) -> float:
-        return (end._time - self._time) * 1000
-
-    def query(self) -> bool:
-        return True
-
-    def synchronize(self, *other: Any) -> None:
-        pass
-
-    wait = wait_stream = wait_event = synchronize

@@ -13,6 +13,7 @@ from typing import Any, Sequence
 
 from . import installed
 from .fingerprints import fingerprints
+from .secrets import is_secret, redact
 
 _COMPILERS = {
     "triton": (
@@ -29,7 +30,8 @@ _NOT_COMPILERS = ("cuobjdump", "nvdisasm")
 def survey(variables: Sequence[str], compilers: Sequence[str] = ()) -> dict[str, Any]:
     """`variables` are globs for names. `compilers` are globs for paths, or programs on PATH."""
     distributions = installed.distributions()
-    env = {name: value for name, value in os.environ.items() if any(fnmatchcase(name, v) for v in variables)}
+    names = [name for name in os.environ if any(fnmatchcase(name, v) for v in variables) and not is_secret(name)]
+    env = {name: redact(os.environ[name], os.environ) for name in names}
     named = [path for path in env.values() if os.path.isabs(path) and os.access(path, os.X_OK)]  # TRITON_PTXAS_PATH
     return {
         "python": "{}.{}.{}".format(*sys.version_info),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -63,7 +64,7 @@ def device_profile(stack: Stack, vendor: Vendor, guest: Guest) -> Profile:
     details = {
         **build.details,
         **reading.details,
-        "smi": machine["tools"].get(tool, "").strip("\n"),
+        "smi": _impersonal(machine["tools"].get(tool, "")),
         WARNINGS: "\n".join([*hung, *reading.warnings, *left_out]),
     }
     build = replace(
@@ -77,7 +78,7 @@ def device_profile(stack: Stack, vendor: Vendor, guest: Guest) -> Profile:
     leased = tuple(Card(seat.names[0], seat.key, seat.env) for seat in seats)
     imports = ", ".join(filter(None, ["torch", vendor.extension]))
     health_check = _HEALTH.get(sight.framework, "").format(imports=imports, device=vendor.torch_device)
-    return Profile(build, env, _hooks(vendor, build), leased, health_check)
+    return Profile(build, env, _hooks(vendor, build, sight), leased, health_check)
 
 
 def _look(vendor: Vendor, guest: Guest, env: Env, build: Build, modules: list[str]) -> list[_Sight]:
@@ -113,7 +114,7 @@ def _doubt(vendor: Vendor, sights: list[_Sight], reading: Reading, env: Mapping[
         return f"its Python has {'no Triton' if vendor.triton_driver else 'neither torch nor JAX'}"
     last = sights[-1]
     if not last.devices:
-        masks = [f"{name}={env[name]!r}" for name in (vendor.outer_mask, *vendor.masks) if name in env]
+        masks = [f"{name}={env[name]!r}" for name in (vendor.outer_mask, *vendor.masks, "JAX_PLATFORMS") if name in env]
         return " and ".join(map(_blind, sights)) + (f" (with {', '.join(masks)})" if masks else "")
     owner = identity.owner(last.marks, vendors.every())
     if owner == vendor.title or (owner is None and identity.vouches(vendor, last.devices[0], reading.listed)):
@@ -158,12 +159,19 @@ def _choose(stack: Stack, seats: list[cards.Seat]) -> tuple[list[cards.Seat], li
     return [seat for seat in wanted if seat.device.name == model], remarks
 
 
-def _hooks(vendor: Vendor, build: Build) -> Hooks:
+def _impersonal(screen: str) -> str:
+    """A tool's output without what others are running, and without the cards' serial identities."""
+    devices = re.split(r"(?m)^\|.*\bProcess", screen)[0]
+    return re.sub(r'(?<=GPU-)[0-9a-f-]{36}|(?<="Unique ID": ")\w+', "...", devices).strip("\n")
+
+
+def _hooks(vendor: Vendor, build: Build, sight: _Sight) -> Hooks:
     adapt = {
         "title": vendor.title,
         "device": vendor.torch_device,
         "extension": vendor.extension,
         "triton_driver": vendor.triton_driver,
+        "torch_is_blind": sight.framework == "jax",
         "markers": identity.markers(vendors.every()),
         "jax_marks": identity.marks_of(build.packages, "jax.*"),
     }

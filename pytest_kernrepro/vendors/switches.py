@@ -13,10 +13,9 @@ _EVERYWHERE = (
     "MLIR_*", "LLVM_*", "NVPTX_*", "AMDGCN_*", "PTXAS_OPTIONS", "DISABLE_LLVM_OPT", "DISABLE_MMA_V?",
     "DISABLE_PTXAS_OPT", "FLAGTREE_*", "ATEN_CPU_CAPABILITY",
 )  # fmt: skip
-#: Secrets, addresses, and places to keep things: they differ between machines that hold the same build.
+#: Addresses, and places to keep things: they differ between machines that hold the same build.
 _NOT_A_SWITCH = re.compile(
-    r"TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)(KEY|APIKEY|AUTH|PASS|PWD)$"
-    r"|(^|_)(HOST|PORT|ADDR|ADDRESS|URL|ENDPOINT|USER|DIR|HOME|ROOT)$|_(SERVICE_PORT|PORT_\d+)_|_DUMP_PATH$"
+    r"(^|_)(HOST|PORT|ADDR|ADDRESS|URL|ENDPOINT|USER|DIR|HOME|ROOT)$|_(SERVICE_PORT|PORT_\d+)_|_DUMP_PATH$"
     r"|^XLA_PYTHON_CLIENT_|^JAX_(PROCESS_ID|LOCAL_DEVICE_IDS|\w+_VISIBLE_DEVICES)$"
 )
 _PLACE = re.compile(r"(?<![^\s=,:;'\"])(\w+://|~?/|\.\.?/)[^\s,;'\"]*")
