@@ -51,3 +51,9 @@ def describe(signature: Signature) -> str:
     ending = " and ".join(part for part in parts if part) or "a failure"
     patterns = " and ".join(f"/{pattern}/" for pattern in signature.match)
     return f"{ending} with {patterns}" if patterns else ending
+
+
+def words(signature: Signature) -> tuple[str, ...]:
+    """Literal pieces of the patterns, the longest first: a line that matches will hold some of them."""
+    pieces = (re.findall(r"[\w ]{3,}", re.sub(r"\\.|\[[^]]*\]|\{[\d,]*\}|.[?*]", "|", p)) for p in signature.match)
+    return tuple(word for each in pieces for word in sorted(each, key=len, reverse=True)[:8])

@@ -22,7 +22,10 @@ class Limits:
     def exceeded(self, pids: list[int]) -> str:
         """What the case has used too much of, or ""."""
         # The resident sizes are quick to read, but count the pages that forked processes share many times.
-        if _total(pids, "status", "VmRSS") > self._memory and not 0 < _total(pids, "smaps_rollup", "Pss") <= self._memory:
+        if (
+            _total(pids, "status", "VmRSS") > self._memory
+            and not 0 < _total(pids, "smaps_rollup", "Pss") <= self._memory
+        ):
             return f"it took more than {self._memory / _GIB:.2f} GiB of memory; raise the stack's `memory` if it needs that"
         taken = self._free - shutil.disk_usage(self._folder).free
         if taken > self._disk and cache.size_of(self._folder) > self._disk:

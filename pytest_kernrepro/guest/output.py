@@ -11,7 +11,9 @@ _HITS_PER_WORD = 8
 _BEFORE, _AFTER = 500, 1000
 _ALWAYS_WATCHED = ("error", "Error", "ERROR", "Assertion", "out of memory")
 # Freezing the warm parent's heap makes nanobind report leaks at exit, which a plain run does not.
-_FROZEN_LEAKS = re.compile(r"^nanobind: (?:leaked \d+ .*\n(?: - .*\n)*|this is likely caused .*\n(?:See https.*\n?)?)", re.M)
+_FROZEN_LEAKS = re.compile(
+    r"^nanobind: (?:leaked \d+ .*\n(?: - .*\n)*|this is likely caused .*\n(?:See https.*\n?)?)", re.M
+)
 
 
 class Log:

@@ -39,7 +39,7 @@ def activate(channel: Channel, requirements: list[str], scratch: str) -> str:
     stem = os.path.join(_folder(), _hash([abi, sorted(requirements), files]))
     os.makedirs(_folder(), exist_ok=True)
     if os.access(_folder(), os.W_OK):
-        _lock(channel, stem + ".use", fcntl.LOCK_SH)  # held to the end, against `kernrepro cache --clear`
+        _lock(channel, stem + ".use", fcntl.LOCK_SH)  # held to the end, against `kernrepro cache clear`
     overlay = _find(stem)
     if overlay is None:
         installing = _lock(channel, stem + ".install", fcntl.LOCK_EX)

@@ -45,7 +45,9 @@ def descendants(pid: int, spare: Collection[int] = ()) -> list[int]:
 
 def _children(pid: int) -> list[int]:
     return [
-        int(child) for task in _listdir(f"/proc/{pid}/task") for child in read(f"/proc/{pid}/task/{task}/children").split()
+        int(child)
+        for task in _listdir(f"/proc/{pid}/task")
+        for child in read(f"/proc/{pid}/task/{task}/children").split()
     ]
 
 

@@ -48,6 +48,7 @@ class Job:
     fresh: bool = False  # a new interpreter, even where a fork would do
     hooks: Hooks = field(default_factory=dict)
     watch: tuple[str, ...] = ()  # lines that hold one of these words survive the cutting of a long log
+    want_ir: bool = False  # also from a clean run
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,45 @@
+"""`kernrepro cache`."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import replace
+from typing import Any
+
+from pytest_kernrepro.cli import options
+from pytest_kernrepro.guest import packages
+from pytest_kernrepro.model import KernreproError
+from pytest_kernrepro.stacks.client import Guest
+from pytest_kernrepro.stacks.matrix import select
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", nargs="?", choices=["list", "clear"], default="list")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="clear only these: an id, `triton` or `triton==3.0.0`")
+    parser.add_argument("--device", metavar="STACK", help="look at the cache on this stack's machine instead")
+    options.add(parser, "matrix", "json")
+
+
+def run(args: argparse.Namespace) -> int:
+    entries = _listing(args, args.names if args.action == "clear" else None)
+    if args.names and not any(entry["state"] in ("removed", "in use") for entry in entries):
+        raise KernreproError(f"nothing was cleared for {' '.join(args.names)}: `kernrepro cache` lists what there is")
+    if args.json:
+        options.print_json(entries)
+    else:
+        for entry in entries:
+            size = f"{entry['bytes'] / 1e6:,.1f} MB"
+            print(f"{entry['id']:<25}  {size:>12}  {entry['state']:<10}  {' '.join(entry['packages'])}")
+        kept = [entry["bytes"] for entry in entries if entry["state"] != "removed"]
+        print(f"{len(kept)} cached, {sum(kept) / 1e6:,.1f} MB in all")
+    return int(any(entry["state"] == "in use" for entry in entries))
+
+
+def _listing(args: argparse.Namespace, clear: list[str] | None) -> list[dict[str, Any]]:
+    if args.device is None:
+        return packages.listing(clear)
+    stack, *others = select(options.matrix(args), args.device)
+    if others:
+        raise KernreproError(f"--device={args.device} selects several stacks: name one")
+    with Guest(replace(stack, packages=())) as guest:
+        return list(guest.call("packages.listing", timeout=600, clear=clear))

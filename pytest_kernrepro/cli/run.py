@@ -1,0 +1,34 @@
+"""`kernrepro run`."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import sys
+
+from pytest_kernrepro.cli import options
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "kernrepro run [PATH...] [options] [pytest's options]"
+    parser.epilog = (
+        "A PATH is a script, a folder or a reproducer's id; without one, the whole corpus runs. "
+        "Other options, such as -k, -x, -n and --kernrepro-isolation, go to pytest."
+    )
+    parser.allow_abbrev = False
+    options.add(parser, "device", "matrix", "results", "json")
+    parser.set_defaults(rest=[])
+
+
+def run(args: argparse.Namespace) -> int:
+    from pytest_kernrepro.plugin import standalone
+
+    given = {name: getattr(args, name) for name in ("device", "matrix", "results")}
+    ours = [f"--kernrepro-{name}={value}" for name, value in given.items() if value is not None]
+    with contextlib.redirect_stdout(sys.stderr if args.json else sys.stdout):
+        status, path = standalone.run([*ours, *(["--capture=sys"] if args.json else []), *args.rest])
+    if args.json and path:
+        lines = map(json.loads, path.read_text().splitlines())
+        options.print_json([line for line in lines if line["type"] == "result"])
+    return status

@@ -1,0 +1,116 @@
+"""Turns scripts into items without importing them, and puts the items in order."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator
+from fnmatch import fnmatch
+from pathlib import Path
+
+import pytest
+
+from pytest_kernrepro import corpus
+from pytest_kernrepro.plugin import settings
+from pytest_kernrepro.plugin.engine import Engine
+from pytest_kernrepro.plugin.items import AbsentStack, CaseItem, OurItem, ReproFile, marks_of
+
+
+class Exclusion:
+    """Keeps pytest from importing reproducers in a run that is not about them."""
+
+    def __init__(self, repros: Path, device_was_swallowed: bool) -> None:
+        self._repros = repros
+        self._device_was_swallowed = device_was_swallowed
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        return True if collection_path == self._repros else None
+
+    def pytest_report_header(self) -> list[str]:
+        note = "kernrepro: --device belongs to another plugin or conftest here; --kernrepro-device runs the reproducers"
+        return [note] if self._device_was_swallowed else []
+
+
+class Collection:
+    def __init__(self, config: pytest.Config, engine: Engine) -> None:
+        self._config = config
+        self._engine = engine
+        repros = engine.settings.matrix.repros
+        named = settings.named_paths(config) if engine.settings.standalone else []
+        self._scripts = {path for path in named if not path.is_dir() and not path.is_relative_to(repros)}
+        self._scripts.update(path for path in named if path.is_file() and path.suffix != ".py")
+        self._folders = [repros, *(path for path in named if path.is_dir())]
+        self._prefixes = tuple(os.path.join(folder, "") for folder in self._folders)
+        for name in {"bug", "control", "workaround", *(mark for stack in engine.stacks for mark in marks_of(stack))}:
+            config.addinivalue_line("markers", f"{name}: reproducers' cases with this role, or on stacks with this tag")
+
+    def _folder_of(self, path: Path) -> Path | None:
+        text = os.path.join(path, "")
+        return next(
+            (folder for folder, start in zip(self._folders, self._prefixes, strict=True) if text.startswith(start)),
+            None,
+        )
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        """`norecursedirs` would silently drop a folder of reproducers that is named `build` or `dist`."""
+        name = collection_path.name
+        if not str(collection_path).startswith(self._prefixes):
+            return None
+        if name.endswith(".py"):
+            return None
+        if name.startswith(("_", ".")) or (collection_path / "pyvenv.cfg").exists():
+            return True
+        return False if any(fnmatch(name, pattern) for pattern in self._config.getini("norecursedirs")) else None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collect_directory(self, path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+        """Never a `Package`, whose `__init__.py` pytest would run on the host."""
+        ours = self._engine.settings.standalone or self._folder_of(path)
+        return pytest.Dir.from_parent(parent, path=path) if ours else None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collect_file(
+        self, file_path: Path, parent: pytest.Collector
+    ) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
+        """Replaces the other plugins' answers, each of which would import the script."""
+        others = yield
+        folder = file_path.parent if file_path in self._scripts else self._folder_of(file_path)
+        if folder is None:
+            return [] if self._engine.settings.standalone else others
+        if file_path not in self._scripts and not corpus.is_repro(file_path, folder):
+            return []
+        nodeid = os.path.relpath(file_path, self._config.rootpath)
+        repro_id = corpus.repro_id(file_path, folder)
+        return [ReproFile.from_parent(parent, path=file_path, nodeid=nodeid, repro_id=repro_id, engine=self._engine)]
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> None:
+        ours = [item for item in items if isinstance(item, OurItem)]
+        order = {stack.name: place for place, stack in enumerate(self._engine.stacks)}
+        ours.sort(key=lambda item: order[item.stack.name])
+        if self._engine.settings.shard:
+            ours = self._shard(ours, *self._engine.settings.shard)
+        # An absent stack is one error, and no verdict on any bug.
+        absent = {name: probed.error for name, probed in self._engine.probed.items() if probed.error}
+        errors = [
+            AbsentStack.from_parent(session, stack=stack, reason=absent[stack.name])
+            for stack in self._engine.stacks
+            if stack.name in absent
+        ]
+        ours = [item for item in ours if not (isinstance(item, CaseItem) and item.stack.name in absent)]
+        items[:] = [*(item for item in items if not isinstance(item, OurItem)), *ours, *errors]
+
+    def _shard(self, items: list[OurItem], number: int, count: int) -> list[OurItem]:
+        """Dealt out in turn from the sorted ids, which are the same on every node."""
+        mine = set(sorted(item.nodeid for item in items)[number - 1 :: count])
+        self._config.hook.pytest_deselected(items=[item for item in items if item.nodeid not in mine])
+        return [item for item in items if item.nodeid in mine]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if isinstance(item, OurItem) and item.payload and (report.when != "setup" or not report.passed):
+            report.kernrepro, item.payload = item.payload.encode(), None  # type: ignore[attr-defined]
+            if report.skipped and isinstance(report.longrepr, tuple):  # else it points at the plugin's own line
+                report.longrepr = (str(item.path), item.line, report.longrepr[2])
+        return report

@@ -1,0 +1,126 @@
+"""Gives a pytest process its stacks: probed once by the controller, and run by whoever has the item."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pytest
+
+from pytest_kernrepro.model import Build, KernreproError, Stack, from_plain
+from pytest_kernrepro.plugin.settings import Settings
+from pytest_kernrepro.signature import plain
+from pytest_kernrepro.stacks.jobs import Card, Profile
+from pytest_kernrepro.stacks.runner import Runner
+
+_PROBES_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class Probed:
+    profile: Profile | None
+    error: str = ""
+
+
+class Engine:
+    def __init__(self, config: pytest.Config, settings: Settings) -> None:
+        self.settings = settings
+        self.stacks = settings.stacks()
+        self.runs_cases = not any(
+            config.getoption(name, False)
+            for name in ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test", "markers")
+        )
+        shared = json.loads(getattr(config, "workerinput", {}).get("kernrepro", "{}"))
+        self._token: str = shared.get("token") or os.urandom(8).hex()
+        self.probed = {name: _probed_from(data) for name, data in shared.get("probed", {}).items()}
+        self._runners = {stack.name: self._runner(stack) for stack in self.stacks}
+        self._in_use = self.stacks[0].name
+
+    def _runner(self, stack: Stack) -> Runner:
+        def progress(text: str) -> None:
+            print(f"kernrepro: {stack.name}: {plain(text)}", file=sys.stderr, flush=True)
+
+        return Runner(
+            stack,
+            run_id=self._token,
+            isolation=self.settings.isolation,
+            ir_folder=self.settings.results / "ir",
+            progress=progress,
+            profile=self.probed[stack.name].profile if stack.name in self.probed else None,
+        )
+
+    def runner(self, stack: Stack) -> Runner:
+        """Only one stack is kept warm at a time. Items are ordered by stack, so little is lost."""
+        if self._in_use != stack.name:
+            self._runners[self._in_use].close()
+            self._in_use = stack.name
+        return self._runners[stack.name]
+
+    def probe(self) -> None:
+        if len(self.stacks) == 1:
+            found = [self._probe(self.stacks[0])]
+        else:
+            found = self._probe_together()
+        self.probed = {stack.name: probed for stack, probed in zip(self.stacks, found, strict=True)}
+
+    def _probe_together(self) -> list[Probed]:
+        import threading
+
+        found: dict[str, Probed] = {}
+        waiting = iter(self.stacks)
+
+        def work() -> None:
+            for stack in waiting:
+                found[stack.name] = self._probe(stack)
+
+        # Daemons, so that Ctrl-C does not wait for an install. Their guests end with this process.
+        threads = [threading.Thread(target=work, daemon=True) for _ in range(_PROBES_AT_ONCE)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        return [
+            found.get(stack.name, Probed(None, f"stack {stack.name!r} could not be probed")) for stack in self.stacks
+        ]
+
+    def _probe(self, stack: Stack) -> Probed:
+        runner = self._runners[stack.name]
+        try:
+            return Probed(runner.profile)
+        except KernreproError as error:
+            named = str(error).startswith(f"stack {stack.name!r}")
+            return Probed(None, str(error) if named else f"stack {stack.name!r}: {error}")
+        finally:
+            if stack.name != self._in_use:
+                runner.close()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        self._close()  # the controller runs no case
+        spec = node.gateway.spec
+        if not spec.popen or spec.via:
+            raise pytest.UsageError("kernrepro cannot use remote xdist workers: give the stack a `launcher` instead")
+        probed = {name: dataclasses.asdict(probed) for name, probed in self.probed.items()}
+        node.workerinput["kernrepro"] = json.dumps({"token": self._token, "probed": probed})
+
+    def pytest_sessionfinish(self) -> None:
+        self._close()
+
+    def pytest_unconfigure(self) -> None:
+        self._close()
+
+    def _close(self) -> None:
+        self._runners[self._in_use].close()
+
+
+def _probed_from(data: Mapping[str, Any]) -> Probed:
+    profile = data["profile"]
+    if profile is None:
+        return Probed(None, data["error"])
+    parts = {"build": from_plain(Build, profile["build"]), "cards": tuple(Card(**card) for card in profile["cards"])}
+    return Probed(Profile(**{**profile, **parts}))

@@ -1,0 +1,63 @@
+"""The closing grid of reproducers by stacks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from pytest_kernrepro.model import Stack, Verdict
+
+#: Of a reproducer's cases, a cell shows the verdict that comes first here.
+_NOTABLE: tuple[Verdict, ...] = ("regressed", "fail", "changed", "error", "fixed", "flaky", "xfail", "pass", "skip")
+_MODES = {"device": "hardware", "interpret": "interpreter", "compile": "compile only"}
+_MOST_ROWS = 100
+
+#: A row's name, then a stack's, then the verdicts of the cases there.
+Cells = dict[str, dict[str, list[Verdict]]]
+#: A piece of a line, and the verdict that colours it.
+Piece = tuple[str, Verdict | None]
+
+
+def lines(cells: Cells, stacks: Sequence[Stack], width: int) -> Iterator[list[Piece]]:
+    """Stacks that do not fit the width go into further blocks."""
+    rows = sorted(cells)
+    if len(rows) > _MOST_ROWS:
+        rows = [row for row in rows if any(_notable(each) not in ("pass", "skip") for each in cells[row].values())]
+    first = max(map(len, rows), default=0) + 2
+    for block in _blocks(cells, stacks, width - first) if rows else ():
+        shown = [row for row in rows if any(stack.name in cells[row] for stack, _ in block)]
+        yield [("".ljust(first) + "".join(stack.name.ljust(size) for stack, size in block), None)]
+        yield [("".ljust(first) + "".join(_mode(stack).ljust(size) for stack, size in block), "skip")]
+        for row in shown:
+            pieces = [(_cell(cells[row].get(stack.name, []), stack), size) for stack, size in block]
+            yield [(row.ljust(first), None), *((text.ljust(size), verdict) for (text, verdict), size in pieces)]
+    if len(rows) < len(cells):
+        yield [(f"{len(cells) - len(rows)} that only passed or were skipped are not shown", "skip")]
+
+
+def _mode(stack: Stack) -> str:
+    return "processor" if (stack.vendor, stack.mode) == ("cpu", "device") else _MODES[stack.mode]
+
+
+def _notable(verdicts: Sequence[Verdict]) -> Verdict:
+    return min(verdicts, key=_NOTABLE.index)
+
+
+def _cell(verdicts: Sequence[Verdict], stack: Stack) -> Piece:
+    if not verdicts:
+        return "", None
+    verdict = _notable(verdicts)
+    word = "compiles" if verdict == "pass" and stack.mode == "compile" else verdict
+    count = verdicts.count(verdict)
+    return (word if count == len(verdicts) else f"{word} {count}/{len(verdicts)}"), verdict
+
+
+def _blocks(cells: Cells, stacks: Sequence[Stack], room: int) -> list[list[tuple[Stack, int]]]:
+    blocks: list[list[tuple[Stack, int]]] = []
+    for stack in stacks:
+        texts = [_cell(row[stack.name], stack)[0] for row in cells.values() if stack.name in row]
+        if texts:
+            size = max(map(len, [stack.name, _mode(stack), *texts])) + 2
+            if not blocks or sum(other for _, other in blocks[-1]) + size > room:
+                blocks.append([])
+            blocks[-1].append((stack, size))
+    return blocks

@@ -1,0 +1,163 @@
+"""The pytest nodes, and how each verdict becomes an outcome.
+
+A case runs in `setup()`, because only a failure there is an error to the terminal and to JUnit.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_kernrepro import corpus, vendors
+from pytest_kernrepro.guest import secrets
+from pytest_kernrepro.model import Case, KernreproError, Repro, Result, Script, Stack
+from pytest_kernrepro.plugin import explain
+from pytest_kernrepro.plugin.payload import Payload
+from pytest_kernrepro.stacks import rerun
+
+if TYPE_CHECKING:
+    from pytest_kernrepro.plugin.engine import Engine
+
+_MARKS_WITH_EFFECTS = (
+    "skip",
+    "skipif",
+    "xfail",
+    "parametrize",
+    "usefixtures",
+    "filterwarnings",
+    "timeout",
+    "kernrepro",
+)
+
+
+class Failure(Exception):
+    """The case failed. Its text is the whole report."""
+
+
+def marks_of(stack: Stack) -> list[str]:
+    """The stack's tags that `-m` can select."""
+    return [tag for tag in stack.tags if tag.isidentifier() and tag[0] != "_" and tag not in _MARKS_WITH_EFFECTS]
+
+
+@functools.cache
+def _mark(name: str) -> pytest.MarkDecorator:
+    mark: pytest.MarkDecorator = getattr(pytest.mark, name)
+    return mark
+
+
+class ReproFile(pytest.File):
+    def __init__(self, *, repro_id: str, engine: Engine, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.repro_id = repro_id
+        self.engine = engine
+
+    def collect(self) -> Iterator[pytest.Item]:
+        try:
+            repro = corpus.load(self.path, self.repro_id, vendors.distributions())
+        except KernreproError as error:  # a collection error would stop the other reproducers too
+            stack = self.engine.stacks[0]
+            yield BrokenHeader.from_parent(self, name="header", stack=stack, repro_id=self.repro_id, reason=str(error))
+            return
+        for case in repro.cases:
+            for stack in self.engine.stacks:
+                name = f"{case.name}[{stack.name}]"
+                yield CaseItem.from_parent(self, name=name, stack=stack, repro=repro, case=case, engine=self.engine)
+
+
+class OurItem(pytest.Item):
+    #: Set once the item has a result, and taken by the report that carries it.
+    payload: Payload | None = None
+    line = 1
+
+    def __init__(self, *, stack: Stack, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.stack = stack
+
+    def runtest(self) -> None:
+        """Nothing is left to do for an item whose `setup()` has failed."""
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, self.line - 1, self.nodeid
+
+
+class AbsentStack(OurItem):
+    def __init__(self, *, stack: Stack, reason: str, **kwargs: Any) -> None:
+        super().__init__(name=f"stack[{stack.name}]", nodeid=f"stack[{stack.name}]", stack=stack, **kwargs)
+        self.reason = reason
+
+    def setup(self) -> None:
+        pytest.fail(explain.printable(self.reason), pytrace=False)
+
+
+class BrokenHeader(OurItem):
+    def __init__(self, *, repro_id: str, reason: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.repro_id = repro_id
+        self.reason = secrets.redact(reason, os.environ)
+
+    def setup(self) -> None:
+        stored = self.reason.replace(str(self.path), f"{self.repro_id}.py")
+        self.payload = Payload(Result(self.repro_id, self.name, self.stack.name, None, "error", reason=stored))
+        pytest.fail(explain.printable(self.reason), pytrace=False)
+
+
+class CaseItem(OurItem):
+    _report = ""  # of a case that failed
+
+    def __init__(self, *, repro: Repro, case: Case, engine: Engine, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.repro = repro
+        self.case = case
+        self.engine = engine
+        self.line = case.line
+        for name in (case.role, *marks_of(self.stack)):
+            self.add_marker(_mark(name))
+
+    def setup(self) -> None:
+        if not self.engine.runs_cases:
+            return
+        runner = self.engine.runner(self.stack)
+        result = runner.judge(self.repro, self.case)
+        profile = runner.last_profile
+        probed = self.engine.probed[self.stack.name].profile
+        build = profile.build if profile and result.build else None
+        self.payload = Payload(result, None if probed and probed.build.id == result.build else build, self._script())
+        self.user_properties += [("verdict", result.verdict), ("build", result.build or "")]
+        if result.verdict == "skip":
+            pytest.skip(explain.printable(result.reason))
+        if result.verdict == "pass":
+            return
+        command = rerun.command(self.stack, profile.env if profile else {}, runner.guest.overlay, self.repro, self.case)
+        report = explain.report(result, self.repro, self.stack, build, command)
+        if result.verdict == "error":
+            pytest.fail(report, pytrace=False)
+        if result.green or result.verdict == "fixed":
+            strict = result.verdict == "fixed" and self.engine.settings.strict_fixed
+            reason = report if strict else explain.headline(result, self.repro, self.stack)
+            self.add_marker(pytest.mark.xfail(reason=reason, strict=strict, raises=Failure))
+        if not (result.observation and result.observation.clean and (result.green or result.verdict == "fixed")):
+            self._report = report
+
+    def runtest(self) -> None:
+        if self._report:
+            raise Failure(self._report)
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        return str(excinfo.value) if isinstance(excinfo.value, Failure) else super().repr_failure(excinfo, style)
+
+    def _script(self) -> Script | None:
+        try:
+            script = corpus.script_of(self.repro, corpus.files_of(self.repro))
+        except KernreproError:
+            return None  # the result already says so
+        environ = {**os.environ, **self.stack.env}
+        for case in self.repro.cases:
+            environ.update(case.env)
+        texts = {name: secrets.redact(getattr(script, name), environ) for name in ("title", "url", "source")}
+        return replace(script, **texts)

@@ -1,0 +1,77 @@
+"""`@pytest.mark.kernrepro("fla/kkt")`: skips an ordinary test while that bug is open on the present build."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import pytest
+
+from pytest_kernrepro import conditions, corpus, vendors
+from pytest_kernrepro.model import Build, KernreproError, Repro, Stack
+from pytest_kernrepro.plugin import settings
+from pytest_kernrepro.plugin.explain import printable
+from pytest_kernrepro.stacks.matrix import Matrix, select
+from pytest_kernrepro.stacks.runner import Runner
+from pytest_kernrepro.text import quoted, suggest
+
+
+@dataclass(frozen=True)
+class _Present:
+    matrix: Matrix
+    stack: Stack
+    build: Build
+
+
+_PRESENT = pytest.StashKey[_Present | KernreproError]()
+
+
+def apply(item: pytest.Item, mark: pytest.Mark) -> None:
+    problem = ""
+    try:
+        if len(mark.args) != 1 or mark.kwargs or not isinstance(mark.args[0], str):
+            raise KernreproError('it takes one reproducer\'s id, as in @pytest.mark.kernrepro("fla/kkt")')
+        present = _present(item.config)
+        repro = _find(present.matrix, mark.args[0])
+        if any(
+            conditions.applies(entry, present.build, present.stack.name)
+            and not conditions.is_fixed(entry, present.build, present.stack.name)
+            for entry in repro.entries
+        ):
+            reason = " ".join(filter(None, [f"{repro.id}:", repro.title or "open on this build", repro.url]))
+            item.add_marker(pytest.mark.skip(reason=printable(reason)))  # reported at the test's own line
+    except KernreproError as error:
+        problem = f"@pytest.mark.kernrepro: {error}"
+    if problem:
+        pytest.fail(printable(problem), pytrace=False)
+
+
+def _present(config: pytest.Config) -> _Present:
+    if _PRESENT not in config.stash:
+        try:
+            matrix = settings.matrix_of(config)
+            stack = _own(select(matrix, config.option.kernrepro_device))
+            with Runner(stack) as runner:
+                config.stash[_PRESENT] = _Present(matrix, stack, runner.build)
+        except KernreproError as error:
+            config.stash[_PRESENT] = error
+    present = config.stash[_PRESENT]
+    if isinstance(present, KernreproError):
+        raise present
+    return present
+
+
+def _own(stacks: tuple[Stack, ...]) -> Stack:
+    """Of the selected stacks, the first that is this very Python, where the marked tests run."""
+    return min(
+        stacks, key=lambda stack: bool(stack.launcher or stack.python or stack.packages or stack.mode == "compile")
+    )
+
+
+def _find(matrix: Matrix, repro_id: str) -> Repro:
+    path = matrix.repros / f"{repro_id}.py"
+    if not (path.is_file() and corpus.is_repro(path, matrix.repros)):
+        known = [corpus.repro_id(path, matrix.repros) for path in corpus.discover(matrix.repros)]
+        raise KernreproError(
+            f"there is no reproducer {quoted(repro_id)} in {matrix.repros}: {suggest(repro_id, known)}"
+        )
+    return corpus.load(path, repro_id, vendors.distributions())

@@ -1,0 +1,176 @@
+"""The controller's part: probes the stacks, writes each result as it arrives, and sums up."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_kernrepro import corpus
+from pytest_kernrepro.history.writer import RunWriter
+from pytest_kernrepro.model import Build, KernreproError, Result, Verdict
+from pytest_kernrepro.plugin import grid, payload, settings
+from pytest_kernrepro.plugin.engine import Engine
+from pytest_kernrepro.plugin.explain import printable
+from pytest_kernrepro.plugin.payload import Payload
+
+_COLOURS: dict[Verdict | None, str] = {"pass": "green", "xfail": "yellow", "flaky": "purple", "skip": "light"}
+_NODE = re.compile(r"(?P<path>.*)::(?P<case>[^\[]+)\[(?P<stack>.+)\](?:@.*)?")
+_IR_SHOWN = 20
+
+
+class Recorder:
+    def __init__(self, config: pytest.Config, engine: Engine) -> None:
+        self._config = config
+        self._engine = engine
+        self._writer: RunWriter | None = None
+        self._session: pytest.Session | None = None
+        self._selected: set[str] = set()
+        self._reported: set[str] = set()
+        self._recorded: set[str] = set()
+        self._cells: grid.Cells = {}
+        self._counts: Counter[Verdict] = Counter()
+        self._ir: list[str] = []
+        self._problems: list[str] = []
+        self._internal_error = False
+
+    @property
+    def path(self) -> Path | None:
+        return self._writer.path if self._writer else None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self._session = session
+        asked = self._engine.settings
+        if missing := [path for path in settings.named_paths(self._config) if not path.exists()]:
+            raise pytest.UsageError(f"file or directory not found: {missing[0]}")
+        try:
+            self._writer = RunWriter(asked.results, run_id=asked.run_id, shard=asked.shard)
+            self._engine.probe()
+            for name, probed in self._engine.probed.items():
+                self._writer.stack(name, self._build(name), probed.error)
+        except KernreproError as error:
+            raise pytest.UsageError(str(error)) from None
+
+    def _build(self, stack: str) -> Build | None:
+        profile = self._engine.probed[stack].profile
+        return profile.build if profile else None
+
+    def pytest_report_header(self) -> list[str]:
+        builds = {name: self._build(name) for name in self._engine.probed}
+        return [
+            printable(f"kernrepro {name}: {f'{build.label} ({build.id})' if build else 'not available'}")
+            for name, build in builds.items()
+        ]
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._selected.update(item.nodeid for item in session.items)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+        self._selected.update(ids)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport) -> None:
+        if self._unjudged(crashitem, ""):
+            report.when = "teardown" if crashitem in self._recorded else "setup"  # an error, and not a failure
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._reported.add(report.nodeid)
+        # Taken off the report, which the terminal keeps to the end of the run.
+        if text := vars(report).pop("kernrepro", None):
+            self._record(report.nodeid, payload.decode(text))
+        elif report.failed and report.nodeid not in self._recorded:  # a dead worker, or another plugin's timeout
+            cause = report.longreprtext.strip().rpartition("\n")[2][:300]
+            if result := self._unjudged(report.nodeid, f"pytest did not finish the case: {cause}"):
+                self._record(report.nodeid, Payload(result))
+
+    def _unjudged(self, nodeid: str, reason: str) -> Result | None:
+        """An `error` for the case behind a node id, if it is one of ours."""
+        node, asked = _NODE.fullmatch(nodeid), self._engine.settings
+        if node is None or node["stack"] not in self._engine.probed:
+            return None
+        path = Path(os.path.abspath(self._config.rootpath / node["path"]))
+        if not (asked.standalone or path.is_relative_to(asked.matrix.repros)):
+            return None
+        return Result(
+            corpus.repro_id(path, asked.matrix.repros), node["case"], node["stack"], None, "error", reason=reason
+        )
+
+    def _record(self, nodeid: str, sent: Payload) -> None:
+        assert self._writer and self._session
+        result = sent.result
+        self._recorded.add(nodeid)
+        self._counts[result.verdict] += 1
+        row = f"{result.repro}::{result.case}" if self._config.get_verbosity() > 0 else result.repro
+        self._cells.setdefault(printable(row), {}).setdefault(result.stack, []).append(result.verdict)
+        if result.verdict == "xfail" and result.observation and result.observation.ir:
+            self._ir.append(f"IR of {result.repro}::{result.case}[{result.stack}]: {_near(result.observation.ir)}")
+        try:
+            self._writer.add(result, sent.build or (self._build(result.stack) if result.build else None), sent.script)
+        except KernreproError as error:
+            self._problem(str(error))
+            self._session.shouldfail = "results cannot be written"
+
+    def _problem(self, text: str) -> None:
+        if text not in self._problems:
+            self._problems.append(text)
+
+    def pytest_internalerror(self) -> None:
+        self._internal_error = True  # under xdist, pytest can go on to exit 0
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        assert self._writer
+        if self._internal_error:
+            session.exitstatus = pytest.ExitCode.INTERNAL_ERROR
+        finished = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED) and not (
+            self._selected - self._reported
+        )
+        if session.exitstatus == pytest.ExitCode.OK and not finished:
+            self._problem(f"{len(self._selected - self._reported)} of the selected cases have no result")
+        if self._engine.settings.shard:  # a small shard may have nothing to run; `kernrepro merge` sees the whole
+            if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and not self._filtered():
+                session.exitstatus, finished = pytest.ExitCode.OK, True
+        elif session.exitstatus == pytest.ExitCode.OK and set(self._counts) <= {"skip"}:
+            if self._counts or not self._filtered():
+                self._problem("no case ran, so this run says nothing; `-rs` shows why cases were skipped")
+        try:
+            self._writer.close(whole=finished and not self._filtered())
+        except KernreproError as error:
+            self._problem(str(error))
+        if self._problems and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _filtered(self) -> bool:
+        """Whether the user asked for less than the whole corpus."""
+        repros = self._engine.settings.matrix.repros
+        options = ("keyword", "markexpr", "deselect", "lf", "stepwise", "ignore", "ignore_glob")
+        whole = any(repros.is_relative_to(path) for path in settings.named_paths(self._config))
+        return not whole or any(self._config.getoption(name, None) for name in options)
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        terminal = terminalreporter
+        terminal.section("reproducers")
+        for pieces in grid.lines(self._cells, self._engine.stacks, shutil.get_terminal_size().columns):
+            for place, (text, verdict) in enumerate(pieces, 1):
+                colour = {_COLOURS.get(verdict, "red"): True} if verdict else {}
+                terminal.write(text if place < len(pieces) else text.rstrip(), **colour)
+            terminal.write("\n")
+        for line in self._ir[:_IR_SHOWN]:
+            terminal.write_line(printable(line))
+        if self._ir[_IR_SHOWN:]:
+            terminal.write_line(f"the result file names the IR of {len(self._ir) - _IR_SHOWN} more")
+        counts = ", ".join(f"{count} {verdict}" for verdict, count in self._counts.most_common()) or "no verdicts"
+        terminal.write_line(printable(f"{counts}; recorded in {_near(self.path or '')}"))
+        for problem in self._problems:
+            terminal.write_line(printable(f"kernrepro: {problem}"), red=True, bold=True)
+
+
+def _near(path: Path | str) -> str:
+    return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else str(path)

@@ -1,0 +1,90 @@
+"""Reads pytest's options into what this run is to do."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from pytest_kernrepro.model import KernreproError, Stack
+from pytest_kernrepro.stacks.matrix import Matrix, find_matrix, select
+from pytest_kernrepro.stacks.runner import Isolation
+
+
+@dataclass(frozen=True)
+class Settings:
+    matrix: Matrix
+    device: str | None
+    results: Path
+    isolation: Isolation
+    shard: tuple[int, int] | None
+    run_id: str | None
+    strict_fixed: bool
+    standalone: bool  # `kernrepro run`: any script that is named is a reproducer
+
+    def stacks(self) -> tuple[Stack, ...]:
+        return select(self.matrix, self.device)
+
+
+def read(config: pytest.Config) -> Settings:
+    option, start = config.option, config.invocation_params.dir
+    matrix = matrix_of(config)
+    if matrix.path is None and not option.kernrepro_standalone:
+        raise KernreproError(
+            f"no matrix.yaml was found at or above {start}: run `kernrepro init`, name one with "
+            "--kernrepro-matrix=FILE, or use `kernrepro run`"
+        )
+    return Settings(
+        matrix=matrix,
+        device=option.kernrepro_device,
+        results=start / (option.kernrepro_results or matrix.results),
+        isolation=option.kernrepro_isolation,
+        shard=None if option.kernrepro_shard is None else _shard(option.kernrepro_shard),
+        run_id=option.kernrepro_run_id,
+        strict_fixed=config.getini("kernrepro_strict_fixed"),
+        standalone=option.kernrepro_standalone,
+    )
+
+
+def matrix_of(config: pytest.Config) -> Matrix:
+    """Where none lies above the working directory, `pytest project/repros` means that project's."""
+    matrix = find_matrix(_named_matrix(config), config.invocation_params.dir)
+    if matrix.path is None and config.args_source == pytest.Config.ArgsSource.ARGS:
+        beside = find_matrix(None, named_paths(config)[0])
+        return beside if beside.path else matrix
+    return matrix
+
+
+def named_paths(config: pytest.Config) -> list[Path]:
+    """Where pytest will collect: the paths on its command line, or else its `testpaths`."""
+    return [Path(os.path.abspath(config.invocation_params.dir / arg.partition("::")[0])) for arg in config.args]
+
+
+def device_was_swallowed(config: pytest.Config) -> bool:
+    """Whether `--device` was given, and went to another plugin or conftest."""
+    args = [
+        *config.invocation_params.args,
+        *config.getini("addopts"),
+        *shlex.split(os.environ.get("PYTEST_ADDOPTS", "")),
+    ]
+    return config.option.kernrepro_device is None and any(str(arg).partition("=")[0] == "--device" for arg in args)
+
+
+def _named_matrix(config: pytest.Config) -> Path | None:
+    if config.option.kernrepro_matrix:
+        return config.invocation_params.dir / str(config.option.kernrepro_matrix)
+    if ini := config.getini("kernrepro_matrix"):
+        return (config.inipath.parent if config.inipath else config.rootpath) / str(ini)
+    home = config.getoption("kernrepro_home", "")
+    return Path(home) if home else None
+
+
+def _shard(text: str) -> tuple[int, int]:
+    parts = re.fullmatch(r"\s*(\d{1,5})/(\d{1,5})\s*", text)
+    if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
+        raise KernreproError(f"--kernrepro-shard={text} must be K/N with K from 1 to N, such as 2/8")
+    return int(parts[1]), int(parts[2])

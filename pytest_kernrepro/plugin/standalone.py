@@ -1,0 +1,34 @@
+"""`kernrepro run`: pytest with this plugin alone, whatever configuration lies around."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import pytest
+
+from pytest_kernrepro.guest import cache
+from pytest_kernrepro.model import digest
+
+
+class _Finder:
+    path: Path | None = None
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        self.path = getattr(session.config.pluginmanager.get_plugin("kernrepro-recorder"), "path", None)
+
+
+def run(args: Sequence[str]) -> tuple[int, Path | None]:
+    """pytest's exit status, and the result file if one was written."""
+    os.environ.pop("PYTEST_ADDOPTS", None)
+    os.environ.pop("PYTEST_PLUGINS", None)
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    here = Path.cwd()
+    fixed = ["-p", "pytest_kernrepro.plugin", "--kernrepro-standalone", "--noconftest", "--assert=plain"]
+    fixed += ["-c", os.devnull, f"--rootdir={here}", "-o", f"cache_dir={cache.folder()}/pytest/{digest(str(here))}"]
+    if any(re.match(r"-[a-z]*n|--(numprocesses|dist|max-worker-restart)", arg) for arg in args):
+        fixed += ["-p", "xdist.plugin"]
+    finder = _Finder()
+    return int(pytest.main([*fixed, *args], plugins=[finder])), finder.path

@@ -1,0 +1,37 @@
+"""The shell command that runs a case without us."""
+
+from __future__ import annotations
+
+import os
+import shlex
+
+from pytest_kernrepro.guest import secrets
+from pytest_kernrepro.model import Case, Repro, Stack
+from pytest_kernrepro.stacks.connection import python_of
+from pytest_kernrepro.stacks.jobs import Env
+
+
+def command(stack: Stack, env: Env, overlay: str, repro: Repro, case: Case) -> str:
+    """One line. `env` is the profile's, and `overlay` the folder of the stack's `packages`."""
+    script = os.path.relpath(repro.path) if repro.path.is_relative_to(os.getcwd()) else str(repro.path)
+    if not stack.launcher:
+        line = _line(stack, env, overlay, script, case)
+        return f"bash -c {shlex.quote(line)}" if stack.setup else line
+    # The far side has no copy of the script, and Triton needs it in a file.
+    name = shlex.quote(repro.path.name)
+    before = f"cd \"$(mktemp -d)\"; cat > {name} <<'END-OF-SCRIPT'"
+    after = _line(stack, env, overlay, repro.path.name, case)
+    text = f"echo {shlex.quote(before)}; cat {shlex.quote(script)}; printf '\\n%s' END-OF-SCRIPT {shlex.quote(after)}"
+    return secrets.redact(f"{{ {text}; }} | {shlex.join(stack.launcher)} {'bash' if stack.setup else 'sh'}", os.environ)
+
+
+def _line(stack: Stack, env: Env, overlay: str, script: str, case: Case) -> str:
+    if stack.mode == "compile":  # without us it takes the real device
+        env = {}
+    variables = {name: value for name, value in {**stack.env, **env, **case.env}.items() if value is not None}
+    if overlay:
+        variables["PYTHONPATH"] = ":".join(filter(None, [overlay, variables.get("PYTHONPATH")]))
+    words = [f"{name}={shlex.quote(value)}" for name, value in variables.items() if not secrets.is_secret(name)]
+    words += [python_of(stack), *map(shlex.quote, [f"./{script}" if script.startswith("-") else script, *case.args])]
+    line = "; ".join([*filter(str.strip, stack.setup.splitlines()), " ".join(words)])
+    return secrets.redact(line, {**os.environ, **stack.env, **case.env})

@@ -1,0 +1,229 @@
+"""The one engine under pytest and every command: runs cases on a stack, and judges them."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from pytest_kernrepro import conditions, corpus, signature, verdict
+from pytest_kernrepro.guest import secrets
+from pytest_kernrepro.history.writer import now
+from pytest_kernrepro.model import (
+    EXIT_SKIP,
+    Build,
+    Case,
+    KernreproError,
+    Observation,
+    Repro,
+    Result,
+    Signature,
+    Stack,
+    digest,
+)
+from pytest_kernrepro.stacks import devices
+from pytest_kernrepro.stacks.client import Guest, Progress
+from pytest_kernrepro.stacks.jobs import Hooks, Job, Profile, Ran
+from pytest_kernrepro.stacks.probe import probe
+from pytest_kernrepro.text import write_atomic
+
+Isolation = Literal["fork", "process"]
+
+#: CPU seconds in which a case's signatures must have been matched.
+MATCH_TIME = 10.0
+#: A stack that takes longer than this to fail to connect is not waited for again in this run.
+_WORTH_RETRYING = 15.0
+
+
+class Runner:
+    """Owns one guest, so each thread needs its own. Runners with one `run_id` set sick devices aside together."""
+
+    def __init__(
+        self,
+        stack: Stack,
+        *,
+        run_id: str | None = None,
+        isolation: Isolation = "fork",
+        ir_folder: Path | None = None,
+        progress: Progress | None = None,
+        profile: Profile | None = None,
+    ) -> None:
+        self.stack = stack
+        self.guest = Guest(stack, progress)
+        self._run_id = run_id or os.urandom(8).hex()
+        self._isolation = isolation
+        self._ir_folder = ir_folder and Path(os.path.abspath(ir_folder))
+        self.last_profile = profile
+        self._given_up: KernreproError | None = None
+
+    def __enter__(self) -> Runner:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Ends the guest. The runner starts another if it is used again."""
+        self.guest.close()
+
+    @property
+    def profile(self) -> Profile:
+        """Behind a launcher each connection is probed, since it may have reached another node or a new container."""
+        if self._given_up:
+            raise self._given_up
+        if self.last_profile is None or (self.stack.launcher and not self.guest.connected):
+            began = time.monotonic()
+            try:
+                self.last_profile = probe(self.stack, self.guest)
+            except KernreproError as error:
+                self.last_profile = None
+                self._given_up = error if time.monotonic() - began > _WORTH_RETRYING else None
+                raise
+        return self.last_profile
+
+    @property
+    def build(self) -> Build:
+        return self.profile.build
+
+    def observe(self, repro: Repro, case: Case, *, fresh: bool = False, hooks: Hooks | None = None) -> Observation:
+        """Run the case once."""
+        return self.attempt(repro, case, fresh=fresh, hooks=hooks, want_ir=False).observation
+
+    def attempt(
+        self, repro: Repro, case: Case, *, fresh: bool = False, hooks: Hooks | None = None, want_ir: bool = True
+    ) -> Ran:
+        """Run the case once, and keep its IR and what hooks noted."""
+        return self._attempt(self.profile, repro, case, fresh, hooks or {}, want_ir)
+
+    def fault_of(self, seen: Observation, signatures: Sequence[Signature] = ()) -> str:
+        """Why a run says nothing about the build, or ""."""
+        with _match_deadline():
+            return verdict.fault(seen, self._machine_fault(seen), signatures)
+
+    def judge(self, repro: Repro, case: Case) -> Result:
+        """Run the case as often as its verdict needs. Whatever goes wrong is an `error` result."""
+        result = Result(repro.id, case.name, self.stack.name, None, "error", case.role)
+        try:
+            result = replace(result, script=corpus.script_of(repro, corpus.files_of(repro)).hash)
+            profile = self.profile
+            result = replace(result, build=profile.build.id)
+            if unmet := conditions.unmet(repro, case, profile.build, self.stack.name):
+                result = replace(result, verdict="skip", reason=unmet)
+            else:
+                result = self._confirmed(result, profile, repro, case)
+        except KernreproError as error:
+            result = replace(result, reason=str(error))
+        return replace(result, time=now(), reason=secrets.redact(result.reason, os.environ) if result.reason else "")
+
+    def _confirmed(self, result: Result, profile: Profile, repro: Repro, case: Case) -> Result:
+        expected = verdict.standings(repro, case, profile.build, self.stack.name)
+        runs: list[Ran] = []
+        judgements: list[verdict.Judgement] = []
+        settled = None
+        while settled is None:
+            runs.append(self._attempt(profile, repro, case, bool(runs), {}, any(not s.fixed for s in expected)))
+            seen = runs[-1].observation
+            with _match_deadline():
+                judgements.append(verdict.judge(seen, expected, self._machine_fault(seen)))
+            settled = verdict.settle(judgements, expected)
+        shown = next((ran for ran in reversed(runs) if not ran.observation.clean), runs[-1])
+        known = settled.standing or next((run.standing for run in judgements if run.standing), None)
+        return replace(
+            result,
+            verdict=settled.verdict,
+            reason=settled.reason,
+            entry=known.index if known else None,
+            expected=signature.describe(known.entry.signature) if known else "",
+            declared_flaky=settled.verdict == "flaky" and settled.standing is not None,
+            runs=len(runs),
+            lines=_lines(shown.observation, known.entry.signature if known else None),
+            observation=replace(shown.observation, ir=self._keep(shown.ir) if settled.verdict != "pass" else ""),
+        )
+
+    def _attempt(self, profile: Profile, repro: Repro, case: Case, fresh: bool, hooks: Hooks, want_ir: bool) -> Ran:
+        job = Job(
+            script=repro.path.name,
+            files=corpus.files_of(repro),
+            args=case.args,
+            env=profile.env,
+            own_env=case.env,
+            timeout=case.timeout or repro.timeout,
+            fresh=fresh or self._isolation == "process",
+            hooks={**profile.hooks, **hooks},
+            watch=tuple({word: None for entry in repro.entries for word in signature.words(entry.signature)}),
+            want_ir=want_ir,
+        )
+        try:
+            ran = devices.run(self.guest, profile, job, self._run_id) if profile.cards else self.guest.run(job)
+        except KernreproError as error:
+            return Ran(Observation(fault=str(error)))
+        return replace(ran, observation=self._vetted(ran.observation))
+
+    def _vetted(self, seen: Observation) -> Observation:
+        if self.stack.mode == "compile" and seen.clean and not seen.kernels:
+            why = "the script compiled no kernel, so its clean exit says nothing; give it `requires` for another mode"
+            seen = replace(seen, fault=why)
+        if self.stack.launcher:  # the guest knows only the far side's secrets
+            texts: dict[str, Any] = {
+                n: secrets.redact(getattr(seen, n), os.environ) for n in ("log", "message", "where")
+            }
+            seen = replace(seen, **texts)
+        return seen
+
+    def _keep(self, ir: Mapping[str, str]) -> str:
+        """Store a run's IR by content, and return its folder."""
+        if not ir or self._ir_folder is None:
+            return ""
+        folder = self._ir_folder / digest(json.dumps(ir, sort_keys=True))
+        try:
+            for name, text in ir.items():
+                path = Path(os.path.normpath(folder / name))
+                if folder in path.parents and not path.exists():
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    write_atomic(path, text)
+        except (OSError, KernreproError):
+            return ""  # the verdict stands without it, and the result file will report a full disk
+        return str(folder)
+
+    def _machine_fault(self, seen: Observation) -> str:
+        if seen.exit in (0, EXIT_SKIP) or seen.fault:
+            return ""
+        from pytest_kernrepro.vendors import faults
+
+        found = faults.classify(signature.text_of(seen), self.stack.vendor)
+        return f"{found.meaning} {found.remedy}" if found and found.kind == "machine" else ""
+
+
+def _lines(seen: Observation, known: Signature | None) -> tuple[str, ...]:
+    if seen.exit in (0, EXIT_SKIP):
+        return ()
+    from pytest_kernrepro.excerpt import identifying_lines
+
+    with _match_deadline():
+        return identifying_lines(signature.text_of(seen), known.match if known else ())
+
+
+@contextlib.contextmanager
+def _match_deadline() -> Iterator[None]:
+    """Ends a regex that would never finish. Only a signal can, and only in the main thread."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def expire(number: int, frame: object) -> None:
+        raise KernreproError(f"a `match` did not finish in {MATCH_TIME:g} s on this case's output: simplify the regex")
+
+    before = signal.signal(signal.SIGVTALRM, expire)
+    signal.setitimer(signal.ITIMER_VIRTUAL, MATCH_TIME)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before or signal.SIG_DFL)
