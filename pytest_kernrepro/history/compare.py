@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,9 +9,11 @@ from dataclasses import dataclass
 from pytest_kernrepro.history import components
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import Key, newest
-from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Point, Sheet, minute
+from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Point, Sheet
 from pytest_kernrepro.history.timeline import Change, place_of, step
+from pytest_kernrepro.history.words import minute
 from pytest_kernrepro.model import KernreproError
+from pytest_kernrepro.text import quoted, suggest
 
 #: Worst first.
 ORDER = ("regressed", "broken", "changed", "flaky", "fixed")
@@ -64,7 +65,7 @@ def compare(history: History, a: Side, b: Side) -> Comparison:
         b=b,
         compared=len(both),
         changes=sorted(changes, key=lambda change: ORDER.index(change.kind)),
-        components=components.differing(history.build(a.build), history.build(b.build)),
+        components=history.difference(a.build, b.build),
         unneeded=_unneeded(history, old, new) if same_mode else [],
         only_a=[old[key] for key in sorted(old.keys() - new.keys())],
         only_b=[new[key] for key in sorted(new.keys() - old.keys()) if new[key].state.verdict not in CLEAN],
@@ -122,11 +123,12 @@ def _resolve(history: History, name: str) -> dict[str, Side]:
     matches = matches or {run.id for run in history.runs for p in run.parts if os.path.basename(p.file) == file}
     matches = matches or {id for id in builds | runs if len(name) >= _SHORTEST_PREFIX and id.startswith(name)}
     if len(matches) > 1:
-        raise KernreproError(f"`{name}` is ambiguous: it begins {', '.join(sorted(matches)[:5])}. Give more of the id")
+        raise KernreproError(f"{quoted(name)} could be any of {quoted(sorted(matches))}: give more of the id")
     if not matches:
-        close = difflib.get_close_matches(name, list(history.stacks), n=1)
-        hint = f"Did you mean {close[0]}?" if close else "`kernrepro status` and `kernrepro log` show their names"
-        raise KernreproError(f"{history.folder} has no stack, build or run `{name}`. {hint}")
+        hint = suggest(name, filter(str.isprintable, history.stacks))
+        raise KernreproError(
+            f"{history.folder} has no stack, build or run {quoted(name)}. `kernrepro status` shows ids; {hint}"
+        )
     [id] = matches
     if id in builds:
         sheets = [sheet for sheet in history.sheets if sheet.build == id]

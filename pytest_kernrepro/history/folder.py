@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pytest_kernrepro.history import index, lines, runs, texts
+from pytest_kernrepro.history import components, index, lines, runs, texts
 from pytest_kernrepro.history.records import Point, Sheet
 from pytest_kernrepro.model import Build, KernreproError, Result, digest, from_plain
 
 
-def load(folder: Path, *, cache: bool = True) -> History:
-    """Everything in the folder and its subfolders. A folder that does not exist has no results yet."""
+def load(folder: Path, wanted: Callable[[str], bool] | None = None) -> History:
+    """What the folder and its subfolders hold for the wanted stacks. A folder that does not exist has no results."""
     if folder.exists() and not folder.is_dir():
         raise KernreproError(f"{folder} is a file: name the folder that holds the result files")
-    return History(folder, result_files(folder), cache=cache)
+    return History(folder, wanted)
 
 
 def result_files(folder: Path) -> list[str]:
@@ -36,13 +36,17 @@ def result_files(folder: Path) -> list[str]:
 class History:
     """The runs of a folder. Details stay on disk until `result`, `build` or `source` asks for them."""
 
-    def __init__(self, folder: Path, files: Iterable[str], *, cache: bool) -> None:
+    def __init__(self, folder: Path, wanted: Callable[[str], bool] | None) -> None:
         self.folder = folder
-        self.states, scanned = index.read(folder, files, cache)
+        self.states, scanned = index.read(folder, result_files(folder))
+        self.checksums = {name: file.checksum for name, file in scanned.items()}
         parts, copies = runs.without_copies(part for file in scanned.values() for part in file.parts)
         #: One sentence for each file that is damaged, duplicated or too new.
         self.problems = [f"{name}: {problem}" for name, file in scanned.items() for problem in file.problems] + copies
-        self.runs = runs.join(parts)
+        self.runs = [run.only(wanted) if wanted else run for run in runs.join(parts)]
+        by_token = {part.token: run.id for run in self.runs for part in run.parts}
+        #: The id of the run in each file that could be read, copies included.
+        self.run_of = {part.file: by_token[part.token] for file in scanned.values() for part in file.parts}
         sheets = (sheet for run in self.runs for part in run.parts for sheet in part.sheets)
         #: Oldest first, like `runs`.
         self.sheets = sorted(sheets, key=lambda sheet: sheet.time)
@@ -51,6 +55,7 @@ class History:
             self.stacks.setdefault(sheet.stack, []).append(sheet)
         self._build_lines = {id: (part.file, offset) for part in parts for id, offset in part.builds.items()}
         self._builds: dict[str, Build] = {}
+        self._differences: dict[tuple[str | None, str | None], list[components.Component]] = {}
 
     def points(self, repro: str) -> Iterator[Point]:
         """Every result of one reproducer, oldest first."""
@@ -67,6 +72,12 @@ class History:
         if id not in self._builds:
             self._builds[id] = from_plain(Build, self._line("build", *self._build_lines[id]))
         return self._builds[id]
+
+    def difference(self, before: str | None, after: str | None) -> list[components.Component]:
+        """What differs between two builds."""
+        if (before, after) not in self._differences:
+            self._differences[before, after] = components.differing(self.build(before), self.build(after))
+        return self._differences[before, after]
 
     def line(self, point: Point) -> dict[str, Any]:
         """A result's line as it is stored."""

@@ -37,10 +37,10 @@ class Scanned:
     problems: list[str]
 
 
-def read(folder: Path, files: Iterable[str], cache: bool) -> tuple[list[State], dict[str, Scanned]]:
+def read(folder: Path, files: Iterable[str]) -> tuple[list[State], dict[str, Scanned]]:
     """Every state that the files' sheets refer to, and what each file holds."""
     path = folder / ".cache" / "index"
-    known, cached = _load(path) if cache else ([], {})
+    known, cached = _load(path)
     states = {state: number for number, state in enumerate(known)}
     found = {}
     for file in files:
@@ -48,11 +48,11 @@ def read(folder: Path, files: Iterable[str], cache: bool) -> tuple[list[State], 
             found[file] = _refresh(os.path.join(folder, file), file, cached.get(file), states)
         except OSError as error:
             found[file] = Scanned([0], 0, [], [f"it cannot be read: {error.strerror}"])
-    if cache and found != cached:
+    if found != cached:
         with contextlib.suppress(OSError, KernreproError):  # a read-only folder is only slower
-            path.parent.mkdir(exist_ok=True)
-            write_atomic(path.with_name(".gitignore"), b"*\n")
-            write_atomic(path, _dump(list(states), found))
+            for target, data in ((path.with_name(".gitignore"), b"*\n"), (path, _dump(list(states), found))):
+                if not target.is_symlink():
+                    write_atomic(target, data)
     return list(states), found
 
 

@@ -52,16 +52,19 @@ def newest(history: History, sheets: Sequence[Sheet], verdicts: Collection[str] 
     return found
 
 
+def known(history: History, sheets: Sequence[Sheet]) -> dict[Key, Point]:
+    """The last result of each case. An `error` stands only where there is nothing else."""
+    return {**newest(history, sheets), **newest(history, sheets, OBSERVED | {"skip"})}
+
+
 def cells(history: History) -> list[Cell]:
     """Every case on every stack, sorted by reproducer, case and stack."""
     found = []
     for sheets in history.stacks.values():
         last = newest(history, sheets)
         erred = any(point.state.verdict == "error" for point in last.values())
-        real = newest(history, sheets, OBSERVED | {"skip"}) if erred else last
-        for key, point in last.items():
-            shown = real.get(key, point)
-            found.append(Cell(shown, None if shown == point else point))
+        for key, point in (known(history, sheets) if erred else last).items():
+            found.append(Cell(point, None if point == last[key] else last[key]))
     return sorted(found, key=lambda cell: (*cell.point.state[:2], cell.point.sheet.stack))
 
 

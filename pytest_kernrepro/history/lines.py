@@ -8,7 +8,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, BinaryIO, get_args
 
-from pytest_kernrepro.model import KernreproError, Mode, Role, Verdict
+from pytest_kernrepro.model import Mode, Role, Verdict
 from pytest_kernrepro.text import decode
 
 _TEXT = (str,)
@@ -74,10 +74,7 @@ def open_file(path: str) -> BinaryIO:
 
 @functools.lru_cache(maxsize=8)
 def _as_utf8(data: bytes) -> bytes:
-    try:
-        return decode(data).encode("utf-8", "replace")
-    except KernreproError:
-        return data
+    return decode(data).encode("utf-8", "replace")
 
 
 def loads(raw: bytes) -> dict[str, Any]:
@@ -87,7 +84,7 @@ def loads(raw: bytes) -> dict[str, Any]:
             line = json.loads(raw.decode())
         except UnicodeDecodeError:
             line = json.loads(decode(raw))
-    except (ValueError, RecursionError, KernreproError):
+    except (ValueError, RecursionError):
         raise ValueError("it is not JSON") from None
     if type(line) is not dict or type(line.get("type")) is not str:
         raise ValueError("it has no `type`")

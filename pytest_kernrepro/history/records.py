@@ -32,6 +32,14 @@ class State(NamedTuple):
     expected: str
     clue: int  # a checksum of the identifying lines, for a failure that no signature describes
 
+    @property
+    def name(self) -> str:
+        return f"{self.repro}::{self.case}"
+
+    @property
+    def outcome(self) -> str:
+        return f"{self.verdict} ({self.ending})" if self.verdict in FAILING and self.ending else self.verdict
+
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
@@ -82,18 +90,3 @@ def seconds(time: str) -> float | None:
     if not 1970 <= moment.year < 9000:
         return None
     return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
-
-
-def iso(time: float) -> str:
-    return datetime.fromtimestamp(time, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def minute(time: float) -> str:
-    return iso(time)[:16].replace("T", " ") if time else "undated"
-
-
-def duration(elapsed: float) -> str:
-    """A length of time in its largest unit."""
-    if elapsed >= 2 * DAY:
-        return f"{elapsed // DAY:.0f} days"
-    return f"{elapsed // 3600:.0f} h" if elapsed >= 3600 else f"{max(elapsed, 0) // 60:.0f} min"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from pytest_kernrepro.history.records import Part
@@ -59,6 +59,18 @@ class Run:
         names = ", ".join(missing[:50]) + (f" and {len(missing) - 50} more" if missing[50:] else "")
         absent = [f"shard{'s' * (len(missing) > 1)} {names} missing"] if missing else []
         return "; ".join([*absent, *dict.fromkeys(cut)])
+
+    def only(self, wanted: Callable[[str], bool]) -> Run:
+        """The run as if it had tried only the wanted stacks."""
+        parts = (
+            replace(
+                part,
+                sheets=tuple(sheet for sheet in part.sheets if wanted(sheet.stack)),
+                errors={stack: error for stack, error in part.errors.items() if wanted(stack)},
+            )
+            for part in self.parts
+        )
+        return Run(self.id, tuple(parts))
 
 
 def without_copies(parts: Iterable[Part]) -> tuple[list[Part], list[str]]:

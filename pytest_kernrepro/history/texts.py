@@ -32,8 +32,7 @@ def path_of(folder: Path, name: str) -> Path:
 def store(folder: Path, name: str, text: str) -> str:
     path = path_of(folder, name)
     if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomic(path, text.encode("utf-8", "backslashreplace"))
+        write_atomic(path, text)
     return name
 
 
@@ -41,7 +40,9 @@ def fetch(folder: Path, name: str) -> str | None:
     """The text, or None when the result file came without it."""
     if not _NAME.fullmatch(name):
         return None
+    path = path_of(folder, name)
     try:
-        return path_of(folder, name).read_bytes().decode("utf-8", "replace")
+        # A folder from elsewhere must not get one of this machine's files published.
+        return None if path.is_symlink() else path.read_bytes().decode("utf-8", "replace")
     except OSError:
         return None

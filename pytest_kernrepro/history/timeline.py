@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pytest_kernrepro.history import components
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Point, Sheet, State
 
@@ -79,7 +80,8 @@ def step(before: State, after: State) -> Kind | None:
     if after.verdict == "flaky":
         return None if before.verdict == "flaky" or (before.verdict in FAILING and after.declared_flaky) else "flaky"
     if after.verdict in CLEAN:
-        return None if before.verdict in CLEAN else "fixed"
+        # One clean run does not cure a case that wavers, unless its header says that this build has the fix.
+        return "fixed" if before.verdict in FAILING or before.declared_flaky and before.verdict == "flaky" else None
     if before.verdict == "flaky":
         return None if after.verdict == "xfail" else "broken"
     if before.verdict in CLEAN:
@@ -128,17 +130,23 @@ def _before(kind: Kind, steady: Point | None, previous: Point | None) -> Point |
     return previous if kind == "flaky" else steady
 
 
-def timelines(history: History, repro: str | None = None) -> list[Timeline]:
-    """The timelines of one reproducer, or of all; sorted by reproducer, case and stack."""
+def timelines(history: History, repros: Collection[str] = ()) -> list[Timeline]:
+    """The timelines of some reproducers, or of all; sorted by reproducer, case and stack."""
     places: dict[tuple[str, str, str], list[Sheet]] = {}
     for sheet in history.sheets:
         places.setdefault(place_of(history, sheet), []).append(sheet)
     found = [
         Timeline(*key, *place, spans, tuple(changes(spans)))
         for place, sheets in places.items()
-        for key, spans in _spans(history.states, sheets, repro)
+        for key, spans in _spans(history.states, sheets, repros)
     ]
     return sorted(found, key=lambda line: (line.repro, line.case, line.stack, line.spans[0].first.sheet.time))
+
+
+def explain(history: History, change: Change) -> str:
+    """What differs between the two results, in a line."""
+    differing = history.difference(change.before.sheet.build, change.after.sheet.build) if change.before else []
+    return ": ".join(filter(None, (change.note, components.summary(differing))))
 
 
 def place_of(history: History, sheet: Sheet) -> tuple[str, str, str]:
@@ -148,9 +156,11 @@ def place_of(history: History, sheet: Sheet) -> tuple[str, str, str]:
 
 
 def _spans(
-    states: list[State], sheets: list[Sheet], repro: str | None
+    states: list[State], sheets: list[Sheet], repros: Collection[str]
 ) -> Iterator[tuple[tuple[str, str], tuple[Span, ...]]]:
-    keys = [state[:2] if state.verdict != "error" and repro in (None, state.repro) else None for state in states]
+    keys = [
+        state[:2] if state.verdict != "error" and (not repros or state.repro in repros) else None for state in states
+    ]
     # This loop meets every result, so a span is a plain list until the end:
     # its state, first sheet and offset, last sheet and offset, and count.
     series: dict[tuple[str, str], list[list[Any]]] = {}

@@ -105,10 +105,11 @@ class RunWriter:
     def _writing(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, KernreproError) as error:
+        except KernreproError:
             self._lost = True
-            if isinstance(error, KernreproError):
-                raise
+            raise
+        except OSError as error:
+            self._lost = True
             raise KernreproError(
                 f"cannot write results to {self.path.parent}: {error.strerror or error}. Make room there, make it "
                 "writable, or name another folder with --results (--kernrepro-results for pytest)"

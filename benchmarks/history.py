@@ -1,0 +1,155 @@
+"""Times the queries and the dashboard on an invented history of one million results.
+
+    python benchmarks/history.py [--nights 250] [--build-every 7] [--keep DIR]
+
+The peer is a bare `json.loads` pass over the same files: the least that a tool without an index would have to do.
+The browser row needs Playwright and a `chromium` on the PATH.
+"""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import importlib
+import importlib.util
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from pytest_kernrepro.cli.table import Page
+from pytest_kernrepro.history.records import DAY
+from pytest_kernrepro.history.words import iso
+from pytest_kernrepro.history.writer import RunWriter
+from pytest_kernrepro.model import Build, Mode, Observation, Result, Script, Verdict
+
+CASES = 500
+STACKS: dict[str, tuple[str, Mode]] = {
+    **{vendor: (vendor, "device") for vendor in ("nvidia", "amd", "metax", "ascend", "spacemit")},
+    "sm61": ("nvidia", "compile"),
+    "gfx942": ("amd", "compile"),
+    "cpu": ("cpu", "interpret"),
+}
+PACKAGES = {f"package-{number}": f"1.{number}.0" for number in range(150)}
+FRAMES = "".join(f'  File "/site-packages/triton/compiler/stage{n}.py", line {n}, in lower\n' for n in range(40))
+PEER = (
+    "import json, pathlib, sys\nfor p in pathlib.Path(sys.argv[1]).glob('*.jsonl'):\n for l in p.open(): json.loads(l)"
+)
+
+
+class Farm:
+    """Eight stacks and 500 reproducers. A fifth fail, and each new build fixes or breaks a few."""
+
+    def __init__(self, folder: Path, nights: int, build_every: int) -> None:
+        self.folder, self.build_every = folder, build_every
+        self.start = time.time() - nights * DAY - 3600
+        self.random = random.Random(1)
+        self.broken = {stack: set(self.random.sample(range(CASES), CASES // 5)) for stack in STACKS}
+        self.scripts = [
+            Script(f"suite{n % 20}/bug_{n}", f"Invented bug {n}", "", f"# {n}\n" + "x = 1\n" * 300, f"{n:016x}")
+            for n in range(CASES)
+        ]
+
+    def night(self, night: int) -> None:
+        """Each stack writes its own file, as separate runners would."""
+        when = iso(self.start + night * DAY)
+        for stack, (vendor, mode) in STACKS.items():
+            packages = {**PACKAGES, "triton": f"3.{night // self.build_every}.0"}
+            build = Build(vendor, mode, arch=stack, python="3.11.9", packages=packages)
+            if night % self.build_every == 0:
+                self.broken[stack] ^= set(self.random.sample(range(CASES), min(self.build_every, 5)))
+            writer = RunWriter(self.folder, run_id=f"night-{night}")
+            for number, script in enumerate(self.scripts):
+                result = Result(script.id, "default", stack, build.id, "pass", time=when, script=script.hash, runs=1)
+                writer.add(self._observed(result, number), build, script)
+            writer.close(True)
+
+    def _observed(self, result: Result, number: int) -> Result:
+        luck = self.random.random()
+        if luck < 0.002:
+            return dataclasses.replace(result, verdict="error", reason="the device stopped answering")
+        if luck > 0.003 and number not in self.broken[result.stack]:
+            return dataclasses.replace(result, observation=Observation(exit=0, duration=luck))
+        verdict: Verdict = "xfail" if luck > 0.003 else "flaky"
+        line = f"LLVM ERROR: Cannot select: intrinsic {number}"
+        log = f"{FRAMES}{line}\n#0 0x7f{self.random.getrandbits(40):010x} in abort\n"
+        seen = Observation(signal="SIGABRT", log=log, duration=luck)
+        return dataclasses.replace(
+            result, verdict=verdict, entry=0, expected="SIGABRT", lines=(line,), observation=seen
+        )
+
+
+def measure(name: str, target: str, *arguments: object) -> tuple[str, ...]:
+    started = time.perf_counter()
+    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    wall = time.perf_counter() - started
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode and not (process.returncode == 1 and "diff" in arguments):
+        sys.exit(f"{name} failed")
+    return name, f"{wall:.2f}", f"{usage.ru_utime + usage.ru_stime:.2f}", f"{usage.ru_maxrss / 1024:.0f}", target
+
+
+def in_browser(page: Path) -> tuple[str, ...]:
+    """From the start of navigation until the grid is painted with its filters working."""
+    name, chromium = "grid usable in Chromium", shutil.which("chromium")
+    if not chromium or not importlib.util.find_spec("playwright"):
+        return name, "not run", "", "", "1 s"
+    with importlib.import_module("playwright.sync_api").sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=chromium).new_page()
+        tab.goto(page.with_name("data.html").as_uri())  # starts the renderer
+        tab.goto(page.as_uri())
+        painted = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
+        return name, f"{tab.evaluate(painted) / 1000:.2f}", "", "", "1 s"
+
+
+def benchmark(folder: Path, nights: int, build_every: int) -> None:
+    results, site = folder / "results", folder / "site"
+    farm = Farm(results, nights, build_every)
+    for night in range(nights):
+        farm.night(night)
+
+    def kernrepro(name: str, target: str, *arguments: object) -> tuple[str, ...]:
+        return measure(name, target, "-m", "pytest_kernrepro", *arguments, "--results", results)
+
+    rows = [
+        measure("peer: json.loads of every line", "", "-c", PEER, results),
+        kernrepro("first dashboard, no index", "60 s, 1024 MiB", "dashboard", "--out", site),
+    ]
+    index = results / ".cache" / "index"
+    yesterday = index.read_bytes()
+    farm.night(nights)
+    rows.append(kernrepro("status after one more night", "1 s", "status"))
+    index.write_bytes(yesterday)
+    rows.append(kernrepro("dashboard after one more night", "5 s", "dashboard", "--out", site))
+    rows.append(kernrepro("diff", "", "diff"))
+    rows.append(kernrepro("log of one reproducer", "", "log", farm.scripts[0].id))
+    rows.append(in_browser(site / "index.html"))
+
+    def mebibytes(pattern: str) -> str:
+        return f"{sum(path.stat().st_size for path in results.glob(pattern)) / 2**20:.0f} MiB"
+
+    page = Page()
+    page.say(
+        f"{nights * CASES * len(STACKS):,} results, a new build on each stack every {build_every} nights",
+        f"result files {mebibytes('*.jsonl')}, texts {mebibytes('texts/*/*')}, index {mebibytes('.cache/*')}",
+    )
+    page.table(("Step", "Wall (s)", "CPU (s)", "Peak (MiB)", "Target"), rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--nights", type=int, default=250)
+    parser.add_argument("--build-every", type=int, default=7, metavar="NIGHTS")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="an empty folder to leave the history and the site in")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        benchmark((args.keep or Path(scratch)).resolve(), args.nights, args.build_every)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""`kernrepro diff`"""
+
+from __future__ import annotations
+
+import argparse
+import re
+import time
+from collections import Counter
+
+from pytest_kernrepro.cli import options, query
+from pytest_kernrepro.cli.table import Page
+from pytest_kernrepro.history import compare, export, latest
+from pytest_kernrepro.history.compare import Comparison
+from pytest_kernrepro.history.folder import History
+from pytest_kernrepro.history.records import DAY, seconds
+from pytest_kernrepro.history.words import one_line
+from pytest_kernrepro.model import KernreproError
+
+_LISTED = 30
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("a", nargs="?", metavar="A", help="a stack, a build id or a run id")
+    parser.add_argument("b", nargs="?", metavar="B", help="the same; with neither, each stack's last run is compared")
+    parser.add_argument(
+        "--since",
+        type=_moment,
+        metavar="WHEN",
+        help="compare each stack with what it was then: 2026-01-31 (UTC), 3d or 12h",
+    )
+    query.add_source(parser)
+    query.add_formats(parser)
+    parser.epilog = "The exit status is 1 when B is worse."
+
+
+def _moment(text: str) -> float:
+    if ago := re.fullmatch(r"(\d{1,6})([dh])", text):
+        return time.time() - int(ago[1]) * (DAY if ago[2] == "d" else 3600)
+    if (moment := seconds(text)) is None:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time like 2026-01-31, 2026-01-31T18:00, 3d or 12h")
+    return moment
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.a is not None and (args.b is None or args.since is not None):
+        raise KernreproError("give two things to compare, or --since, or nothing for each stack's last run")
+    history = query.history(args)
+    if args.a is None:
+        found = compare.with_previous_runs(history, args.since)
+        absent = {standing.stack: standing.error for standing in latest.standings(history) if standing.error}
+    else:
+        found, absent = compare.between(history, args.a, args.b), {}
+    worse = any(comparison.worse for comparison in found)
+    if args.json:
+        comparisons = [export.comparison(history, comparison) for comparison in found]
+        options.print_json({"worse": worse, "comparisons": comparisons, "absent": absent, "problems": history.problems})
+    else:
+        page = query.page(args, history)
+        page.say(*(f"{stack} could not be run last time: {one_line(why, 400)}" for stack, why in absent.items()))
+        for comparison in found:
+            _show(page, history, comparison)
+    return int(worse)
+
+
+def _show(page: Page, history: History, found: Comparison) -> None:
+    if not found.a.sheets or not found.b.sheets:
+        page.heading(found.b.name if found.b.sheets else found.a.name)
+        page.say(f"No {'earlier' if found.b.sheets else 'later'} results to compare with.")
+        return
+    page.heading(f"{found.a.name} -> {found.b.name}")
+    page.say(
+        *(
+            f"{name}: {side.build or '-'}, {export.label(history.build(side.build))}"
+            for name, side in (("A", found.a), ("B", found.b))
+        ),
+        _summary(found),
+    )
+    if not found.same_mode:
+        page.say("A and B run in different modes, so a difference here need not be a fix or a break.")
+    page.table(
+        ("Change", "Case", "A", "B", "Note"),
+        (
+            (c.kind, c.after.state.name, c.before and c.before.state.outcome, c.after.state.outcome, c.note)
+            for c in found.changes
+        ),
+    )
+    page.table(("Workaround that B no longer needs",), ((f"{repro}::{case}",) for repro, case in found.unneeded))
+    page.table(("Component", "A", "B"), ((name, old or "-", new or "-") for name, old, new in found.components))
+    rows = [(point.state.name, "no verdict", point.state.outcome) for point in found.only_b]
+    rows += [(point.state.name, point.state.outcome, "no verdict") for point in found.only_a]
+    more = [(f"and {len(rows) - _LISTED} more", "", "")] if rows[_LISTED:] else []
+    page.table(("Not compared", "A", "B"), [*rows[:_LISTED], *more])
+
+
+def _summary(found: Comparison) -> str:
+    if not found.compared:
+        return "No case has a verdict on both sides."
+    counts = ", ".join(f"{count} {kind}" for kind, count in Counter(change.kind for change in found.changes).items())
+    cases = f"{found.compared} case{'s' * (found.compared > 1)}"
+    return f"{cases} compared: {counts or 'no change'}." + " B is worse." * found.worse

@@ -1,0 +1,82 @@
+"""`kernrepro log`"""
+
+from __future__ import annotations
+
+import argparse
+
+from pytest_kernrepro.cli import options, query
+from pytest_kernrepro.cli.table import Page
+from pytest_kernrepro.history import export
+from pytest_kernrepro.history.folder import History
+from pytest_kernrepro.history.timeline import Change, Timeline, explain, timelines
+from pytest_kernrepro.history.words import minute
+from pytest_kernrepro.model import KernreproError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("repro", metavar="REPRO", help="a reproducer's id or path, with ::CASE for one case")
+    query.add_source(parser)
+    query.add_formats(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    history = query.history(args)
+    name, _, case = args.repro.partition("::")
+    repros = query.repros(history, name)
+    found = [line for line in timelines(history, repros) if case in ("", line.case)]
+    if not found:
+        raise KernreproError(
+            f"{history.folder} has no verdict on {args.repro}: `kernrepro status {name}` shows what it has"
+        )
+    if args.json:
+        options.print_json(
+            {"timelines": [export.timeline(history, line) for line in found], "problems": history.problems}
+        )
+        return 0
+    page = query.page(args, history)
+    for repro in sorted({line.repro for line in found}):
+        _show(page, history, [line for line in found if line.repro == repro])
+    return 0
+
+
+def _show(page: Page, history: History, found: list[Timeline]) -> None:
+    newest = max((line.spans[-1].last for line in found), key=lambda point: point.sheet.time).state
+    page.heading(f"{newest.repro}: {newest.title}" if newest.title else newest.repro)
+    page.table(
+        ("Case", "Stack", "Time (UTC)", "Event", "Verdict", "Build", "What differed"),
+        (
+            (
+                line.case,
+                line.stack,
+                minute(c.after.sheet.time),
+                c.kind,
+                c.after.state.outcome,
+                c.after.sheet.build or "-",
+                _why(history, c),
+            )
+            for line in found
+            for c in line.changes
+        ),
+    )
+    page.table(
+        ("Case", "Stack", "Now", "Last run (UTC)", "Runs", "Flake rate"),
+        (
+            (
+                line.case,
+                line.stack,
+                line.spans[-1].last.state.verdict,
+                minute(line.spans[-1].last.sheet.time),
+                line.observed,
+                _rate(line),
+            )
+            for line in found
+        ),
+    )
+
+
+def _why(history: History, change: Change) -> str:
+    return explain(history, change) if change.before else export.label(history.build(change.after.sheet.build))
+
+
+def _rate(line: Timeline) -> str:
+    return f"{line.flakes / line.observed:.1%} ({line.flakes} of {line.observed})" if line.flakes else "0%"

@@ -1,0 +1,92 @@
+"""What the subcommands that read the results folder share."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import sys
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from pytest_kernrepro.cli import options
+from pytest_kernrepro.cli.table import Page
+from pytest_kernrepro.history.folder import History, load
+from pytest_kernrepro.history.latest import STALE_DAYS
+from pytest_kernrepro.history.words import one_line
+from pytest_kernrepro.model import KernreproError
+from pytest_kernrepro.text import quoted, suggest
+
+
+def add_source(parser: argparse.ArgumentParser) -> None:
+    options.add(parser, "matrix", "results")
+    parser.add_argument("--device", metavar="STACKS", help="only these stack names, tags or globs, separated by commas")
+
+
+def add_formats(parser: argparse.ArgumentParser) -> None:
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument("--json", action="store_true", help="print JSON")
+    formats.add_argument("--markdown", action="store_true", help="print Markdown")
+
+
+def add_stale_after(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--stale-after",
+        type=float,
+        default=STALE_DAYS,
+        metavar="DAYS",
+        help="call a verdict stale when it is older than this (default: %(default)g)",
+    )
+
+
+def history(args: argparse.Namespace) -> History:
+    """The results that the options select. Files with problems are named on stderr."""
+    folder = options.results(args)
+    found = load(folder, _selection(args) if args.device else None)
+    warn(found.problems)
+    if not any(run.stacks for run in found.runs):
+        if args.device and found.runs:
+            raise KernreproError(f"{folder} has no results for {args.device}: without --device, all stacks are shown")
+        raise KernreproError(f"{folder} has no results yet: run `kernrepro run`, or name another folder with --results")
+    return found
+
+
+def warn(problems: list[str]) -> None:
+    for problem in problems:
+        print(f"kernrepro: warning: {one_line(problem)}", file=sys.stderr)
+
+
+def page(args: argparse.Namespace, found: History) -> Page:
+    """The page to print on. A CI summary has no stderr, so Markdown names the files with problems itself."""
+    printed = Page(args.markdown)
+    if args.markdown:
+        printed.say(*(f"Warning: {problem}" for problem in found.problems))
+    return printed
+
+
+def repros(found: History, name: str) -> set[str]:
+    """The reproducers that an id, a glob, a folder or a script's path stands for."""
+    known = {state.repro for state in found.states}
+    if name in known:
+        return {name}
+    parts = Path(name.removesuffix(".py")).parts
+    for start in range(len(parts)):  # a path has folders in front of the id
+        tail = "/".join(parts[start:])
+        if matches := {id for id in known if fnmatchcase(id, tail) or id.startswith(f"{tail}/")}:
+            return matches
+    if matches := {id for id in known if id.endswith(f"/{name}")}:
+        return matches
+    raise KernreproError(one_line(f"{found.folder} has no results for {quoted(name)}; {suggest(name, sorted(known))}"))
+
+
+def _selection(args: argparse.Namespace) -> Callable[[str], bool]:
+    """Unlike a run's --device, this also matches stacks that only other machines' matrices have."""
+    patterns = [pattern.strip() for pattern in args.device.split(",")]
+    stacks = options.matrix(args).stacks
+
+    @functools.cache
+    def wanted(stack: str) -> bool:
+        names = (stack, *(stacks[stack].tags if stack in stacks else ()))
+        return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
+
+    return wanted

@@ -1,0 +1,79 @@
+"""`kernrepro status`"""
+
+from __future__ import annotations
+
+import argparse
+import time
+from collections import Counter
+from typing import get_args
+
+from pytest_kernrepro.cli import options, query
+from pytest_kernrepro.cli.table import Page
+from pytest_kernrepro.history import export, latest
+from pytest_kernrepro.history.export import Plain
+from pytest_kernrepro.history.records import DAY
+from pytest_kernrepro.history.words import duration, one_line
+from pytest_kernrepro.model import Verdict
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("repros", nargs="*", metavar="REPRO", help="only these ids, globs, folders or paths")
+    query.add_source(parser)
+    query.add_stale_after(parser)
+    query.add_formats(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    history = query.history(args)
+    wanted = {id for name in args.repros for id in query.repros(history, name)}
+    cells = [cell for cell in latest.cells(history) if not wanted or cell.point.state.repro in wanted]
+    now = time.time()
+    status = export.status(history, cells, now, now - args.stale_after * DAY)
+    if args.json:
+        options.print_json(status)
+    else:
+        _show(query.page(args, history), status)
+    return 0
+
+
+def _show(page: Page, status: Plain) -> None:
+    counts = Counter((result["stack"], result["verdict"]) for result in status["results"])
+    page.table(
+        ("Stack", "Build", "Age", "Verdicts", "Holds", "Last run"),
+        (
+            (
+                stack["stack"],
+                stack["build"] or "-",
+                _age(stack),
+                ", ".join(f"{n} {verdict}" for verdict in get_args(Verdict) if (n := counts[stack["stack"], verdict])),
+                stack["label"],
+                stack["run"]["id"],
+            )
+            for stack in status["stacks"]
+        ),
+    )
+    gaps = {stack["run"]["id"]: stack["run"]["gaps"] for stack in status["stacks"] if stack["run"]["gaps"]}
+    page.say(
+        *(f"Run {run} is partial: {gap}" for run, gap in gaps.items()),
+        *(f"{s['stack']} could not be run: {one_line(s['error'], 400)}" for s in status["stacks"] if s["error"]),
+    )
+    page.table(
+        ("Case", "Stack", "Verdict", "Build", "Age", "Note"),
+        (
+            (f"{r['repro']}::{r['case']}", r["stack"], r["verdict"], r["build"] or "-", _age(r), _note(r))
+            for r in status["results"]
+        ),
+    )
+
+
+def _age(fact: Plain) -> str:
+    age = "no verdict yet" if fact["age"] is None else duration(fact["age"])
+    return f"{age}, stale" if fact["stale"] else age
+
+
+def _note(result: Plain) -> str:
+    if result["later_error"]:
+        return one_line(f"error since: {result['later_error']['reason']}".removesuffix(": "), 100)
+    if result["reason"]:
+        return one_line(result["reason"], 100)
+    return "" if result["verdict"] in ("pass", "fixed") else str(result["ending"])

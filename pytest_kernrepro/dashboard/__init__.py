@@ -1,0 +1,1 @@
+"""The history as a static site. `site.write` is the way in."""

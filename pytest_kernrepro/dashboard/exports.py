@@ -1,0 +1,97 @@
+"""Badges and CSV, for other people's pages."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from html import escape
+
+from rich.cells import cell_len
+
+from pytest_kernrepro.dashboard.names import count
+from pytest_kernrepro.history.export import Plain
+from pytest_kernrepro.history.records import CLEAN, FAILING, State
+from pytest_kernrepro.history.words import one_line
+
+_GREEN, _AMBER, _RED, _GREY = "#1a7f37", "#9a6700", "#cf222e", "#6e7781"
+_STATUS = ("repro", "case", "role", "stack", "vendor", "mode", "verdict", "ending", "build", "label", "time", "stale")
+
+
+def status_csv(results: Iterable[Plain]) -> str:
+    names = (*_STATUS, "run", "reason", "title", "url")
+    return _csv(names, ([result[name] for name in names] for result in results))
+
+
+def changes_csv(changes: Iterable[Plain]) -> str:
+    own, after = ("repro", "case", "role", "stack", "kind", "cause"), ("time", "vendor", "mode", "verdict", "build")
+    rows = (
+        [
+            *(change[name] for name in own),
+            *(change["after"][name] for name in after),
+            *((change["before"] or {}).get(name) for name in ("verdict", "build")),
+        ]
+        for change in changes
+    )
+    return _csv((*own, *after, "verdict_before", "build_before"), rows)
+
+
+def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    out = io.StringIO()
+    writer = csv.writer(out)
+    writer.writerow(header)
+    known: dict[object, str] = {None: ""}
+    writer.writerows([known.get(value) or known.setdefault(value, _cell(value)) for value in row] for row in rows)
+    return out.getvalue()
+
+
+def _cell(value: object) -> str:
+    """A spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first."""
+    return re.sub(r"^(?=[-=+@])", "'", one_line(value))
+
+
+def stack_badge(label: str, states: Sequence[State], stale: bool) -> str:
+    if stale:
+        return _badge(label, "stale", _GREY)
+    if not any(state.verdict in CLEAN | FAILING for state in states):
+        return _badge(label, "no verdict", _GREY)
+    bugs = {state.repro for state in states if _shows_bug(state)}
+    return _badge(label, count(len(bugs), "open bug"), _colour(states))
+
+
+def repro_badge(label: str, states: Sequence[tuple[str, State]]) -> str:
+    """`states` are those of its cases, each with its stack."""
+    bugs = [(stack, state) for stack, state in states if state.role == "bug" and state.verdict not in ("skip", "error")]
+    tried, failing = {stack for stack, _ in bugs}, {stack for stack, state in bugs if _shows_bug(state)}
+    if not tried:
+        return _badge(label, "no verdict", _GREY)
+    stacks = count(len(tried), "stack")
+    message = f"open on {len(failing)} of {stacks}" if failing else f"not seen on {stacks}"
+    return _badge(label, message, _colour([state for _, state in bugs]))
+
+
+def _shows_bug(state: State) -> bool:
+    return state.role == "bug" and state.verdict in FAILING | {"flaky"}
+
+
+def _colour(states: Sequence[State]) -> str:
+    if any(state.verdict in FAILING - {"xfail"} for state in states):
+        return _RED
+    return _AMBER if any(map(_shows_bug, states)) else _GREEN
+
+
+def _badge(label: str, message: str, colour: str) -> str:
+    label = one_line(label, 60)
+    left, right = (round(6.3 * cell_len(text)) + 14 for text in (label, message))
+    label = escape(label)
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{left + right}" height="20" role="img">'
+        f"<title>{label}: {message}</title>"
+        f'<rect width="{left + right}" height="20" rx="3" fill="{colour}"/>'
+        f'<path d="M3 0H{left}V20H3a3 3 0 0 1-3-3V3a3 3 0 0 1 3-3" fill="#424a53"/>'
+        '<g fill="#fff" font-family="Verdana,DejaVu Sans,sans-serif" font-size="11">'
+        f'<text x="7" y="14" textLength="{left - 14}" lengthAdjust="spacingAndGlyphs">{label}</text>'
+        f'<text x="{left + 7}" y="14" textLength="{right - 14}" lengthAdjust="spacingAndGlyphs">{message}</text>'
+        "</g></svg>\n"
+    )

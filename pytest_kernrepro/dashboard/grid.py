@@ -1,0 +1,148 @@
+"""The first page: what changed, and reproducers by stacks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from pytest_kernrepro.dashboard.names import MODES, VERDICTS
+from pytest_kernrepro.history.compare import ORDER
+from pytest_kernrepro.history.folder import History
+from pytest_kernrepro.history.latest import Cell, Standing
+from pytest_kernrepro.history.records import Point, State
+from pytest_kernrepro.history.timeline import Change, Timeline, explain, place_of
+from pytest_kernrepro.model import Build
+
+_RANK = {verdict: rank for rank, verdict in enumerate(VERDICTS)}
+
+
+@dataclass(frozen=True)
+class Column:
+    stack: str
+    vendor: str
+    mode: str
+    build_id: str | None
+    build: Build | None
+    stale: bool
+
+
+@dataclass(frozen=True)
+class Mark:
+    """What one square of the grid shows."""
+
+    verdict: str
+    case: str
+    share: str  # "2/3" when the reproducer's bug cases disagree
+    old: bool  # stale, or from another build than the column's
+    erred: bool  # a later run gave `error`
+    red: bool
+
+
+@dataclass(frozen=True)
+class Row:
+    state: State  # of the newest result
+    marks: list[Mark | None]
+    cases: list[Row]
+    cells: list[Cell]
+
+
+@dataclass(frozen=True)
+class News:
+    """One thing that happened to a reproducer, with every place where it did."""
+
+    kind: str
+    changes: list[Change]
+    why: str
+
+    @property
+    def point(self) -> Point:
+        return self.changes[0].after
+
+
+def is_red(state: State) -> bool:
+    return state.verdict not in ("pass", "xfail", "skip") and not (state.verdict == "flaky" and state.declared_flaky)
+
+
+def place(history: History, cell: Cell, standing: Standing) -> tuple[str, str, str]:
+    """An `error` without a build goes under its stack's last build; no other result leaves its own mode."""
+    sheet = cell.point.sheet
+    build = history.build(standing.build) if sheet.build is None and cell.point.state.verdict == "error" else None
+    return (sheet.stack, build.vendor, build.mode) if build else place_of(history, sheet)
+
+
+def layout(
+    history: History, cells: Sequence[Cell], standings: Sequence[Standing], stale_before: float
+) -> tuple[list[Column], list[Row]]:
+    by_stack = {standing.stack: standing for standing in standings}
+    places = [place(history, cell, by_stack[cell.point.sheet.stack]) for cell in cells]
+    builds = {place_of(history, sheet): sheet.build for sheet in history.sheets}
+    silent = by_stack.keys() - {stack for stack, _, _ in places}
+    order = sorted(
+        {*places, *((stack, "", "") for stack in silent)}, key=lambda p: (list(MODES).index(p[2]), p[1], p[0])
+    )
+    columns = [
+        Column(*each, builds.get(each), history.build(builds.get(each)), by_stack[each[0]].stale(stale_before))
+        for each in order
+    ]
+    numbers = {each: number for number, each in enumerate(order)}
+    placed = [(numbers[each], cell) for each, cell in zip(places, cells, strict=True)]
+    rows = []
+    for _, of_repro in groupby(placed, key=lambda pair: pair[1].point.state.repro):
+        pairs = list(of_repro)
+        cases = [
+            _row(list(group), columns, stale_before, []) for _, group in groupby(pairs, lambda p: p[1].point.state.case)
+        ]
+        cases.sort(key=lambda row: row.state.role)
+        rows.append(_row(pairs, columns, stale_before, cases) if cases[1:] else cases[0])
+    return columns, rows
+
+
+def _row(placed: list[tuple[int, Cell]], columns: list[Column], stale_before: float, cases: list[Row]) -> Row:
+    cells = [cell for _, cell in placed]
+    has_bug = any(cell.point.state.role == "bug" for cell in cells)
+    squares: list[list[Cell]] = [[] for _ in columns]
+    for number, cell in placed:
+        state = cell.point.state
+        # A control that passes must not make a reproducer look well where its bug case did not run.
+        if not has_bug or state.role == "bug" or is_red(state):
+            squares[number].append(cell)
+    marks = [
+        _mark(square, column, stale_before) if square else None for square, column in zip(squares, columns, strict=True)
+    ]
+    newest = max(cells, key=lambda cell: (bool(cell.point.state.source), cell.point.sheet.time))
+    return Row(newest.point.state, marks, cases, cells)
+
+
+def _mark(square: list[Cell], column: Column, stale_before: float) -> Mark:
+    worst = min(square, key=lambda cell: (not is_red(cell.point.state), _RANK[cell.point.state.verdict]))
+    state, sheet = worst.point.state, worst.point.sheet
+    verdicts: list[str] = [cell.point.state.verdict for cell in square if cell.point.state.verdict != "skip"]
+    alike = verdicts.count(state.verdict)
+    return Mark(
+        verdict=state.verdict,
+        case=state.case,
+        share=f"{alike}/{len(verdicts)}" if alike < len(verdicts) else "",
+        old=sheet.time < stale_before or sheet.build not in (None, column.build_id),
+        erred=any(cell.error for cell in square),
+        red=is_red(state),
+    )
+
+
+def news(history: History, timelines: Iterable[Timeline], since: float) -> list[News]:
+    """The changes from `since` on, worst first. A first result is news only if it was not the expected one."""
+    groups: dict[tuple[str, str, str], list[Change]] = {}
+    for change in (change for line in timelines for change in line.changes if change.after.sheet.time >= since):
+        state = change.after.state
+        if change.before is None and not is_red(state):
+            continue
+        kind = change.kind if change.before else "broken" if state.verdict == "fail" else state.verdict
+        groups.setdefault((kind, state.repro, why(history, change)), []).append(change)
+    found = [News(kind, changes, cause) for (kind, _, cause), changes in groups.items()]
+    return sorted(
+        found, key=lambda item: (item.kind == "flaky", -item.point.sheet.time // 43200, ORDER.index(item.kind))
+    )
+
+
+def why(history: History, change: Change) -> str:
+    return "first result on this stack" if change.before is None else explain(history, change)

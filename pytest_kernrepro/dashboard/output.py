@@ -1,0 +1,48 @@
+"""The folder that the site is written to."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from pytest_kernrepro.model import KernreproError
+from pytest_kernrepro.text import write_atomic
+
+_MANIFEST = "kernrepro-site.json"
+_GENERATOR = b'<meta name="generator" content="kernrepro">'
+_REMOVABLE = re.compile(r"(?:repros|builds|logs|badges/(?:stacks|repros))/[\w.+-]+\.(?:html|txt|svg)")
+
+
+class Output:
+    """Remembers what it wrote, so as to skip the pages that are up to date and to remove only its own."""
+
+    def __init__(self, folder: Path) -> None:
+        index = folder / "index.html"
+        if index.exists() and _GENERATOR not in index.read_bytes():
+            raise KernreproError(
+                f"{index} is not a kernrepro dashboard and would be lost: name another folder with --out"
+            )
+        self._folder = folder
+        self._new: dict[str, str] = {}
+        try:
+            self._old = dict(json.loads((folder / _MANIFEST).read_bytes())["files"].items())
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+            self._old = {}
+
+    def put(self, name: str, content: str) -> None:
+        write_atomic(self._folder / name, content)
+        self._new[name] = ""
+
+    def keep(self, name: str, fingerprint: str, make: Callable[[], str]) -> None:
+        """Like `put`, unless the file is there already with this fingerprint."""
+        if fingerprint not in (self._new.get(name), self._old.get(name)) or not (self._folder / name).exists():
+            self.put(name, make())
+        self._new[name] = fingerprint
+
+    def finish(self) -> None:
+        for name in self._old.keys() - self._new.keys():
+            if _REMOVABLE.fullmatch(name):
+                (self._folder / name).unlink(missing_ok=True)
+        write_atomic(self._folder / _MANIFEST, json.dumps({"files": self._new}, indent=0))

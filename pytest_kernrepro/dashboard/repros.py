@@ -1,0 +1,89 @@
+"""What a reproducer's page shows."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_kernrepro import corpus, vendors
+from pytest_kernrepro.history.folder import History
+from pytest_kernrepro.history.latest import Cell
+from pytest_kernrepro.history.records import CLEAN, FAILING, Point
+from pytest_kernrepro.history.timeline import Span, Timeline
+from pytest_kernrepro.model import KernreproError, Result
+from pytest_kernrepro.signature import text_of
+
+_MOST_SPANS = 60
+
+
+@dataclass(frozen=True)
+class Evidence:
+    point: Point
+    result: Result
+    log: str
+    note: str
+
+
+@dataclass(frozen=True)
+class Workaround:
+    case: str
+    command: str
+    points: list[Point]  # where it ran clean while the bug was there
+
+
+def evidence(history: History, cell: Cell, lines: Sequence[Timeline]) -> Iterator[Evidence]:
+    """A later error, the result itself unless it is clean, and else the last failure."""
+    state, stack = cell.point.state, cell.point.sheet.stack
+    point: Point | None = cell.point
+    if state.verdict in CLEAN:
+        spans = (span for line in lines if (line.case, line.stack) == (state.case, stack) for span in line.spans)
+        point = next((span.last for span in reversed(list(spans)) if span.last.state.verdict in FAILING), None)
+    for each in filter(None, (cell.error, point)):
+        result, note = history.result(each), history.log_note(each)
+        yield Evidence(each, result, text_of(result.observation).strip("\n") if result.observation else "", note)
+
+
+def workarounds(cells: Sequence[Cell], source: str) -> list[Workaround]:
+    """A workaround is verified where it ran clean on the very build, and script, with which a bug case failed."""
+
+    def setting(point: Point) -> tuple[object, ...]:
+        return point.sheet.stack, point.sheet.build, point.state.script
+
+    points = [cell.point for cell in cells]
+    failing = {setting(point) for point in points if point.state.role == "bug" and point.state.verdict in FAILING}
+    verified: dict[str, list[Point]] = {}
+    for point in points:
+        if point.state.role == "workaround" and point.state.verdict in CLEAN and setting(point) in failing:
+            verified.setdefault(point.state.case, []).append(point)
+    commands = _commands(points[0].state.repro, source) if verified else {}
+    return [Workaround(case, commands.get(case, ""), where) for case, where in verified.items()]
+
+
+def _commands(id: str, source: str) -> dict[str, str]:
+    name = f"{id.rpartition('/')[2]}.py"
+    try:
+        repro = corpus.parse(source, Path(name), id, vendors.distributions())
+    except KernreproError:  # a header from another release
+        return {}
+    return {
+        case.name: " ".join(
+            [
+                *(f"{key}={shlex.quote(value)}" for key, value in case.env.items()),
+                shlex.join(["python", name, *case.args]),
+            ]
+        )
+        for case in repro.cases
+    }
+
+
+def strip(line: Timeline) -> Iterator[tuple[Span, float, float]]:
+    """The latest spans, each with its left edge and width in per cent. Even a single run stays visible."""
+    spans = line.spans[-_MOST_SPANS:]
+    least = sum(span.count for span in spans) / 80
+    weights = [max(span.count, least) for span in spans]
+    left, scale = 0.0, 100 / sum(weights)
+    for span, weight in zip(spans, weights, strict=True):
+        yield span, round(left, 2), round(weight * scale, 2)
+        left += weight * scale

@@ -1,0 +1,178 @@
+"""Writes the pages, badges and exports."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from functools import partial
+from importlib import resources
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from pytest_kernrepro import __version__
+from pytest_kernrepro.dashboard import bugs, builds, exports, grid, names, repros
+from pytest_kernrepro.dashboard.names import slug
+from pytest_kernrepro.dashboard.output import Output
+from pytest_kernrepro.history import components, export, latest, records
+from pytest_kernrepro.history.compare import compare
+from pytest_kernrepro.history.folder import History
+from pytest_kernrepro.history.timeline import Timeline, place_of, timelines
+from pytest_kernrepro.history.words import duration, minute
+from pytest_kernrepro.model import digest
+from pytest_kernrepro.signature import plain
+
+NEWS_DAYS = 7
+#: A longer log shows its end in the page, and gets a file of its own.
+_LOG_IN_PAGE = 8000
+# Characters that HTML forbids, and those that reorder the text around them.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def write(history: History, folder: Path, now: float, stale_before: float) -> None:
+    site = _Site(history, Output(folder), now, stale_before)
+    site.write_repros()
+    site.write_builds()
+    site.write_exports()
+    site.write_overviews()
+    site.out.finish()
+
+
+class _Site:
+    def __init__(self, history: History, out: Output, now: float, stale_before: float) -> None:
+        self.history, self.out, self.now, self.stale_before = history, out, now, stale_before
+        self.cells = latest.cells(history)
+        self.standings = latest.standings(history)
+        self.timelines = timelines(history)
+        self.stays = builds.stays(history)
+        self.columns, self.rows = grid.layout(history, self.cells, self.standings, stale_before)
+        self.templates = _templates(history)
+
+    def render(self, template: str, root: str, **values: Any) -> str:
+        page = self.templates.get_template(f"{template}.html").render(root=root, **values)
+        return _UNPRINTABLE.sub("\ufffd", page)
+
+    def write_overviews(self) -> None:
+        last = max(part.time for run in self.history.runs for part in run.parts)
+        open_bugs, plots = bugs.survey(self.timelines)
+        values = {
+            "now": self.now,
+            "last": last,
+            "stale_before": self.stale_before,
+            "standings": self.standings,
+            "columns": self.columns,
+            "rows": self.rows,
+            "news": grid.news(self.history, self.timelines, last - NEWS_DAYS * records.DAY),
+            "bugs": open_bugs,
+            "plots": plots,
+            "stays": self.stays,
+        }
+        for asset in (resources.files(__package__) / "static").iterdir():
+            self.out.put(asset.name, asset.read_text(encoding="utf-8"))
+        self.out.put(".nojekyll", "")  # or GitHub Pages leaves out the names that begin with "_"
+        for page in ("bugs", "builds", "data", "index"):
+            self.out.put(f"{page}.html", self.render(page, "", **values))
+
+    def write_repros(self) -> None:
+        by_repro = {repro: list(lines) for repro, lines in groupby(self.timelines, key=lambda line: line.repro)}
+        for row in self.rows:
+            self.out.put(f"repros/{slug(row.state.repro)}.html", self._repro(row, by_repro.get(row.state.repro, [])))
+
+    def _repro(self, row: grid.Row, lines: list[Timeline]) -> str:
+        source = self.history.source(next(cell.point for cell in row.cells if cell.point.state == row.state))
+        order = {column.stack: number for number, column in enumerate(self.columns)}
+        cells = sorted(row.cells, key=lambda c: (c.point.state.role, c.point.state.case, order[c.point.sheet.stack]))
+        changes = [change for line in lines for change in line.changes if change.kind != "first good"]
+        return self.render(
+            "repro",
+            "../",
+            row=row,
+            columns=self.columns,
+            source=source,
+            lines=sorted(lines, key=lambda line: (line.spans[-1].last.state.role, line.case, order[line.stack])),
+            changes=sorted(changes, key=lambda change: -change.after.sheet.time),
+            evidence=[(cell, list(repros.evidence(self.history, cell, lines))) for cell in cells],
+            workarounds=repros.workarounds(cells, source),
+            shorten=self._shorten,
+        )
+
+    def _shorten(self, log: str) -> tuple[str, str]:
+        """What of the log goes in the page, and the file that has all of it if that is less."""
+        if len(log) <= _LOG_IN_PAGE:
+            return log, ""
+        name = f"logs/{digest(log)}.txt"
+        self.out.keep(name, "log", lambda: "\ufeff" + _UNPRINTABLE.sub("\ufffd", log))  # the mark: .txt has no charset
+        return log[-_LOG_IN_PAGE:], name
+
+    def write_builds(self) -> None:
+        design = digest(repr([__version__, *(_source(self.templates, name) for name in ("base", "parts", "build"))]))
+        for stay in self.stays.values():
+            fingerprint = design + builds.fingerprint(self.history, stay)
+            self.out.keep(f"builds/{slug(stay.id)}.html", fingerprint, partial(self._build, stay))
+
+    def _build(self, stay: builds.Stay) -> str:
+        points = latest.known(self.history, stay.sheets)
+        states = [points[key].state for key in sorted(points)]
+        return self.render(
+            "build",
+            "../",
+            stay=stay,
+            build=self.history.build(stay.id),
+            found=stay.before and compare(self.history, stay.before.side, stay.side),
+            counts=Counter(state.verdict for state in states),
+            failing=[state for state in states if state.verdict in records.FAILING | {"flaky"}],
+        )
+
+    def write_exports(self) -> None:
+        status = export.status(self.history, self.cells, self.now, self.stale_before)
+        changes = [export.change(self.history, change) for line in self.timelines for change in line.changes]
+        self.out.put("status.json", json.dumps(status))
+        self.out.put("status.csv", exports.status_csv(status["results"]))
+        self.out.put("changes.json", json.dumps({"changes": changes}))
+        self.out.put("changes.csv", exports.changes_csv(changes))
+        for row in self.rows:
+            states = [(cell.point.sheet.stack, cell.point.state) for cell in row.cells]
+            self.out.put(f"badges/repros/{slug(row.state.repro)}.svg", exports.repro_badge(row.state.repro, states))
+        for standing in self.standings:
+            build = self.history.build(standing.build)
+            mode = build.mode if build else ""
+            points = (cell.point for cell in self.cells if cell.point.sheet.stack == standing.stack)
+            own = [point.state for point in points if place_of(self.history, point.sheet)[2] == mode]
+            label = f"{standing.stack} ({names.MODES[mode][0].lower()})"
+            badge = exports.stack_badge(label, own, standing.stale(self.stale_before))
+            self.out.put(f"badges/stacks/{slug(standing.stack)}.svg", badge)
+
+
+def _templates(history: History) -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.filters.update(slug=slug, minute=minute, duration=duration, count=names.count)
+    templates.filters.update(day=lambda time: minute(time)[:10], plain=plain, summary=components.summary)
+    templates.tests["web_link"] = names.is_web_link
+    templates.globals.update(
+        history=history,
+        components=components,
+        label=lambda id: export.label(history.build(id)),
+        mode_of=lambda sheet: place_of(history, sheet)[2],
+        why=partial(grid.why, history),
+        strip=repros.strip,
+        MODES=names.MODES,
+        VERDICTS=names.VERDICTS,
+        NEWS_DAYS=NEWS_DAYS,
+        RETIRED_DAYS=bugs.RETIRED_DAYS,
+    )
+    return templates
+
+
+def _source(templates: jinja2.Environment, name: str) -> str:
+    assert templates.loader
+    return templates.loader.get_source(templates, f"{name}.html")[0]

@@ -1,0 +1,132 @@
+"""Query results as plain data: what `--json` prints and the dashboard exports. Fields are only ever added."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from pytest_kernrepro.history.compare import Comparison, Side
+from pytest_kernrepro.history.folder import History
+from pytest_kernrepro.history.latest import Cell, standings
+from pytest_kernrepro.history.records import Point, seconds
+from pytest_kernrepro.history.runs import Run
+from pytest_kernrepro.history.timeline import Change, Timeline
+from pytest_kernrepro.history.words import iso
+from pytest_kernrepro.model import Build
+
+Plain = dict[str, Any]
+
+
+def label(build: Build | None) -> str:
+    return build.label if build else "unknown build"
+
+
+def status(history: History, cells: Iterable[Cell], now: float, stale_before: float) -> Plain:
+    stacks = [
+        {
+            "stack": standing.stack,
+            **_build(history, standing.build),
+            "reported": None if standing.reported is None else iso(standing.reported),
+            "age": None if standing.reported is None else round(now - standing.reported),
+            "stale": standing.stale(stale_before),
+            "error": standing.error,
+            "run": run(standing.run),
+        }
+        for standing in standings(history)
+    ]
+    results = [_cell(history, cell, now, stale_before) for cell in cells]
+    return {"time": iso(now), "stacks": stacks, "results": results, "problems": history.problems}
+
+
+def _cell(history: History, cell: Cell, now: float, stale_before: float) -> Plain:
+    state, sheet, line = cell.point.state, cell.point.sheet, history.line(cell.point)
+    time = seconds(line.get("time", "")) or sheet.time
+    error = cell.error and {**_point(cell.error), "reason": history.line(cell.error).get("reason", "")}
+    return {
+        **_place(cell.point),
+        **_point(cell.point),
+        **_build(history, sheet.build),
+        "time": iso(time),
+        "age": round(now - time),
+        "stale": time < stale_before,
+        "reason": line.get("reason", ""),
+        "title": state.title,
+        "url": state.url,
+        "later_error": error,
+    }
+
+
+def run(run: Run) -> Plain:
+    return {
+        "id": run.id,
+        "time": iso(run.time),
+        "results": run.size,
+        "whole": run.whole,
+        "missing_shards": run.missing,
+        "gaps": run.gaps,
+    }
+
+
+def change(history: History, change: Change) -> Plain:
+    differing = history.difference(change.before.sheet.build, change.after.sheet.build) if change.before else []
+    return {
+        **_place(change.after),
+        "kind": change.kind,
+        "cause": change.cause,
+        "before": change.before and _point(change.before),
+        "after": {**_point(change.after), **_build(history, change.after.sheet.build)},
+        "components": [c._asdict() for c in differing],
+    }
+
+
+def timeline(history: History, line: Timeline) -> Plain:
+    first = {change.kind: change.after.sheet.build for change in reversed(line.changes)}
+    return {
+        **{name: getattr(line, name) for name in ("repro", "case", "stack", "vendor", "mode", "observed", "flakes")},
+        "flake_rate": line.flakes / line.observed if line.observed else None,
+        "first_bad_build": first.get("first bad") or first.get("broken") or first.get("regressed"),
+        "first_fixed_build": next((c.after.sheet.build for c in line.changes if _is_vendors_fix(c)), None),
+        "changes": [change(history, each) for each in line.changes],
+    }
+
+
+def _is_vendors_fix(change: Change) -> bool:
+    return change.kind == "fixed" and change.cause == "build"
+
+
+def comparison(history: History, found: Comparison) -> Plain:
+    def side(side: Side) -> Plain:
+        return {"name": side.name, **_build(history, side.build)}
+
+    return {
+        "a": side(found.a),
+        "b": side(found.b),
+        "worse": found.worse,
+        "compared": found.compared,
+        "same_mode": found.same_mode,
+        "components": [component._asdict() for component in found.components],
+        "changes": [change(history, each) for each in found.changes],
+        "unneeded_workarounds": [{"repro": repro, "case": case} for repro, case in found.unneeded],
+        "only_in_a": [{**_place(point), **_point(point)} for point in found.only_a],
+        "only_in_b": [{**_place(point), **_point(point)} for point in found.only_b],
+    }
+
+
+def _place(point: Point) -> Plain:
+    return {"repro": point.state.repro, "case": point.state.case, "stack": point.sheet.stack, "role": point.state.role}
+
+
+def _point(point: Point) -> Plain:
+    sheet, state = point.sheet, point.state
+    return {
+        "verdict": state.verdict,
+        "ending": state.ending,
+        "build": sheet.build,
+        "run": sheet.run,
+        "time": iso(sheet.time),
+    }
+
+
+def _build(history: History, id: str | None) -> Plain:
+    build = history.build(id)
+    return {"build": id, "label": label(build), "vendor": build and build.vendor, "mode": build and build.mode}
