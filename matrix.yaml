@@ -31,5 +31,5 @@ stacks:
     tags: [nogpu, large]
 
   # Ascend's compilers, as far as they get without CANN.
-  ascend-pypto: {vendor: ascend, mode: compile, arch: Ascend910B4, packages: [pypto==0.2.0], tags: [nogpu]}
+  ascend-pypto: {vendor: ascend, mode: compile, arch: Ascend910B1, packages: [pypto==0.2.0], tags: [nogpu]}
   ascend-triton: {vendor: ascend, mode: compile, arch: Ascend910B4, packages: [triton-ascend==3.2.0, pybind11], tags: [nogpu]}

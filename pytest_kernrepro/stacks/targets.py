@@ -17,6 +17,8 @@ _ARCHITECTURES = {
 
 #: Each would have a compiler aim at something other than the stack's `arch`, or look for a device.
 _UNSET = ("TRITON_OVERRIDE_ARCH", "TRITON_ASCEND_ARCH", "TRITON_DEFAULT_BACKEND", "ASCEND_HOME_PATH")
+#: PyPTO would write under the home folder, and say only there why a pass failed.
+_ASCEND = {"PYPTO_HOME": ".", "ASCEND_PROCESS_LOG_PATH": ".", "ASCEND_SLOG_PRINT_TO_STDOUT": "1"}
 
 
 def compile_profile(stack: Stack, build: Build) -> Profile:
@@ -33,6 +35,6 @@ def compile_profile(stack: Stack, build: Build) -> Profile:
     switches = {name: value for name, value in build.switches.items() if name not in _UNSET}
     return Profile(
         replace(build, switches=switches),
-        env=dict.fromkeys(_UNSET),
+        env={**dict.fromkeys(_UNSET), **(_ASCEND if stack.vendor == "ascend" else {})},
         hooks={"compiling": {"vendor": stack.vendor, "arch": stack.arch}},
     )

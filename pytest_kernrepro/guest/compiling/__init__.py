@@ -6,7 +6,7 @@ import functools
 from typing import Any, Callable
 
 from .. import imports
-from . import ledger, torch_device, torch_values, triton_hooks
+from . import ledger, pto, torch_device, torch_values, triton_hooks, xla
 from .rewrite import compile_script
 from .target import Target
 
@@ -16,6 +16,8 @@ _ADAPTERS: tuple[tuple[str, Callable[[Target, Any], None]], ...] = (
     ("torch", torch_device.adapt),
     ("torch", torch_values.adapt),
     ("triton", triton_hooks.adapt),
+    ("jax", xla.adapt),
+    ("pypto", pto.adapt),
 )
 
 

@@ -20,7 +20,7 @@ _rejections: list[Exception] = []
 
 
 class Kernel:
-    """One trip through a compiler."""
+    """Where the IR of one trip through a compiler is kept."""
 
     def __init__(self, name: str) -> None:
         self.name = re.sub(r"[^\w.-]", "_", name)[:80]
@@ -31,8 +31,9 @@ class Kernel:
         with open(os.path.join(self.folder, f"{self.name}.{stage}"), "w", encoding="utf-8", errors="replace") as file:
             file.write(text)
 
-    def compiled(self) -> None:
-        notes.note(kernels=next(_finished))
+
+def compiled() -> None:
+    notes.note(kernels=next(_finished))
 
 
 def rejected(error: Exception) -> None:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import importlib
 import re
-from typing import Any, Callable
+from typing import Any
 
-from . import ledger, triton_driver
+from . import ledger, resources, triton_driver
+from .patching import wrap
 from .target import Target
 from .triton_releases import Release, release_of
 from .unknown import plain
@@ -22,26 +23,20 @@ def adapt(target: Target, triton: Any) -> None:
     autotuner = importlib.import_module("triton.runtime.autotuner")
     release.activate(triton_driver.Driver(target, release))
     for backend in release.backends().values():
-        _wrap(backend, "add_stages", functools.partial(_add_stages, release, target))
-    _wrap(compiler.ASTSource, "make_ir", _make_ir)
-    _wrap(triton.runtime.JITFunction, "run", functools.partial(_run, release))
-    _wrap(autotuner.Autotuner, "_bench", _bench)
+        wrap(backend, "add_stages", functools.partial(_add_stages, release, target))
+    wrap(compiler.ASTSource, "make_ir", _make_ir)
+    wrap(triton.runtime.JITFunction, "run", functools.partial(_run, release))
+    wrap(autotuner.Autotuner, "_bench", _bench)
+    for figure in ("n_regs", "n_spills"):  # Triton sets these as it loads a kernel, and no device has loaded it
+        read = functools.partial(resources.figure, target, figure)
+        setattr(compiler.CompiledKernel, figure, property(read, lambda kernel, value: None))
     for module in (importlib.import_module("triton.testing"), autotuner):
         for name in dir(module):
             if name.startswith("do_bench"):
                 setattr(module, name, triton_driver.call_once)
 
 
-def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-    original = getattr(owner, name)
-
-    def method(*args: Any, **kwargs: Any) -> Any:
-        return wrapper(original, args, kwargs)
-
-    setattr(owner, name, functools.wraps(original)(method))
-
-
-def _run(release: Release, run: Any, args: Any, kwargs: Any) -> Any:
+def _run(release: Release, run: Any, /, *args: Any, **kwargs: Any) -> Any:
     try:
         return run(*plain(args), **plain(kwargs))
     except Exception as error:
@@ -54,7 +49,7 @@ def _from_compiler(error: Exception) -> bool:
     return error in ledger.failures or type(error).__module__.startswith("triton.")
 
 
-def _make_ir(make_ir: Any, args: Any, kwargs: Any) -> Any:
+def _make_ir(make_ir: Any, /, *args: Any, **kwargs: Any) -> Any:
     try:
         return make_ir(*args, **kwargs)
     except Exception as error:
@@ -62,13 +57,13 @@ def _make_ir(make_ir: Any, args: Any, kwargs: Any) -> Any:
         raise
 
 
-def _bench(bench: Any, args: Any, kwargs: Any) -> Any:
+def _bench(bench: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A configuration is dropped only for its size, or by the kernel's own `static_assert`."""
     with ledger.trial():
         return plain(bench(*args, **kwargs))
 
 
-def _add_stages(release: Release, target: Target, add_stages: Any, args: Any, kwargs: Any) -> None:
+def _add_stages(release: Release, target: Target, add_stages: Any, /, *args: Any, **kwargs: Any) -> None:
     add_stages(*args, **kwargs)
     stages = args[1]
     release.trim(target, stages)
@@ -97,7 +92,7 @@ class _Pipeline:
             raise
         if name == self._last:
             triton_driver.sources[result] = self._ttir
-            self._kernel.compiled()
+            ledger.compiled()
         else:
             text = str(result)
             self._kernel.keep(name, text)
