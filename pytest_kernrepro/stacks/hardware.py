@@ -176,4 +176,4 @@ def _hooks(vendor: Vendor, build: Build, sight: _Sight) -> Hooks:
         "jax_marks": identity.marks_of(build.packages, "jax.*"),
     }
     redirect = {} if vendor.torch_device == "cuda" else {"redirect": {"device": vendor.torch_device}}
-    return {"adapt": adapt, **redirect}
+    return {"adapt": adapt, **{name: {} for name in vendor.hooks}, **redirect}

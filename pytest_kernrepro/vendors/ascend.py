@@ -41,6 +41,7 @@ VENDOR = Vendor(
     looks_for="a device under torch_npu",
     torch_device="npu",
     extension="torch_npu",
+    hooks=("devicelogs",),
     distributions=("torch-npu", "triton-ascend", "pypto", "flagtree", "vllm-ascend"),
     signs=(("/dev/davinci[0-9]*",),),
     masks=("ASCEND_RT_VISIBLE_DEVICES",),

@@ -75,6 +75,7 @@ class Vendor:
     extension: str = ""  # the module that teaches torch the device
     attributes: tuple[str, ...] = ()  # dotted names below torch that the marker or `read` needs
     triton_driver: str = ""  # "module:Class" of a Triton driver that does not activate itself
+    hooks: tuple[str, ...] = ()  # modules of `guest/` that its cases need on the device
     distributions: tuple[str, ...] = ()
     #: Any one of these shows the hardware without a probe. Each holds paths (globs) and programs that must all exist.
     signs: tuple[tuple[str, ...], ...] = ()

@@ -34,7 +34,7 @@ def _jax_cuda(facts: Facts) -> str | None:
 VENDOR = Vendor(
     name="nvidia",
     title="NVIDIA",
-    marker=r"^(NVIDIA|Tesla|GeForce|Quadro|TITAN|GRID|Orin)\b|^torch \S+\+cu\d+$",
+    marker=r"^(NVIDIA|Tesla|GeForce|Quadro|TITAN|GRID|Orin)\b",
     looks_for="a CUDA device made by NVIDIA",
     imitated=True,
     signs=(("/dev/nvidia[0-9]*",), ("/dev/dxg", "nvidia-smi"), ("/dev/nvgpu",)),

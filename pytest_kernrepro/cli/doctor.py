@@ -1,0 +1,91 @@
+"""`kernrepro doctor`"""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import re
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from pytest_kernrepro import vendors
+from pytest_kernrepro.cli import options
+from pytest_kernrepro.model import CORE_PACKAGES, Build
+from pytest_kernrepro.signature import plain
+from pytest_kernrepro.stacks.hardware import WARNINGS
+from pytest_kernrepro.stacks.matrix import select
+from pytest_kernrepro.tools.doctor import Examination, at_hand, examine
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add(parser, "matrix", "json")
+    parser.add_argument(
+        "--device",
+        metavar="STACKS",
+        help="stack names, tags or globs, separated by commas "
+        "(default: the accelerator that is present, and the matrix's stacks that have no `packages`)",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    matrix = options.matrix(args)
+    stacks = at_hand(matrix) if args.device is None else select(matrix, args.device)
+    examinations = []
+    for stack in stacks:
+        examinations.append(examine(stack, _say))
+        if not args.json:
+            print("\n".join(map(_printable, _lines(examinations[-1]))), end="\n\n", flush=True)
+    if args.json:
+        options.print_json([_plain_data(examination) for examination in examinations])
+    others = [name for name in (*matrix.stacks, *matrix.incomplete) if name not in {stack.name for stack in stacks}]
+    if args.device is None and matrix.path and others:
+        _say(f"Not examined unless --device names them: {', '.join(others)}")
+    return 0 if all(examination.healthy for examination in examinations) else 1
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def _printable(line: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", plain(line))
+
+
+def _lines(examination: Examination) -> Iterator[str]:
+    build = examination.build
+    yield f"{examination.stack.name}: {build.label if build else 'no build'}"
+    rows = _facts(build) if build else {}
+    rows["cards"] = ", ".join(examination.devices)
+    yield from (f"  {name:<10} {'unknown' if value is None else value}" for name, value in rows.items() if value != "")
+    for check in examination.checks:
+        outcome = {"pass": "ok", "fail": "FAILED", "skip": "skipped"}[check.outcome]
+        yield f"  {outcome:<10} {check.name}{f': {check.reason}' if check.reason else ''}"
+        if check.remedy:
+            yield f"  {'':<10} {check.remedy}"
+    yield from (f"  {'warning':<10} {warning}" for warning in examination.warnings)
+
+
+def _facts(build: Build) -> dict[str, str | None]:
+    names = dict.fromkeys([*CORE_PACKAGES, *sorted(vendors.distributions())])
+    return {
+        "build": build.id,
+        **{name: getattr(build, name) for name in ("device", "arch", "sdk", "driver", "python")},
+        "packages": ", ".join(f"{name} {build.version(name)}" for name in names if build.version(name)),
+        "switches": " ".join(f"{name}={value}" for name, value in build.switches.items()),
+    }
+
+
+def _plain_data(examination: Examination) -> dict[str, Any]:
+    stack, build = examination.stack, examination.build
+    facts = dataclasses.asdict(build or Build(stack.vendor, stack.mode, None, None, None, None))
+    facts["details"].pop(WARNINGS, None)
+    return {
+        "stack": stack.name,
+        "ok": examination.healthy,
+        "build": build.id if build else None,
+        **facts,
+        "cards": examination.devices,
+        "checks": [dataclasses.asdict(check) for check in examination.checks],
+        "warnings": examination.warnings,
+    }

@@ -1,0 +1,146 @@
+"""Examines a stack: its build, whether tiny kernels run on it, and the remedy for what does not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pytest_kernrepro import vendors
+from pytest_kernrepro.model import EXIT_SKIP, Build, Case, KernreproError, Observation, Repro, Stack
+from pytest_kernrepro.signature import plain, text_of
+from pytest_kernrepro.stacks.hardware import WARNINGS
+from pytest_kernrepro.stacks.matrix import Matrix, select
+from pytest_kernrepro.stacks.runner import Runner
+from pytest_kernrepro.vendors import faults
+
+_TORCH = """\
+import os
+import torch
+
+x = torch.arange(256, dtype=torch.float32).to(os.environ["KERNREPRO_DEVICE"])
+assert (x + x).sum().item() == 65280, "torch adds wrongly"
+"""
+
+_TRITON = """\
+import os
+import torch
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def double(source, target, BLOCK: tl.constexpr):
+    offsets = tl.arange(0, BLOCK)
+    tl.store(target + offsets, tl.load(source + offsets) * 2)
+
+
+x = torch.arange(128, dtype=torch.float32).to(os.environ["KERNREPRO_DEVICE"])
+y = torch.zeros_like(x)
+double[(1,)](x, y, BLOCK=128)
+if os.environ["KERNREPRO_MODE"] != "compile":
+    assert torch.equal(y.cpu(), x.cpu() * 2), "the kernel doubles wrongly"
+"""
+
+_JAX = """\
+import os
+import jax
+import numpy
+
+total = jax.jit(lambda x: (x + x).sum())(numpy.arange(256, dtype=numpy.float32))
+if os.environ["KERNREPRO_MODE"] != "compile":
+    assert float(total) == 65280, "JAX adds wrongly"
+"""
+
+#: Each check's script, and the distributions that it needs.
+_CHECKS = {"torch": (_TORCH, ("torch",)), "triton": (_TRITON, ("triton", "torch")), "jax": (_JAX, ("jax",))}
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    outcome: Literal["pass", "fail", "skip"]
+    reason: str = ""
+    remedy: str = ""
+
+
+@dataclass(frozen=True)
+class Examination:
+    stack: Stack
+    build: Build | None
+    checks: tuple[Check, ...]
+    devices: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def healthy(self) -> bool:
+        return all(check.outcome != "fail" for check in self.checks)
+
+
+def at_hand(matrix: Matrix) -> tuple[Stack, ...]:
+    """The default stack, and those of the project's matrix that need nothing installed."""
+    listed = [stack for stack in matrix.stacks.values() if matrix.path and not stack.packages]
+    default = [] if listed and vendors.present() is None else select(matrix, None)
+    return tuple({stack.name: stack for stack in (*default, *listed)}.values())
+
+
+def examine(stack: Stack, progress: Callable[[str], None]) -> Examination:
+    with Runner(stack, progress=progress) as runner:
+        try:
+            profile = runner.profile
+        except KernreproError as error:
+            return Examination(stack, None, (Check("probe", "fail", str(error), _probe_remedy(stack, str(error))),))
+        checks = [_check(runner, name) for name in _CHECKS if stack.mode != "compile" or name != "torch"]
+    build = profile.build
+    warnings = (*build.details.get(WARNINGS, "").splitlines(), *_unknown_facts(build))
+    return Examination(stack, build, tuple(checks), tuple(card.name for card in profile.cards), warnings)
+
+
+def _probe_remedy(stack: Stack, message: str) -> str:
+    if fault := faults.classify(message, stack.vendor):
+        return fault.remedy
+    if stack.mode == "device" and "looked for" in message:
+        return (
+            "Run where the hardware is, with the vendor's own Python (the stack's `python` and `setup`). "
+            "Without the hardware, use --device=cpu."
+        )
+    return "Correct the stack in the matrix, or its machine, as the message says."
+
+
+def _check(runner: Runner, name: str) -> Check:
+    source, needs = _CHECKS[name]
+    if missing := [package for package in needs if runner.build.version(package) is None]:
+        remedy = f"Install {missing[0]} into the stack's Python to run the reproducers that need it."
+        return Check(name, "skip", f"{missing[0]} is not installed", remedy)
+    try:
+        seen = runner.observe(Repro(f"doctor/{name}", Path(f"/nonexistent/check_{name}.py"), source), Case())
+    except KernreproError as error:
+        seen = Observation(fault=str(error))
+    return _diagnosis(name, seen, runner.build)
+
+
+def _diagnosis(name: str, seen: Observation, build: Build) -> Check:
+    if seen.clean:
+        return Check(name, "pass")
+    last = "".join(plain(seen.log).strip().splitlines()[-1:])[:300]
+    if seen.exit == EXIT_SKIP and not seen.fault:
+        return Check(name, "skip", last)
+    if fault := faults.classify(text_of(seen), build.vendor):
+        return Check(name, "fail", seen.fault or fault.line, f"{fault.meaning} {fault.remedy}")
+    if seen.fault:
+        return Check(name, "fail", seen.fault, "Its reproducers give `error` on this stack until that is put right.")
+    remedy = f"Reinstall {name} in a release that matches the stack's SDK, driver and other packages."
+    return Check(name, "fail", last if seen.exception else f"{seen.ending}: {last}".rstrip(": "), remedy)
+
+
+def _unknown_facts(build: Build) -> list[str]:
+    vendor = vendors.get(build.vendor)
+    tool = f"see that `{vendor.tools[0].split()[0]}` is on PATH and answers" if vendor.tools else "check the driver"
+    root = f"set {vendor.sdk.variables[0]} to its folder" if vendor.sdk.variables else "use the vendor's own torch"
+    remedies = {"sdk": root, "driver": tool, "arch": "use the vendor's own torch"}
+    return [
+        f"the {fact} is unknown, so a condition on it gives `error`: {remedy}"
+        for fact, remedy in remedies.items()
+        if getattr(build, fact) is None
+    ]
