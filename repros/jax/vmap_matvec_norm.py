@@ -6,13 +6,11 @@
 # url = "https://github.com/jax-ml/jax/issues/39103"
 # requires = { vendor = "cpu" }
 #
-# # Depends on the processor, by which XLA picks its kernels.
 # [[tool.kernrepro.xfail]]
 # when = { jaxlib = ">=0.10.2" }
 # raises = "AssertionError"
 # match = '^wrong rows: \[32768\]$'
 # fixed = { jaxlib = ">=0.11.0" }
-# flaky = true
 # ///
 import jax
 import numpy as np
