@@ -17,7 +17,8 @@ _CAUSE = re.compile(
     r"|\w\(E[A-Z\d]\d{4}\)|^E[A-Z\d]\d{4}:|Memory access fault|Segmentation fault|\bXid\b"
 )
 _COMPLAINT = re.compile(
-    r"\[E\]|^[EF]\d{4} |: [EF] |(?i:\b(?:error|fail(?:ed|ure)?|fatal|cannot|can't|unable|denied|abort(?:ed)?|mismatch\w*)\b)"
+    r"\[E\]|^[EF]\d{4} |: [EF] "
+    r"|(?i:\b(?:error|fail(?:ed|ure)?|fatal|cannot|can't|unable|denied|abort(?:ed)?|mismatch\w*)\b)"
 )
 #: These follow every cause of their kind, and add nothing to it.
 _ECHO = re.compile(

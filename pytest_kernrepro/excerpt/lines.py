@@ -15,8 +15,8 @@ Kind = Literal["output", "warning", "exception"]
 _PIECE = 2000
 
 _PREFIX = re.compile(
-    r"(?:\d{4}-\d\d-\d\dT[\d:.]+Z ?"  # a CI runner's time stamp
-    r"|\(\w+ pid=\d+[^)]{0,60}\) ?|\[(?:rank|default) ?\d+\]:? ?"
+    r"(?:\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?Z?(?: |$)"  # a time stamp
+    r"|\(\w+ pid=\d+[^)]{0,60}\) ?|\[(?:rank ?|default|Stage-)\d+\]:? ?"
     r"|ERROR \d\d-\d\d [\d:]+ \[?[\w./]+:\d+\] ?"  # vLLM, on every line of a traceback
     r"|E {3,7}(?=\S))+"  # pytest
 )
@@ -24,7 +24,8 @@ _FRAME = re.compile(r'\s*(?:\| )?File ["“].*?["”], line \d+')
 _CARETS = re.compile(r"\s*[~^][~^ ]*$")
 _EXCEPTION = re.compile(
     r"(?:[A-Za-z_]\w*\.)*(?:[A-Z]\w*)?"
-    r"(?:Error|Exception|Failure|Failed|Interrupt|OutOfResources|Unsupported|TimeoutExpired)(?<!^Error)(?<!^Failed)(?::|$)"
+    r"(?:Error|Exception|Failure|Failed|Interrupt|OutOfResources|Unsupported|TimeoutExpired)"
+    r"(?<!^Error)(?<!^Failed)(?::|$)"
 )
 _SEVERITY = re.compile(
     r"(?P<mild>Warning\b|\b(?:warning|WARNING|WARN|INFO|DEBUG|EVENT)\b|^[WI]\d{4} |\[W(?:\]|\d* )|: [WI] |\binfo +:)"
@@ -90,7 +91,8 @@ def _kind(line: str) -> Kind:
     if _EXCEPTION.match(line):
         return "exception"
     severity = _SEVERITY.search(line, 0, 300)
-    return "warning" if severity and severity["mild"] else "output"
+    # A level stands in a record's head, after a time and a place at most. Further on it is just a word.
+    return "warning" if severity and severity["mild"] and len(line[: severity.start()].split()) < 7 else "output"
 
 
 def _unquoted(lines: list[str]) -> Iterator[str]:

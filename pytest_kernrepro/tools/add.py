@@ -22,8 +22,8 @@ from pytest_kernrepro.signature import matches
 from pytest_kernrepro.stacks.matrix import Matrix
 from pytest_kernrepro.text import quoted, write_atomic
 from pytest_kernrepro.tools.derive import derive, is_silent
+from pytest_kernrepro.tools.generic import identifies
 from pytest_kernrepro.tools.target import applying, confirm, own_files, pick_case
-from pytest_kernrepro.tools.triage import identifies
 
 if TYPE_CHECKING:
     from pytest_kernrepro.stacks.runner import Runner
@@ -121,8 +121,8 @@ def doubts(made: Draft, others: Iterable[Repro], history: History) -> Iterator[s
     signature = made.entry.signature
     if is_silent(made.seen) or not identifies(signature):
         yield (
-            f"the output does not say why it failed, so any other {made.seen.ending} of this script will look like this "
-            "bug: print a line just before the step that fails, or a wrong value, and add it to `match`"
+            f"the output does not say why it failed, so it cannot tell this bug from another {made.seen.ending}: "
+            "print a line just before the step that fails, or a wrong value, and have `match` hold it"
         )
     twins = {other.id for other in others for entry in other.entries if _covers_both(entry.signature, signature, made)}
     for point in (cell.point for cell in cells(history) if cell.point.state.verdict in FAILING):

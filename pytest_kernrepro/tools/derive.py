@@ -57,8 +57,8 @@ def is_silent(seen: Observation) -> bool:
 
 def _agreed(texts: list[list[str]], seen: Observation | None = None) -> tuple[str, ...]:
     """A pattern for each telling line of the first run, as far as the others printed it too."""
-    # Progress lines count steps and seconds, and one number that varies shows that the inputs are random.
-    numbers = seen is None or not (seen.timed_out or seen.signal)
+    # How far a hang got is chance, and one number that varies shows that the inputs are random.
+    numbers = seen is None or not seen.timed_out
     numbers = numbers and len({tuple(_pattern([line], True) for line in lines) for lines in texts}) == 1
     patterns = []
     for index, line in enumerate(texts[0]):

@@ -23,8 +23,8 @@ _TYPOGRAPHY = str.maketrans(
 )
 _BREAK = re.compile(r"<br ?/?>\n?|</(?:p|div|li|pre)>\n?", re.IGNORECASE)
 _TAG = re.compile(
-    r"</?(?:p|div|span|pre|code|em|strong|b|i|li|ol|ul|blockquote|details|summary)(?: [^<>\n]{0,300})?>|</a>|<a href[^<>\n]*>"
-    r"|\[/?(?:code|quote)(?:=[^\]\n]{0,80})?\]"
+    r"</?(?:p|div|span|pre|code|em|strong|b|i|li|ol|ul|blockquote|details|summary)(?: [^<>\n]{0,300})?>"
+    r"|</a>|<a href[^<>\n]{0,999}>|\[/?(?:code|quote)(?:=[^\]\n]{0,80})?\]"
 )
 _ENTITY = re.compile(r"&(?:amp;)*(#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|[a-z]{2,8});")
 _STRAY_COLOUR = re.compile(r"(?:\\x1b|\\u001b|\\033|\\e|\^\[|[␛←\ufffd])\[[\d;]*[mK]|\[\d{1,2}(?:;\d{1,3})*m(?!s)")
@@ -36,8 +36,9 @@ _START = (
     r"|ptxas (?:fatal|info)|(?:\w+: )?[\w/.+-]+:\d+:(?:\d+:)? |Stack dump|PLEASE submit"
     r"|During handling of|The above exception"
 )
+_BUILT_IN = r"(?<!Xla)(?<!Jax)(?:Runtime|Import|Type|Value|OS|Assertion)Error:"
 _STARTS_LINE = re.compile(rf"\s*(?:{_START}|\^|error:|note:)")
-_SEAM = re.compile(rf'(?<=\s)(?={_START})|(?<=\S)(?=\[rank\d+\]:|Traceback \(most recent|File "|RuntimeError:)')
+_SEAM = re.compile(rf'(?<=\s)(?={_START})|(?<=\S)(?=\[rank\d+\]:|Traceback \(most recent|File "|{_BUILT_IN})')
 _GLUED = re.compile(r'call last\):.*\S|", line \d+, in .*(?:File "|Error:)')
 
 #: What forums add, drop or swap: spacing, emphasis, quotes, escapes and dashes.

@@ -10,7 +10,8 @@ _WIDTH = 160
 
 #: What differs between runs and machines, and the pattern that stands in for it.
 _VOLATILE = {
-    r"(?<![\w/])(?:~|\.{1,2})?/[\w.@+~-][^\s'\"`(),;\]]*|[\w.+-]+(?:/[\w.+-]+)+\.[a-z]\w*[\d:]*": r"\S+",  # paths
+    r"(?<![\w/])(?:~|\.{1,2}|<[\w-]+>)?/[\w.@+~-][^\s'\"`(),;\]]*": r"\S+",  # paths
+    r"(?<![\w.+-])[\w.+-]+(?:/[\w.+-]+)+\.[a-z]\w*[\d:]*": r"\S+",
     r"\b[\w-]+\.(?:py|cc|cpp|cu|cuh|h|hpp|c|ll|mlir|ptx|cubin|so|o)\b(?::\d+)*": r"\S+",
     r"\btmp\w{6,}|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=[a-z]*\d)[0-9a-z]{20,}\b": r"\S+",
     r"\b0x[0-9a-fA-F]{5,}\b": r"0x\w+",
@@ -23,7 +24,7 @@ _VOLATILE = {
 }
 _NUMBER = r"(?<![\w.])[-+]?\d+(?:\.\d*)?(?:e[-+]?\d+)?(?!\w)"
 _ANY_NUMBER = r"[-+.\de]+"
-_TOKEN = re.compile("|".join([*(f"({part})" for part in _VOLATILE), _NUMBER, r"\w+|\s+|."]))
+_TOKEN = re.compile("|".join([*(f"({part})" for part in _VOLATILE), _NUMBER, r"[a-z]+-\d\d?\b|\w+|\s+|."]))
 _STAND_INS = tuple(_VOLATILE.values())
 
 
@@ -79,5 +80,5 @@ def _literal(token: str, numbers: bool) -> str:
     if not numbers:
         return _ANY_NUMBER
     # The last digits of a float depend on the order of a sum.
-    long = re.fullmatch(r"(.*\.0*\d{3})\d+(e.*)?", token)
+    long = re.fullmatch(r"(.*\.0*[1-9]\d\d)\d+(e.*)?", token)
     return rf"{escape(long[1])}\d*{escape(long[2] or '')}" if long else escape(token)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import cells
-from pytest_kernrepro.history.records import CLEAN, OBSERVED, minute
+from pytest_kernrepro.history.records import CLEAN, OBSERVED
+from pytest_kernrepro.history.words import minute
 from pytest_kernrepro.model import Case, Condition, Repro
 
 

@@ -13,23 +13,8 @@ from pytest_kernrepro.excerpt.lines import last_exception, read
 from pytest_kernrepro.model import Entry, Repro, Signature
 from pytest_kernrepro.signature import found
 from pytest_kernrepro.tools.forum import loosened, repair, squashed
+from pytest_kernrepro.tools.generic import identifies
 from pytest_kernrepro.vendors.faults import Fault, classify
-
-#: What stands at the end of many unrelated failures. A pattern that is found in it identifies none of them.
-_COMMON_ENDINGS = """Traceback (most recent call last):
-error: Failures have been detected while processing an MLIR pass pipeline
-RuntimeError: PassManager::run failed
-triton.runtime.errors.PTXASError: PTXAS error: Internal Triton PTX codegen error
-triton.compiler.errors.MLIRCompilationError: CompilationError: at 1:1:
-jaxlib.xla_extension.XlaRuntimeError: INTERNAL: JaxRuntimeError
-subprocess.CalledProcessError: Command 'x' returned non-zero exit status 1.
-AssertionError: Tensor-likes are not close!
-AssertionError: Tensor-likes are not equal!
-Not equal to tolerance
-Mismatched elements:
-LLVM ERROR: Assertion failed
-Aborted (core dumped)
-Segmentation fault (core dumped)"""
 
 
 @dataclass(frozen=True)
@@ -93,11 +78,6 @@ def triage(pasted: str, repros: Iterable[Repro]) -> Triage:
     if fault is None or fault.kind == "unclear":
         return Triage("unknown", lines, fault, known, similar)
     return Triage("machine" if fault.kind == "machine" else "bug", lines, fault, known, similar)
-
-
-def identifies(signature: Signature) -> bool:
-    """Whether the signature has text that sets its bug apart. A log does not show signals and exit statuses."""
-    return any(not found(pattern, _COMMON_ENDINGS) for pattern in signature.match)
 
 
 def _telling_start(entry: Entry) -> bool:

@@ -42,6 +42,7 @@ class Rule:
     meaning: str
     remedy: str
     texts: tuple[str, ...] = ()
+    patterns: tuple[str, ...] = ()  # regexes, for the few texts whose punctuation matters
     weight: Weight = "cause"
     codes: tuple[str, ...] = ()  # numbers move between releases, so one counts only where no name stands beside it
 
@@ -81,7 +82,7 @@ def classify(text: str, vendor: str | None = None, *, hints: bool = False) -> Fa
     It does not suit a run, which may have died of a silent crash long after a harmless warning.
     """
     lines = read(text)
-    hits = sorted(_hits(lines), key=lambda hit: hit.index)
+    hits = sorted(_hits(lines, catalogue()), key=lambda hit: hit.index)
     end = last_exception(lines)
     firm = [hit for hit in hits if _is_firm(hit, lines, end, vendor)]
     hit = _weigh(firm, end) or next((hit for hit in hits if hints and end is None), None)
@@ -103,43 +104,52 @@ def _is_firm(hit: _Hit, lines: list[Line], end: int | None, vendor: str | None) 
 
 
 def _weigh(hits: list[_Hit], end: int | None) -> _Hit | None:
-    machine = [hit for hit in hits if hit.rule.kind == "machine" and hit.rule.weight != "symptom"]
-    taken = {hit.index for hit in machine}  # "LLVM ERROR: out of memory" is the machine's
-    others = [hit for hit in hits if hit.index not in taken]
-    causes = [hit for hit in others if hit.rule.weight == "cause"]
-    symptoms = [hit for hit in others if hit.rule.weight == "symptom"]
-    # Where one line fits both, the text that is not sure wins: a device-side assertion is no compiler's.
-    doubted = {hit.index for hit in causes if hit.rule.kind == "unclear"}
-    crashes = [hit for hit in causes if hit.rule.kind == "compiler" and hit.index not in doubted]
+    def among(kind: Kind, *weights: Weight) -> list[_Hit]:
+        return [hit for hit in hits if hit.rule.kind == kind and hit.rule.weight in weights]
+
+    # Where one line fits several classes, doubt wins, then the machine. "OutOfMemoryError: out of resource" is a
+    # kernel's appetite, and "LLVM ERROR: out of memory" is no compiler's fault.
+    doubts = among("unclear", "cause")
+    machine = _apart(among("machine", "cause", "noisy", "fallback"), doubts)
+    crashes = _apart(among("compiler", "cause"), doubts + machine)
+    sure = [hit for hit in machine if hit.rule.weight == "cause"]
     if end is not None and any(hit.index >= end for hit in machine):
-        return next((hit for hit in machine if hit.rule.weight == "cause"), machine[0])
-    if crashes and not any(hit.index > crashes[-1].index for hit in machine if hit.rule.weight == "cause"):
-        return next(hit for hit in causes if hit is crashes[0] or hit.index in doubted and hit.rule.kind == "unclear")
-    # A kernel that went astray makes the driver complain afterwards, so the first of them is the cause.
-    firsts = [hit for hit in machine if hit.rule.weight == "cause"] + [h for h in causes if h.rule.kind == "unclear"]
-    if firsts:
-        return min(firsts, key=lambda hit: hit.index)
-    blamed = [hit for hit in symptoms if hit.rule.kind == "compiler"]
-    return next(iter(blamed + machine + symptoms), None)
+        return (sure or machine)[0]
+    if crashes and not (sure and sure[-1].index > crashes[-1].index):  # the process outlived what came before
+        return min(crashes + doubts, key=lambda hit: hit.index)
+    if sure or doubts:  # a kernel that went astray makes the driver complain afterwards
+        return min(sure + doubts, key=lambda hit: hit.index)
+    return next(iter(among("compiler", "symptom") + machine + among("unclear", "symptom")), None)
 
 
-def _hits(lines: list[Line]) -> Iterator[_Hit]:
+def _apart(hits: list[_Hit], stronger: list[_Hit]) -> list[_Hit]:
+    taken = {hit.index for hit in stronger}
+    return [hit for hit in hits if hit.index not in taken]
+
+
+def _hits(lines: list[Line], rules: tuple[Rule, ...]) -> list[_Hit]:
     text = "\n".join(line.text for line in lines)
     letters = _letters(text)
     starts = [0, *accumulate(len(line.text) + 1 for line in lines)]
 
-    def find(rule: Rule, phrases: tuple[str, ...]) -> Iterator[_Hit]:
-        for phrase in phrases:
-            if all(part in letters for part in _parts(phrase)):
-                places = [match.start() for match in _pattern(phrase).finditer(text)]
-                for at in places[:_HITS] + places[_HITS:][-_HITS:]:
-                    index = bisect_right(starts, at) - 1
-                    yield _Hit(rule, index, lines[index], at - starts[index])
+    def find(rule: Rule, phrases: tuple[str, ...], patterns: tuple[str, ...] = ()) -> Iterator[_Hit]:
+        likely = (_pattern(phrase) for phrase in phrases if all(part.lower() in letters for part in _parts(phrase)))
+        for pattern in (*likely, *patterns):
+            places = [match.start() for match in re.finditer(pattern, text)]
+            for at in places[:_HITS] + places[_HITS:][-_HITS:]:
+                index = bisect_right(starts, at) - 1
+                yield _Hit(rule, index, lines[index], at - starts[index])
 
-    named = [hit for rule in catalogue() for hit in find(rule, rule.texts)]
-    yield from named
-    spelled_out = {hit.index for hit in named if hit.rule.codes}
-    yield from (hit for rule in catalogue() for hit in find(rule, rule.codes) if hit.index not in spelled_out)
+    named = [hit for rule in rules for hit in find(rule, rule.texts, rule.patterns)]
+    numbered = [hit for rule in rules for hit in find(rule, (), _coded(rule.codes, letters))]
+    return named + _apart(numbered, [hit for hit in named if hit.rule.codes])
+
+
+def _coded(codes: tuple[str, ...], letters: str) -> tuple[str, ...]:
+    """A bare number may be a size or a pid, so it counts only after a word that announces a code."""
+    announced = r"(?i:code(?:\s+is)?|result|\bret|failed|error)[\s:=]{1,4}"
+    present = (code for code in codes if code.lower() in letters)
+    return tuple((announced if code.isdigit() else r"\b") + rf"{code}\b" for code in present)
 
 
 def _letters(text: str) -> str:
@@ -148,14 +158,14 @@ def _letters(text: str) -> str:
 
 @cache
 def _parts(phrase: str) -> tuple[str, ...]:
-    return tuple(_letters(part) for part in phrase.split("..."))
+    return tuple(_FILLER.sub("", part) for part in phrase.split("..."))
 
 
-@cache
-def _pattern(phrase: str) -> re.Pattern[str]:
-    """Case, spacing and punctuation do not count, because forums change them. `...` skips a part of the line."""
+def _pattern(phrase: str) -> str:
+    """Spacing and punctuation do not count, because forums change them. Nor does case, except in a CONSTANT."""
     words = []
     for part in _parts(phrase):
         word = r"[\W_]{0,12}".join(part)
-        words.append(rf"(?<![a-z\d]){word}(?![a-z\d])" if len(part) < 12 else word + r"(?!\d)" * part[-1].isdigit())
-    return re.compile(r".{0,400}?".join(words), re.IGNORECASE)
+        short = len(part) < 12
+        words.append(rf"(?<![A-Za-z\d]){word}(?![A-Za-z\d])" if short else word + r"(?!\d)" * part[-1].isdigit())
+    return ("" if phrase.isupper() else "(?i)") + r".{0,400}?".join(words)

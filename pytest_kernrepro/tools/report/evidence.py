@@ -10,7 +10,8 @@ from pathlib import Path
 from pytest_kernrepro import conditions, corpus, vendors
 from pytest_kernrepro.guest import whoami
 from pytest_kernrepro.history.folder import History
-from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Point, minute
+from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Point
+from pytest_kernrepro.history.words import minute
 from pytest_kernrepro.model import EXIT_SKIP, Build, Case, KernreproError, Observation, Repro, Stack
 from pytest_kernrepro.signature import matches
 from pytest_kernrepro.stacks.matrix import Matrix

@@ -18,7 +18,9 @@ _END = r"(?![\w-])"
 _HOME = re.compile(r"(?:/(?:home\d?|Users)/|\b[A-Z]:\\+Users\\+)([\w@-]+(?:\.[\w-]+)*)")
 #: An e-mail address, a login, or a shell's prompt. Python's `a@b` and `a@b.T` are none of them.
 _LOGIN = re.compile(
-    r"(?<![\w.+-])([\w.+-]{2,64})@([a-zA-Z][\w-]*(?:\.[\w-]+)*\.[a-z]{2,}\b(?![(\w])|[\w.-]+(?=:[~/]| [~/]))"
+    r"(?<![\w.+-])([\w.+-]{2,64})@"
+    r"([a-zA-Z][\w-]*(?:\.[\w-]+)*\.[a-z]{2,}\b(?![(\w])"
+    r"|[\w.-]+(?=:[~/]| [~/]))"
 )
 _INTERNAL = re.compile(
     r"(?<=://)[\w.-]+\.(?:local|internal|intra|lan|corp)\b(?:\.[\w-]+)*"
@@ -40,7 +42,7 @@ class Scrubber:
     def __init__(
         self, machines: Sequence[Mapping[str, list[str]]], environs: Sequence[Mapping[str, str]], texts: Iterable[str]
     ):
-        """`machines` are answers of `guest.whoami.names`. More names are learnt from the paths and logins in `texts`."""
+        """`machines` are answers of `whoami.names`. More names are learnt from the paths and logins in `texts`."""
         users, homes, hosts = (
             {name for each in machines for name in each[kind]} for kind in ("users", "homes", "hosts")
         )
