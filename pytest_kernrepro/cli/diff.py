@@ -70,7 +70,7 @@ def _show(page: Page, history: History, found: Comparison) -> None:
     page.heading(f"{found.a.name} -> {found.b.name}")
     page.say(
         *(
-            f"{name}: {side.build or '-'}, {export.label(history.build(side.build))}"
+            f"{name}: {side.build or '-'}, {history.label(side.build)}"
             for name, side in (("A", found.a), ("B", found.b))
         ),
         _summary(found),

@@ -75,7 +75,7 @@ def _show(page: Page, history: History, found: list[Timeline]) -> None:
 
 
 def _why(history: History, change: Change) -> str:
-    return explain(history, change) if change.before else export.label(history.build(change.after.sheet.build))
+    return explain(history, change) if change.before else history.label(change.after.sheet.build)
 
 
 def _rate(line: Timeline) -> str:

@@ -34,17 +34,21 @@ def run(args: argparse.Namespace) -> int:
     unusable = [f"{source}: it holds no result file" for source, names in copied.items() if not names]
     query.warn([*history.problems, *unusable])
     runs = _to_check(history, args.run, files if copied else None)
-    whole = all(run.whole for run in runs) and not unusable and files <= history.run_of.keys()
+    complete = not any(run.gaps for run in runs) and not unusable and files <= history.run_of.keys()
     if args.json:
         options.print_json(
-            {"whole": whole, "runs": [export.run(run) for run in runs], "problems": [*history.problems, *unusable]}
+            {
+                "complete": complete,
+                "runs": [export.run(run) for run in runs],
+                "problems": [*history.problems, *unusable],
+            }
         )
     else:
         Page(args.markdown).table(
             ("Run", "Files", "Results", "Stacks", "State"),
-            ((run.id, len(run.parts), run.size, ", ".join(run.stacks), run.gaps or "whole") for run in runs),
+            ((run.id, len(run.parts), run.size, ", ".join(run.stacks), run.state) for run in runs),
         )
-    return 0 if whole else 1
+    return 0 if complete else 1
 
 
 def _to_check(history: History, id: str | None, files: set[str] | None) -> list[Run]:

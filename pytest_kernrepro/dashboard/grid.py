@@ -14,10 +14,11 @@ from pytest_kernrepro.history.records import Point, State
 from pytest_kernrepro.history.timeline import Change, Timeline, explain, place_of
 from pytest_kernrepro.model import Build
 
+HEADLINES = 4
 _RANK = {verdict: rank for rank, verdict in enumerate(VERDICTS)}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Column:
     stack: str
     vendor: str
@@ -73,7 +74,7 @@ def place(history: History, cell: Cell, standing: Standing) -> tuple[str, str, s
 
 def layout(
     history: History, cells: Sequence[Cell], standings: Sequence[Standing], stale_before: float
-) -> tuple[list[Column], list[Row]]:
+) -> tuple[tuple[Column, ...], list[Row]]:
     by_stack = {standing.stack: standing for standing in standings}
     places = [place(history, cell, by_stack[cell.point.sheet.stack]) for cell in cells]
     builds = {place_of(history, sheet): sheet.build for sheet in history.sheets}
@@ -95,7 +96,7 @@ def layout(
         ]
         cases.sort(key=lambda row: row.state.role)
         rows.append(_row(pairs, columns, stale_before, cases) if cases[1:] else cases[0])
-    return columns, rows
+    return tuple(columns), rows
 
 
 def _row(placed: list[tuple[int, Cell]], columns: list[Column], stale_before: float, cases: list[Row]) -> Row:
@@ -139,9 +140,11 @@ def news(history: History, timelines: Iterable[Timeline], since: float) -> list[
         kind = change.kind if change.before else "broken" if state.verdict == "fail" else state.verdict
         groups.setdefault((kind, state.repro, why(history, change)), []).append(change)
     found = [News(kind, changes, cause) for (kind, _, cause), changes in groups.items()]
-    return sorted(
-        found, key=lambda item: (item.kind == "flaky", -item.point.sheet.time // 43200, ORDER.index(item.kind))
-    )
+    found.sort(key=lambda item: (ORDER.index(item.kind), -item.point.sheet.time))
+    # One bad upgrade must not push every fix off the first screen.
+    turns = [(turn, item) for _, items in groupby(found, lambda item: item.kind) for turn, item in enumerate(items)]
+    first = {id(item) for _, item in sorted(turns, key=lambda pair: pair[0])[:HEADLINES]}
+    return sorted(found, key=lambda item: id(item) not in first)
 
 
 def why(history: History, change: Change) -> str:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from pytest_kernrepro.model import KernreproError
+from pytest_kernrepro.model import KernreproError, digest
 from pytest_kernrepro.text import write_atomic
 
 _MANIFEST = "kernrepro-site.json"
@@ -30,15 +30,16 @@ class Output:
             self._old = dict(json.loads((folder / _MANIFEST).read_bytes())["files"].items())
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
             self._old = {}
+        # If this run is cut short, the next one must not trust what it left.
+        write_atomic(folder / _MANIFEST, json.dumps({"files": dict.fromkeys(self._old, "")}))
 
     def put(self, name: str, content: str) -> None:
-        write_atomic(self._folder / name, content)
-        self._new[name] = ""
+        self.keep(name, digest(content), lambda: content)
 
     def keep(self, name: str, fingerprint: str, make: Callable[[], str]) -> None:
-        """Like `put`, unless the file is there already with this fingerprint."""
+        """Make and write the file, unless it is there already with this fingerprint."""
         if fingerprint not in (self._new.get(name), self._old.get(name)) or not (self._folder / name).exists():
-            self.put(name, make())
+            write_atomic(self._folder / name, make())
         self._new[name] = fingerprint
 
     def finish(self) -> None:

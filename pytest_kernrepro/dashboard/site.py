@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from functools import partial
+from functools import cache, partial
 from importlib import resources
 from itertools import groupby
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import jinja2
@@ -155,21 +156,26 @@ def _templates(history: History) -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.filters.update(slug=slug, minute=minute, duration=duration, count=names.count)
-    templates.filters.update(day=lambda time: minute(time)[:10], plain=plain, summary=components.summary)
+    templates.filters.update(slug=slug, minute=cache(minute), day=cache(lambda time: minute(time)[:10]))
+    templates.filters.update(duration=duration, count=names.count, plain=plain, summary=components.summary)
     templates.tests["web_link"] = names.is_web_link
     templates.globals.update(
         history=history,
         components=components,
-        label=lambda id: export.label(history.build(id)),
+        label=history.label,
         mode_of=lambda sheet: place_of(history, sheet)[2],
         why=partial(grid.why, history),
         strip=repros.strip,
         MODES=names.MODES,
         VERDICTS=names.VERDICTS,
         NEWS_DAYS=NEWS_DAYS,
+        HEADLINES=grid.HEADLINES,
         RETIRED_DAYS=bugs.RETIRED_DAYS,
     )
+    # Every reproducer's page repeats the same few fragments, and rendering them anew would double the time.
+    parts: Any = templates.get_template("parts.html").module
+    repeated = {name: cache(getattr(parts, name)) for name in ("chip", "mode", "stack", "build_link", "grid_head")}
+    templates.globals["parts"] = SimpleNamespace(**repeated, repro_link=parts.repro_link, squares=parts.squares)
     return templates
 
 

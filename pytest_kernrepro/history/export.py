@@ -12,13 +12,8 @@ from pytest_kernrepro.history.records import Point, seconds
 from pytest_kernrepro.history.runs import Run
 from pytest_kernrepro.history.timeline import Change, Timeline
 from pytest_kernrepro.history.words import iso
-from pytest_kernrepro.model import Build
 
 Plain = dict[str, Any]
-
-
-def label(build: Build | None) -> str:
-    return build.label if build else "unknown build"
 
 
 def status(history: History, cells: Iterable[Cell], now: float, stale_before: float) -> Plain:
@@ -129,4 +124,4 @@ def _point(point: Point) -> Plain:
 
 def _build(history: History, id: str | None) -> Plain:
     build = history.build(id)
-    return {"build": id, "label": label(build), "vendor": build and build.vendor, "mode": build and build.mode}
+    return {"build": id, "label": history.label(id), "vendor": build and build.vendor, "mode": build and build.mode}

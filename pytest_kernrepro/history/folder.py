@@ -55,6 +55,7 @@ class History:
             self.stacks.setdefault(sheet.stack, []).append(sheet)
         self._build_lines = {id: (part.file, offset) for part in parts for id, offset in part.builds.items()}
         self._builds: dict[str, Build] = {}
+        self._labels: dict[str | None, str] = {}
         self._differences: dict[tuple[str | None, str | None], list[components.Component]] = {}
 
     def points(self, repro: str) -> Iterator[Point]:
@@ -72,6 +73,11 @@ class History:
         if id not in self._builds:
             self._builds[id] = from_plain(Build, self._line("build", *self._build_lines[id]))
         return self._builds[id]
+
+    def label(self, id: str | None) -> str:
+        if id not in self._labels:
+            self._labels[id] = build.label if (build := self.build(id)) else "unknown build"
+        return self._labels[id]
 
     def difference(self, before: str | None, after: str | None) -> list[components.Component]:
         """What differs between two builds."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_kernrepro.history.folder import History
@@ -64,8 +64,16 @@ def cells(history: History) -> list[Cell]:
         last = newest(history, sheets)
         erred = any(point.state.verdict == "error" for point in last.values())
         for key, point in (known(history, sheets) if erred else last).items():
-            found.append(Cell(point, None if point == last[key] else last[key]))
+            if not _mended(point, last):
+                found.append(Cell(point, None if point == last[key] else last[key]))
     return sorted(found, key=lambda cell: (*cell.point.state[:2], cell.point.sheet.stack))
+
+
+def _mended(point: Point, last: Mapping[Key, Point]) -> bool:
+    """A header that cannot be read is an `error` of the case `header`, which no later run will overwrite."""
+    if (point.state.case, point.state.verdict) != ("header", "error"):
+        return False
+    return any(key[0] == point.state.repro and other.sheet.time > point.sheet.time for key, other in last.items())
 
 
 def standings(history: History) -> list[Standing]:

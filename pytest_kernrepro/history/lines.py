@@ -48,7 +48,7 @@ FIELDS: dict[str, dict[str, tuple[type, ...]]] = {
         "kernels": _COUNT,
         "texts": _TABLE,
     },
-    "end": {"whole": _FLAG},
+    "end": {"whole": _FLAG, "finished": _FLAG},
 }
 _REQUIRED = {
     "run": {"format"},

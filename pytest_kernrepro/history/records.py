@@ -71,7 +71,8 @@ class Part:
     run: str
     time: float
     shard: tuple[int, int] | None
-    whole: bool
+    finished: bool  # every selected case has its result
+    whole: bool  # and every case was selected
     builds: Mapping[str, int]  # id: the offset of its line
     errors: Mapping[str, str]  # stack: why it could not be probed
     sheets: tuple[Sheet, ...]

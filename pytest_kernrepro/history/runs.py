@@ -40,20 +40,24 @@ class Run:
     @property
     def unfinished(self) -> list[Part]:
         """The files that stop short, except where a second try made up for it."""
-        whole = [part for part in self.parts if part.whole]
+        done = [part for part in self.parts if part.finished]
         return [
             part
             for part in self.parts
-            if not part.whole and not any(w.shard == part.shard and _stacks(w) >= _stacks(part) for w in whole)
+            if not any(other.shard == part.shard and _stacks(other) >= _stacks(part) for other in done)
         ]
 
     @property
     def whole(self) -> bool:
-        return not self.missing and not self.unfinished
+        return not self.gaps and all(part.whole for part in self.parts if part.finished)
+
+    @property
+    def state(self) -> str:
+        return self.gaps or ("whole" if self.whole else "selected cases only")
 
     @property
     def gaps(self) -> str:
-        """What keeps the run from being whole, in words."""
+        """Why results that were asked for are not there; "" if they all are."""
         cut = ["shard {}/{} did not finish".format(*p.shard) if p.shard else "did not finish" for p in self.unfinished]
         missing = self.missing
         names = ", ".join(missing[:50]) + (f" and {len(missing) - 50} more" if missing[50:] else "")
@@ -77,7 +81,7 @@ def without_copies(parts: Iterable[Part]) -> tuple[list[Part], list[str]]:
     """The fullest copy of each file, and a sentence on every other copy."""
     kept: dict[str, Part] = {}
     problems = []
-    for part in sorted(parts, key=lambda part: (-part.size, not part.whole, len(part.file), part.file)):
+    for part in sorted(parts, key=lambda part: (-part.size, not part.finished, len(part.file), part.file)):
         first = kept.setdefault(part.token, part)
         if first is not part:
             problems.append(f"{part.file}: a duplicate of {first.file}, left out")

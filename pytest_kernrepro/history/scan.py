@@ -62,7 +62,7 @@ class _Draft:
         self.header = header
         self.run: str = header.get("id") or PurePosixPath(file).stem
         self.time = seconds(header.get("time", "")) or 0.0
-        self.whole = self.damaged = False
+        self.finished = self.whole = self.damaged = False
         self.builds: dict[str, int] = {}
         self.errors: dict[str, str] = {}
         self.scripts: dict[str, tuple[str, str, str]] = {}
@@ -85,6 +85,7 @@ class _Draft:
             self.errors[line["name"]] = line["error"]
         elif kind == "end":
             self.whole = line.get("whole", False)
+            self.finished = line.get("finished", self.whole)
 
     def _state(self, line: Mapping[str, Any]) -> State:
         undescribed = line["verdict"] in ("fail", "changed")
@@ -107,13 +108,15 @@ class _Draft:
             for (stack, build), (time, states, offsets) in self.sheets.items()
         )
         shard = self.header.get("shard")
+        sound = bool(self.header) and not self.damaged
         return Part(
             file=self.file,
             token=self.header.get("file") or digest(repr((self.header, self.sheets))),
             run=self.run,
             time=self.time or min((sheet.time for sheet in sheets), default=0.0),
             shard=(shard[0], shard[1]) if shard else None,
-            whole=self.whole and bool(self.header) and not self.damaged,
+            finished=self.finished and sound,
+            whole=self.whole and sound,
             builds=self.builds,
             errors=self.errors,
             sheets=sheets,

@@ -71,11 +71,12 @@ class RunWriter:
                 line["observation"] = self._observation(result.observation)
             self._line("result", line)
 
-    def close(self, whole: bool) -> None:
-        """End the file. `whole` says that every selected case has its result."""
+    def close(self, whole: bool, *, finished: bool = False) -> None:
+        """End the file. `finished`: each selected case has its result. `whole`: and every case was selected."""
         if not self._file.closed:
             with self._writing(), self._file:
-                self._line("end", {"time": now(), "whole": whole and not self._lost})
+                kept = not self._lost
+                self._line("end", {"time": now(), "whole": whole and kept, "finished": (whole or finished) and kept})
                 os.fsync(self._file.fileno())
 
     def _observation(self, seen: Observation) -> dict[str, Any]:
