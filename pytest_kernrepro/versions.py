@@ -53,7 +53,8 @@ def key(version: str) -> Key:
     return parts._replace(release=release)
 
 
-def clauses(spec: str) -> list[tuple[str, str]]:
+@lru_cache(maxsize=4096)
+def clauses(spec: str) -> tuple[tuple[str, str], ...]:
     """Each comparison as (operator, bound); a bare value has no operator. Raises ValueError with the reason."""
     found = []
     for text in re.split(r"[,，]|(?<=[\w*])\s+(?=[<>=!~])", spec.strip().rstrip(",")):
@@ -68,7 +69,7 @@ def clauses(spec: str) -> list[tuple[str, str]]:
         found.append((sign, bound))
     if sum(not sign for sign, _ in found) > 1:
         raise ValueError("a comma means 'and'; write alternatives as a list")
-    return found
+    return tuple(found)
 
 
 def satisfies(version: str, spec: str) -> bool:

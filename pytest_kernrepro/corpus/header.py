@@ -148,9 +148,7 @@ def _condition(table: Table, keys: frozenset[str]) -> Condition:
     for written in table.data:
         key = written if written in keys else canonical(written)
         if key not in keys:
-            advice = suggest(key, sorted(keys))
-            if "?" not in advice:
-                advice += ", or add that distribution to the dependencies"
+            advice = f"{suggest(key, sorted(keys))} (a distribution must be among the dependencies)"
             raise table.error(written, f"unknown condition key {quoted(written)}: {advice}")
         if key in condition:
             raise table.error(written, f"the condition key {key} is given twice; keep one")

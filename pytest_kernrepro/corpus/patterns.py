@@ -13,7 +13,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import permutations
+from itertools import groupby, permutations
 from typing import Any
 
 MAX_PATTERN = 4096
@@ -23,8 +23,10 @@ _compiler: Any = importlib.import_module("re._compiler" if sys.version_info >= (
 
 # Without groups or classes a pattern is valid and cannot take exponential time. This saves compiling most of them.
 _SIMPLE = re.compile(r"(?:(?:[^\\()\[{*+?|^$]|\\[^a-zA-Z0-9]|\\[dswDSW])[*+?]?)+")
+_REPEATS = ("MAX_REPEAT", "MIN_REPEAT")
 _ALPHABET = "a0 \n" + string.printable
 _MANY = 12  # rounds
+_IN_A_ROW = 4  # repeats such as `.*`, which take the line's length to that power
 _LONGEST_SAMPLE = 200
 
 
@@ -37,17 +39,18 @@ def objection(pattern: str) -> str | None:
         return f"is longer than the limit of {MAX_PATTERN} characters"
     if "\b" in pattern:
         return "holds a backspace: put a regex in 'single quotes'"
-    if _SIMPLE.fullmatch(pattern):
+    few_repeats = pattern.count("*") + pattern.count("+") < _IN_A_ROW
+    if few_repeats and _SIMPLE.fullmatch(pattern):
         return None
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             re.compile(pattern, re.MULTILINE)
-            explodes = re.search(r"\)\s*[*+{]", pattern) and _explodes(_parser.parse(pattern))
+            explodes = (not few_repeats or re.search(r"\)\s*[*+{]", pattern)) and _explodes(_parser.parse(pattern))
     except (re.error, OverflowError, RecursionError, ValueError) as error:
         return f"is not a valid regex ({error}): put a backslash before each ( ) [ ] * + ? that is meant as text"
     if explodes:
-        return "repeats a group that can match the same text in two ways, so it may never finish: repeat only once"
+        return "has repeats that can share the same text in many ways, so it may never finish: keep one of them"
     return None
 
 
@@ -55,15 +58,32 @@ def _explodes(sequence: Any) -> bool:
     for op, value in sequence:
         if any(_explodes(inner) for inner in _inside(op.name, value)):
             return True
-        if op.name in ("MAX_REPEAT", "MIN_REPEAT") and value[1] >= _MANY and _ambiguous(value[2]):
+        if op.name in _REPEATS and value[1] >= _MANY and _ambiguous(value[2]):
             return True
-    return False
+    return any(len(row) >= _IN_A_ROW and _share_a_character(row) for row in _rows_of_repeats(sequence))
+
+
+def _flat(sequence: Any) -> Iterator[tuple[str, Any]]:
+    for op, value in sequence:
+        yield from _flat(value[-1]) if op.name == "SUBPATTERN" else [(op.name, value)]
+
+
+def _rows_of_repeats(sequence: Any) -> Iterator[list[Any]]:
+    """What is repeated, for each stretch of repeats with nothing between them."""
+    for repeats, items in groupby(_flat(sequence), lambda item: item[0] in _REPEATS and item[1][1] >= _MANY):
+        if repeats:
+            yield [value[2] for _, value in items]
+
+
+def _share_a_character(bodies: list[Any]) -> bool:
+    compiled = [_compiler.compile(body) for body in bodies]
+    return any(all(each.fullmatch(character) for each in compiled) for character in _ALPHABET)
 
 
 def _inside(op: str, value: Any) -> list[Any]:
     if op == "BRANCH":
         return list(value[1])
-    if op in ("SUBPATTERN", "MAX_REPEAT", "MIN_REPEAT", "ASSERT", "ASSERT_NOT"):
+    if op in ("SUBPATTERN", *_REPEATS, "ASSERT", "ASSERT_NOT"):
         return [value[-1]]
     return []
 
@@ -73,18 +93,11 @@ def _ambiguous(body: Any) -> bool:
         return True
     return any(
         _takes(other, sample) and _takes(one, sample)
-        for branches in _branches(body)
-        for one, other in permutations(branches[:8], 2)
+        for op, value in _flat(body)
+        if op == "BRANCH"
+        for one, other in permutations(value[1][:8], 2)
         for sample in _samples(one)
     )
-
-
-def _branches(sequence: Any) -> Iterator[list[Any]]:
-    for op, value in sequence:
-        if op.name == "BRANCH":
-            yield value[1]
-        elif op.name == "SUBPATTERN":
-            yield from _branches(value[-1])
 
 
 def _samples(sequence: Any) -> set[str]:
@@ -104,7 +117,7 @@ def _sample(sequence: Any, rounds: int, branch: int) -> str:
             text += _sample(value[1][branch], rounds, branch)
         elif op.name == "SUBPATTERN":
             text += _sample(value[-1], rounds, branch)
-        elif op.name in ("MAX_REPEAT", "MIN_REPEAT"):
+        elif op.name in _REPEATS:
             text += _sample(value[2], rounds, branch) * min(max(value[0], rounds), _LONGEST_SAMPLE)
     return text[:_LONGEST_SAMPLE]
 

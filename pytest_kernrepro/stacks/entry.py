@@ -134,7 +134,7 @@ def read_stack(name: str, fields: Fields) -> Stack:
         arch=_arch(fields, mode),
         python=(fields.beside(python) if "/" in python and not launcher else python) or None,
         launcher=launcher,
-        setup="\n".join(fields.items("setup") or [])
+        setup=" && ".join(fields.items("setup") or [])
         if isinstance(fields["setup"].value, list)
         else fields.text("setup"),
         env=_env(fields),

@@ -46,9 +46,10 @@ def _possible(key: str, bounds: list[str], stack: Stack) -> list[str]:
     if key == "device":
         names = [_filled(bound) for bound in bounds[:20]]
         return [*names, *(f"{one} {other}" for one in names for other in names), "another device"]
-    found = [
-        near for spec in bounds for _, bound in versions.clauses(spec) for near in _around(key, _filled(bound, "0"))
-    ]
+    edges = [_filled(bound, "0") for spec in bounds for _, bound in versions.clauses(spec)]
+    found = [near for edge in edges for near in _around(key, edge)]
+    suffixes = {each.partition("+")[2] for each in found if "+" in each}
+    found += [f"{each}+{suffix}" for each in found if "+" not in each for suffix in sorted(suffixes)[:8]]
     shape = _ARCH_SHAPES.get(stack.vendor, ".*") if key == "arch" else ".*"
     return [each for each in dict.fromkeys([*found, "0.0.1", "999999"]) if re.fullmatch(shape, each)]
 
@@ -62,12 +63,9 @@ def _filled(glob: str, filler: str = "") -> str:
 def _around(key: str, bound: str) -> list[str]:
     if key == "arch":
         name = conditions.arch_name(bound)
-        nearby = [re.sub(r"[0-9]{1,9}", _shift(step), name, count=1) for step in (-1, 1)]
+        number = re.match(r"(\D*)([0-9]{1,9})", name)
+        nearby = [f"{number[1]}{max(int(number[2]) + step, 0)}" for step in (-1, 1)] if number else []
         return [name, *nearby, *([f"{name}0", f"{name}00", f"{name}000"] if name.startswith("gfx") else [])]
     public = bound.partition("+")[0]
     above = [f"{bound}.0.0.0.0.1", f"{public}.0.0.0.0.1", f"{public}.999999"]
     return [bound, public, *above, re.sub(r"(?<=[0-9])[.-]?[a-zA-Z].*", "", public) + ".dev0"]
-
-
-def _shift(step: int) -> Any:
-    return lambda number: str(max(int(number[0]) + step, 0))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -76,7 +75,7 @@ _OWN_DEVICE = re.compile(r"""\baddoption\(\s*(?:["'][^"'\n]*["']\s*,\s*)*["']--d
 @dataclass(frozen=True)
 class Started:
     changed: list[tuple[str, Path]]  # "created" or "updated", and the file
-    rival: Path | None  # a file that defines `--device` for itself
+    rival: Path | None  # a conftest that defines `--device` for itself, and keeps it
 
 
 def init(root: Path) -> Started:
@@ -86,9 +85,8 @@ def init(root: Path) -> Started:
         raise KernreproError(f"{root} is a file: name the repository's folder")
     conftest = root / "conftest.py"
     before = read_source(conftest) if os.path.lexists(conftest) else ""
-    rival = None if "add_device_option" in before else _rival(root)
     matrix, repros, results, files = _corpus(root)
-    after = before if rival else _with_hook(before, conftest, matrix.name)
+    after = _with_hook(before, conftest, matrix.name)
     files.update(_ignoring(root, results))
     if not corpus.discover(repros):
         files[repros / "example.py"] = _EXAMPLE
@@ -99,7 +97,7 @@ def init(root: Path) -> Started:
         edit.save(conftest, before, after)
     elif after != before:
         write_atomic(conftest, after)
-    return Started(changed, rival)
+    return Started(changed, _rival(root))
 
 
 def _corpus(root: Path) -> tuple[Path, Path, Path, dict[Path, str | bytes]]:
@@ -138,21 +136,8 @@ def _text(path: Path) -> str:
 
 
 def _rival(root: Path) -> Path | None:
-    """A second `--device` would stop pytest from starting, even when theirs is defined later."""
-    return next((path for path in _option_files(root) if _OWN_DEVICE.search(_text(path))), None)
-
-
-def _option_files(root: Path) -> Iterator[Path]:
-    """Every conftest and plugin module of the repository, leaving out environments and hidden folders."""
-    for place, folders, names in os.walk(root):
-        skipped = Path(place) != root and ("pyvenv.cfg" in names or "conda-meta" in folders)
-        folders[:] = [] if skipped else sorted(n for n in folders if n[0] != "." and n != "node_modules")
-        wanted = (name for name in sorted(names) if name.endswith(".py"))
-        yield from (
-            Path(place, name)
-            for name in wanted
-            if re.search("conftest|plugin|option|fixture", place[len(str(root)) :] + name)
-        )
+    conftests = (path for depth in ("", "*/", "*/*/") for path in sorted(root.glob(f"{depth}conftest.py")))
+    return next((path for path in conftests if _OWN_DEVICE.search(_text(path))), None)
 
 
 def _with_hook(source: str, path: Path, matrix: str) -> str:

@@ -21,31 +21,8 @@ from pytest_kernrepro.stacks.matrix import Matrix, load_matrix
 from pytest_kernrepro.stacks.targets import compile_profile
 from pytest_kernrepro.text import quoted, suggest
 from pytest_kernrepro.tools.examples import builds_on
+from pytest_kernrepro.tools.generic import identifies
 
-#: What countless unrelated failures print. A pattern that is found here identifies nothing.
-_BOILERPLATE = """\
-Traceback (most recent call last):
-RuntimeError: PassManager::run failed
-AssertionError: Tensor-likes are not close!
-AssertionError: Tensor-likes are not equal!
-Not equal to tolerance
-Arrays are not equal
-Mismatched elements:
-Greatest absolute difference:
-Max absolute difference
-triton.compiler.errors.CompilationError: at
-jaxlib.xla_extension.XlaRuntimeError: INTERNAL:
-subprocess.CalledProcessError: Command returned non-zero exit status 1.
-Failures have been detected while processing an MLIR pass pipeline
-error: failed to legalize operation
-LLVM ERROR: Cannot select:
-CUDA error:
-Assertion failed
-assert False
-Fatal Python error: Aborted
-Segmentation fault (core dumped)
-Error Exception ERROR FAILED Failed failure fatal crash mismatch wrong
-"""
 #: Exceptions that wrap any failure of a compiler, and exit statuses that any crash gives.
 _WRAPPERS = re.compile(
     r"(?:(?:MLIR)?Compilation|CalledProcess|(?:Xla|Jax)Runtime|Interpreter|Inductor|PTXAS|Accelerator)Error"
@@ -143,7 +120,7 @@ def _generic(repro: Repro, entry: Entry) -> Iterator[Finding]:
     signature = entry.signature
     raises = (signature.raises or "Exception").rpartition(".")[2]
     if (
-        all(found(pattern, _BOILERPLATE) for pattern in signature.match)
+        not identifies(signature)
         and (hasattr(builtins, raises) or _WRAPPERS.fullmatch(raises))
         and signature.exit in _USUAL_EXITS
     ):
