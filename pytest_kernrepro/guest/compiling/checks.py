@@ -15,7 +15,7 @@ __all__ = ["NAME", "Script", "call", "choose", "join", "negate", "repeat", "want
 #: The built-in name by which a rewritten script finds this module.
 NAME = "__kernrepro__"
 
-_CONVERSIONS = {"bool", "int", "float", "abs", "round", "min", "max"}
+_CONVERSIONS = {"bool", "int", "float", "abs", "round", "min", "max", "set", "sorted"}
 _EXITS = {"exit", "_exit", "SystemExit"}
 _ABOUT_LAYOUT = {"shape", "ndim", "size", "isscalar", "empty_like", "zeros_like", "ones_like"}
 #: Of torch and NumPy. They compare shapes and types too, and that part stands.
@@ -66,6 +66,8 @@ def call(function: Any) -> Any:
     """The function to call in its place: itself, unless it would lose track of an unknown value or fail on one."""
     if function is all or function is any:
         return functools.partial(_fold, function is any)
+    if function is len:
+        return _length
     name = _name_of(function)
     handler = _handler(function, name)
     if handler is None:
@@ -117,6 +119,14 @@ def _fold(decisive: bool, values: Iterable[Any]) -> Any:
     return doubt((decisive in unknown) == decisive) if unknown else not decisive
 
 
+def _length(value: Any) -> Any:
+    length = len(value)
+    if not is_unknown(value):
+        return length
+    # The length of a set depends on the values, and so may a tensor's.
+    return doubt(length) if isinstance(value, set) else getattr(value, "shape", [length])[0]
+
+
 def _calculate(name: str, function: Any, *args: Any, **kwargs: Any) -> Any:
     try:
         return derive(name, function, *args, **kwargs)
@@ -139,8 +149,9 @@ def _pass_over(name: str, function: Any, *args: Any, **kwargs: Any) -> Any:
 
 def _compare_layouts(name: str, function: Any, *args: Any, **kwargs: Any) -> Any:
     ledger.check_passed_over()
-    compared = {key: each(_zeros, plain(kwargs[key])) for key in ("actual", "expected", "desired") if key in kwargs}
-    return function(*each(_zeros, plain(args[:2])), *args[2:], **{**kwargs, **compared})
+    for key in kwargs.keys() & {"actual", "expected", "desired"}:
+        kwargs[key] = each(_zeros, plain(kwargs[key]))
+    return function(*each(_zeros, plain(args[:2])), *args[2:], **kwargs)
 
 
 def _zeros(like: Any) -> Any:

@@ -11,6 +11,9 @@ from typing import Any, Iterator, NoReturn
 
 from .. import notes
 
+_COMPILERS = {"triton", "jax", "pypto"}
+_EXIT_SKIP = 77
+
 _started = itertools.count(1)
 _finished = itertools.count(1)
 #: Failures of the compiler. A script that catches one does not thereby compile.
@@ -76,6 +79,12 @@ class Script:
         if clean and failures:
             print("kernrepro: the script went on after this failure of the compiler", file=sys.stderr)
             raise failures[0]
+        if not clean and not _skipped(error) and "torch" in sys.modules and not _COMPILERS & sys.modules.keys():
+            notes.note(fault="the script uses no compiler, and failed on the processor that stands in for the device")
+
+
+def _skipped(error: BaseException | None) -> bool:
+    return isinstance(error, SystemExit) and error.code == _EXIT_SKIP
 
 
 def fault(message: str) -> NoReturn:
@@ -93,4 +102,4 @@ def cannot_run(reason: str) -> NoReturn:
     """Skip the case, whatever the script would catch."""
     sys.stdout.flush()
     print(reason, file=sys.stderr, flush=True)
-    os._exit(77)
+    os._exit(_EXIT_SKIP)

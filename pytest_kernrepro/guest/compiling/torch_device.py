@@ -12,7 +12,7 @@ from .unknown import doubt
 
 
 def adapt(target: Target, torch: Any) -> None:
-    torch.compile = _refuse_inductor
+    torch.compile = lambda model=None, **options: torch.compile if model is None else _refuse_inductor
     if target.vendor == "ascend":
         return
     for name, answer in _answers(target).items():

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import importlib
+import re
 import sys
 from typing import Any
 
-from . import unknown
+from . import ledger, unknown
 from .target import Target
 
 _READS = {"item", "tolist", "numpy", "__array__", "equal", "allclose", "is_nonzero", "__contains__"}
 _FROM_LAYOUT = {"new_empty", "new_zeros", "new_ones", "new_full"}
 _UPDATES = {"__setitem__", *(f"__i{name}__" for name in ("add", "sub", "mul", "div", "truediv", "and", "or", "xor"))}
+_SELECTIONS = {"nonzero", "argwhere", "unique", "unique_consecutive", "masked_select", "bincount"}
+_SIZES = {"numel", "nelement", "size", "shape"}
+_ONLY_ON_DEVICE = re.compile(r"not implemented for '|with arguments from the 'CPU' backend")
+_ABOUT_VALUES = re.compile(r"^linalg\.|ZeroDivisionError|probability|index -?\d+ is out of bounds")
 #: Larger blocks come from the kernel already zeroed, and are better left untouched.
 _CLEARED_BYTES = 64 << 20
 
 _storages: set[Any] = set()
+#: Those among them whose size is unknown too.
+_selections: set[Any] = set()
 _everything = False
 
 
@@ -65,20 +72,46 @@ def _follow(function: Any, args: Any, kwargs: Any) -> Any:
     name = getattr(function, "__name__", "")
     if name == "__get__":
         name = getattr(function.__self__, "__name__", "")
-    if "empty" in name:
-        return _cleared(function(*unknown.plain(args), **unknown.plain(kwargs)))
     # Autograd works out of this mode's sight, so any gradient may have come from a kernel.
     derived = unknown.holds_unknown((args, kwargs)) or (name == "grad" and bool(_storages))
-    if not derived:
-        return function(*args, **kwargs)
-    result = function(*unknown.plain(args), **unknown.plain(kwargs))
-    if name.endswith("_like") or name in _FROM_LAYOUT:
+    result = _on_processor(function, unknown.plain(args), unknown.plain(kwargs), derived)
+    if "empty" in name:
+        return _cleared(result)
+    if not derived or name.endswith("_like") or name in _FROM_LAYOUT:
         return result
-    written(_outputs(name, args, kwargs, result))
+    outputs = _outputs(name, args, kwargs, result)
+    written(outputs)
+    if _selects(name, args) or _holds_selection(args):
+        _selections.update(map(_storage, outputs))
+        if name in _SIZES:
+            return unknown.doubt(tuple(result) if isinstance(result, tuple) else result)
     outcome = unknown.presumed(name, reflected=not unknown.holds_unknown(args[:1]))
     if outcome is not None and result is not NotImplemented:
         result = result.fill_(outcome) if _is_tensor(result) else outcome
     return unknown.doubt(result) if name in _READS else result
+
+
+def _on_processor(function: Any, args: Any, kwargs: Any, derived: bool) -> Any:
+    try:
+        return function(*args, **kwargs)
+    except (RuntimeError, IndexError) as error:
+        reason = str(error).partition("\n")[0][:200]
+        if _ONLY_ON_DEVICE.search(reason):
+            ledger.fault(f"compile mode keeps tensors on the processor, where torch cannot do this: {reason}")
+        if derived and (_holds_selection(args) or _ABOUT_VALUES.search(reason)):
+            ledger.fault(f"the script needs values that no kernel computed: {reason}")
+        raise
+
+
+def _selects(name: str, args: Any) -> bool:
+    """Whether the size of an operation's result depends on unknown values."""
+    if name == "__getitem__":
+        return any(_is_unknown(index) and str(index.dtype) == "torch.bool" for index in tensors_in(args[1:]))
+    return name in _SELECTIONS or (name == "where" and len(args) == 1)
+
+
+def _holds_selection(args: Any) -> bool:
+    return bool(_selections) and any(_storage(tensor) in _selections for tensor in tensors_in(args))
 
 
 def _outputs(name: str, args: Any, kwargs: Any, result: Any) -> list[Any]:

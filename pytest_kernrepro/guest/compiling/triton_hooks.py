@@ -7,6 +7,7 @@ import importlib
 import re
 from typing import Any
 
+from .. import imports
 from . import ledger, resources, triton_driver
 from .patching import wrap
 from .target import Target
@@ -27,6 +28,7 @@ def adapt(target: Target, triton: Any) -> None:
     wrap(compiler.ASTSource, "make_ir", _make_ir)
     wrap(triton.runtime.JITFunction, "run", functools.partial(_run, release))
     wrap(autotuner.Autotuner, "_bench", _bench)
+    imports.after("triton.runtime.interpreter", _refuse_interpreter)
     for figure in ("n_regs", "n_spills"):  # Triton sets these as it loads a kernel, and no device has loaded it
         read = functools.partial(resources.figure, target, figure)
         setattr(compiler.CompiledKernel, figure, property(read, lambda kernel, value: None))
@@ -34,6 +36,11 @@ def adapt(target: Target, triton: Any) -> None:
         for name in dir(module):
             if name.startswith("do_bench"):
                 setattr(module, name, triton_driver.call_once)
+
+
+def _refuse_interpreter(interpreter: Any) -> None:
+    reason = "the script asks for Triton's interpreter, which never reaches the compiler"
+    interpreter.GridExecutor.__call__ = lambda *args, **kwargs: ledger.cannot_run(reason)
 
 
 def _run(release: Release, run: Any, /, *args: Any, **kwargs: Any) -> Any:

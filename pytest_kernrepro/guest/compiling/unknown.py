@@ -21,7 +21,7 @@ recognisers: list[Callable[[Any], bool]] = []
 
 
 class Unknown:
-    """Marks an unknown number, list or NumPy array."""
+    """Marks an unknown number, collection or NumPy array."""
 
     def placeholder(self) -> Any:
         raise NotImplementedError
@@ -72,8 +72,8 @@ def doubt(value: Any) -> Any:
     kind = type(value)
     if kind in _NUMBERS:
         return _NUMBERS[kind](value)
-    if kind is list:
-        return _List(map(doubt, value))
+    if kind in (list, set):
+        return (_List if kind is list else _Set)(map(doubt, value))
     if kind is tuple:
         return tuple(map(doubt, value))
     numpy = sys.modules.get("numpy")
@@ -95,7 +95,7 @@ def derive(name: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -
 
 
 class _Number(Unknown):
-    pass
+    __array_priority__ = 100  # NumPy's numbers then leave an operation to ours
 
 
 class _Float(_Number, float):
@@ -116,10 +116,7 @@ class _Bool(_Number, int):
         return repr(self.placeholder())
 
 
-class _List(Unknown, list):  # type: ignore[type-arg]
-    def placeholder(self) -> Any:
-        return plain(list(self))
-
+class _Collection(Unknown):
     def __eq__(self, other: Any) -> Any:
         return _Bool(True)
 
@@ -127,12 +124,22 @@ class _List(Unknown, list):  # type: ignore[type-arg]
         return _Bool(False)
 
 
+class _List(_Collection, list):  # type: ignore[type-arg]
+    def placeholder(self) -> Any:
+        return plain(list(self))
+
+
+class _Set(_Collection, set):  # type: ignore[type-arg]
+    def placeholder(self) -> Any:
+        return set(self)
+
+
 _NUMBERS: dict[type, Any] = {float: _Float, int: _Int, bool: _Bool}
 
 
 def _operator(name: str, *, reflected: bool = False) -> Callable[..., Any]:
     def method(*operands: Any) -> Any:
-        if not all(isinstance(operand, (int, float)) for operand in operands):
+        if not all(isinstance(one, (int, float)) or type(one).__module__ == "numpy" for one in operands):
             return NotImplemented
         return derive(name, getattr(operator, f"__{name}__"), *(operands[::-1] if reflected else operands))
 

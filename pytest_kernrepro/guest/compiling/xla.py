@@ -14,6 +14,7 @@ import importlib
 import os
 import re
 import shutil
+import sys
 import tempfile
 from typing import Any, Iterator
 
@@ -60,8 +61,15 @@ def adapt(target: Target, jax: Any) -> None:
     # Host callbacks ask for the backend, and would be refused one of another platform.
     _internal("interpreters.mlir").ModuleContext.get_backend = lambda *args, **kwargs: jax.devices()[0].client
     jax.default_backend = lambda: "gpu"
+    jax.Device.platform = property(functools.partial(_platform, jax.Device.platform))
     if target.vendor == "nvidia":
         jax.Device.compute_capability = "{}.{}".format(*target.capability)  # Pallas asks
+
+
+def _platform(real: Any, device: Any) -> Any:
+    """The script is told "gpu", and JAX the truth."""
+    asker = sys._getframe(1).f_globals.get("__name__", "")
+    return real.__get__(device) if asker.startswith(("jax.", "jaxlib.")) else "gpu"
 
 
 def _backend(get_backend: Any, platform: Any = None) -> Any:
@@ -112,6 +120,8 @@ def _noting_want_of_device() -> Iterator[None]:
 
 def _compile(target: Target, compile_: Any, backend: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
     options = next(arg for arg in args if hasattr(arg, "executable_build_options"))
+    if options.num_replicas * options.num_partitions > 1:
+        ledger.cannot_run("compile mode has one device, and this computation is for several")
     name = str(module.operation.attributes["sym_name"]).strip('"')
     kernel = ledger.Kernel(name)
     kernel.keep("stablehlo", str(module))
