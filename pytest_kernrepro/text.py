@@ -124,6 +124,11 @@ def write_atomic(path: Path, data: bytes | str) -> None:
         raise KernreproError(f"{path}: cannot be written: {error.strerror or error}") from None
 
 
+def with_spaces(text: str, blanks: str = "\xa0\u3000") -> str:
+    """Outside quotes, a space for each of those blanks. Web pages and Chinese keyboards give the default ones."""
+    return re.sub(rf"""("(?:[^"\\\n]|\\.)*"|'[^'\n]*')|[{blanks}]""", lambda found: found[1] or " ", text)
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The end of a message about an unknown word: the choice that was probably meant, else the choices."""
     import difflib

@@ -52,6 +52,7 @@ SAVED_AS = {
     "utf-16": SCRIPT.replace("\n", "\r\n").encode("utf-16"),
     "utf-16 without a bom": SCRIPT.encode("utf-16-be"),
     "trailing blanks": SCRIPT.replace("\n", " \t\n").encode(),
+    "no-break spaces": SCRIPT.replace(" = ", "\xa0=\xa0").encode(),
     "tabs": SCRIPT.replace("\n# ", "\n#\t").encode(),
     "no blank after the hash": SCRIPT.replace("\n# ", "\n#").encode(),
     "indented": SCRIPT.replace("\n#", "\n  #").encode(),

@@ -50,10 +50,12 @@ def test_each_mistake_is_found_with_its_file_and_line_and_nothing_runs(project):
     project.matrix("sm80: {vendor: nvidia, mode: compile, arch: 80}\nodd: {vendor: amd, mode: compile, arch: 80}")
     for name, header in {**{name: each[0] for name, each in MISTAKES.items()}, **SOUND}.items():
         project.repro(name, "open('ran', 'w')\n", header)
+    project.repro("empty", "")
     project.repro("syntax", "x = 1\ndef f(:\n")
     done = project.kernrepro("lint")
     expected = [f"repros/{name}.py:{each[1]}" for name, each in MISTAKES.items()]
     expected += ["repros/syntax.py:2: error: not valid Python", "matrix.yaml:4: error: .*no architecture of amd"]
+    expected += ["repros/empty.py:1: error: there is no code"]
     findings = done.stdout.splitlines()[:-1]
     assert [pattern for pattern in expected if not any(re.match(pattern, line) for line in findings)] == []
     assert (len(findings), done.returncode) == (len(expected), 1)
@@ -63,7 +65,7 @@ def test_each_mistake_is_found_with_its_file_and_line_and_nothing_runs(project):
 def test_a_broken_matrix_is_a_finding_and_named_scripts_are_still_read(project):
     project.matrix("cpu: {vendr: cpu}")
     for name in ("named", "other"):
-        project.repro(name, "", ENTRY + "hang = true")
+        project.repro(name, "pass", ENTRY + "hang = true")
     done = project.kernrepro("lint", "--json", "matrix.yaml", "repros/named.py")
     found = [(each["path"], each["line"], each["level"]) for each in json.loads(done.stdout)["findings"]]
     assert (found, done.returncode) == ([("matrix.yaml", 3, "error"), ("repros/named.py", 2, "warning")], 1)
@@ -84,7 +86,7 @@ def test_files_past_a_limit_are_refused_under_a_cap_on_memory_and_processor_time
     project.repro("dotted", "", "a." * 100_000 + "a = 1")
     project.repro("nested", "", "a = " + "{a=" * 50_000)
     project.repro("regex", "", ENTRY + r"match = '^(\w+\s?)*$'")
-    project.repro("repeats", "", ENTRY + r"match = '((a{9999}){9999})+'")
+    project.repro("repeats", "pass", ENTRY + r"match = '((a{9999}){9999})+'")
 
     def cap():
         resource.setrlimit(resource.RLIMIT_AS, (512 << 20,) * 2)

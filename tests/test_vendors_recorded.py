@@ -82,6 +82,11 @@ def test_cards_that_share_a_uuid_still_get_their_own_keys():
     assert [seat.key for seat in seats("metax", 2, {}, uuids=["ab", "ab"])] == ["metax-0", "metax-1"]
 
 
+def test_a_uuid_outweighs_the_order_of_the_listing():
+    placed = seats("nvidia", 2, {}, [Listed("slow", "GPU-aa"), Listed("fast", "GPU-bb")], uuids=["bb", "aa"])
+    assert [seat.key for seat in placed] == ["nvidia-bb", "nvidia-aa"]
+
+
 def test_hip_picks_from_what_rocr_has_left():
     placed = seats("amd", 2, {"ROCR_VISIBLE_DEVICES": "4,6"})
     assert [(seat.key, seat.env["HIP_VISIBLE_DEVICES"]) for seat in placed] == [("amd-4", "0"), ("amd-6", "1")]

@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--title", default="", metavar="TEXT", help="the bug in one line")
     parser.add_argument("--url", default="", help="where it was reported")
     parser.add_argument(
-        "--timeout", type=float, metavar="SECONDS", help="after how long a run is a hang (default: 300)"
+        "--timeout", type=_seconds, metavar="SECONDS", help="after how long a run is a hang (default: 300)"
     )
     options.add(parser, "device", "case", "matrix", "results")
 
@@ -49,6 +49,12 @@ def run(args: argparse.Namespace) -> int:
     for warning in warnings:
         _tell(f"warning: {warning}")
     return 0
+
+
+def _seconds(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError("give a whole number of seconds, at least 1")
+    return int(text)
 
 
 def _tell(text: str) -> None:

@@ -13,6 +13,7 @@ from pytest_kernrepro.history import compare, export, latest
 from pytest_kernrepro.history.compare import Comparison
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.records import DAY, seconds
+from pytest_kernrepro.history.timeline import Change
 from pytest_kernrepro.history.words import one_line
 from pytest_kernrepro.model import KernreproError
 
@@ -80,7 +81,7 @@ def _show(page: Page, history: History, found: Comparison) -> None:
     page.table(
         ("Change", "Case", "A", "B", "Note"),
         (
-            (c.kind, c.after.state.name, c.before and c.before.state.outcome, c.after.state.outcome, c.note)
+            (c.kind, c.after.state.name, c.before and c.before.state.outcome, c.after.state.outcome, _note(c, found))
             for c in found.changes
         ),
     )
@@ -90,6 +91,13 @@ def _show(page: Page, history: History, found: Comparison) -> None:
     rows += [(point.state.name, point.state.outcome, "no verdict") for point in found.only_a]
     more = [(f"and {len(rows) - _LISTED} more", "", "")] if rows[_LISTED:] else []
     page.table(("Not compared", "A", "B"), [*rows[:_LISTED], *more])
+
+
+def _note(change: Change, found: Comparison) -> str:
+    """A verdict that a partial run or an error left standing is not one of the build that heads the table."""
+    sides = (("A", change.before, found.a), ("B", change.after, found.b))
+    older = [f"{name} is from build {p.sheet.build}" for name, p, side in sides if p and p.sheet.build != side.build]
+    return "; ".join(filter(None, (change.note, *older)))
 
 
 def _summary(found: Comparison) -> str:

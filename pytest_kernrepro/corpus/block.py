@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_kernrepro.model import KernreproError
+from pytest_kernrepro.text import with_spaces
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -132,7 +133,7 @@ def find_block(source: str, path: Path) -> Block | None:
     end = opening.end()
     for line in text[end + 1 :].split("\n"):
         end += len(line) + 1
-        line = line.strip()
+        line = line.strip() if line.isascii() else with_spaces(line).strip()
         if line and line[0] != "#":
             break
         body = line[1:].lstrip()

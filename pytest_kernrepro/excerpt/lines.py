@@ -21,6 +21,9 @@ _PREFIX = re.compile(
     r"|E {3,7}(?=\S))+"  # pytest
 )
 _FRAME = re.compile(r'\s*(?:\| )?File ["“].*?["”], line \d+')
+_NOTEBOOK_FRAME = re.compile(r"File [^\"]+:\d+, in |Cell In ?\[|<ipython-input|\S+\.py in \S+\(")
+_NOTEBOOK_SOURCE = re.compile(r" *(?:-*> +)?(?:\d+\b|\(\.\.\.\))")
+_PYTHON_WARNING = re.compile(r"\S+:\d+: \w*Warning: ?")
 _CARETS = re.compile(r"\s*[~^][~^ ]*$")
 _EXCEPTION = re.compile(
     r"(?:[A-Za-z_]\w*\.)*(?:[A-Z]\w*)?"
@@ -33,16 +36,17 @@ _SEVERITY = re.compile(
 )
 _NOISE = re.compile(
     r"\s*(?:"
-    r"%[\w.#:]+(?:, %[\w.]+)* = |#\w+ = |\^bb\d|(?:tt|ttg|scf|llvm|func|cf|gpu)\.[a-z_.]+ |module (?:attributes )?\{"
-    r"|pipeline: \"|disable_threading:|verify_each:|external_resources:|mlir_reproducer:"
-    r"|(?:frame )?#\d+:? +(?:0x|\S+ \+ 0x|\w+::|<unknown)|@ +0x[0-9a-f]+ |\*\*\* (?:Begin|End|Check failure) stack trace"
+    r"%[\w.#:]+(?:, %[\w.]+)* = |#\w+ = |\^bb\d|(?:tt|ttg|scf|llvm|func|cf|gpu)\.[a-z_.]+ "
+    r"|module (?:attributes )?\{|pipeline: \"|disable_threading:|verify_each:|external_resources:|mlir_reproducer:"
+    r"|(?:frame )?#\d+:? +(?:0x|\S+ \+ 0x|\w+::|<unknown)|@ +0x[0-9a-f]+ "
+    r"|│|\*\*\* (?:Begin|End|Check failure) stack trace"
     r"|Trace[bB]ack \(most recent call|The above exception was|During handling of the above|Stack dump"
     r"|PLEASE submit a bug report|For simplicity, JAX has removed|Set TORCH(?:DYNAMO_VERBOSE|_LOGS)|Extension modules: "
     r"|CUDA kernel errors might be|For debugging consider passing|Compile with `TORCH_USE|Repro command: "
     r"|nanobind: | ?- leaked |\+{1,3} \S"
     r"|[\W_]*$)"
 )
-# Python source outside a plain traceback: pytest's listings, and the call that a warning quotes.
+# Python source outside a plain traceback, as in pytest's listings.
 _STATEMENT = re.compile(
     r"(?:>|\s)\s+(?:raise \w|assert |(?:el)?if .*:$|except\b.*:$|def \w|# |print\(|[\w.]*warn\w*\()"
 )
@@ -103,12 +107,28 @@ def _unquoted(lines: list[str]) -> Iterator[str]:
         index += 1
         if _FRAME.match(line):
             index = _after_frame(lines, index, _indent(line))
+        elif _NOTEBOOK_FRAME.match(line):
+            while index < len(lines) and _NOTEBOOK_SOURCE.match(lines[index]):
+                index += 1
+        elif _PYTHON_WARNING.match(line):
+            yield line
+            index += _rest_of_warning(lines[index : index + 12])
         elif _KERNEL_LISTING.search(line):
             yield line
             listing = lines[index : index + 40]
             index += next((count for count, quoted in enumerate(listing) if _CARETS.match(quoted)), 0)
         elif not (index < len(lines) and _CARETS.match(lines[index]) and _kind(line) != "exception"):
             yield line
+
+
+def _rest_of_warning(lines: list[str]) -> int:
+    """A warning's text may run over several lines, and ends with the source that caused it."""
+    quoted = next(
+        (count for count, line in enumerate(lines) if _indent(line) == 2 or _PYTHON_WARNING.match(line)), None
+    )
+    if quoted is None or _indent(lines[quoted]) != 2 or _FRAME.match(lines[quoted]):
+        return 0
+    return quoted + 1 if quoted == 0 or "warn" in lines[quoted] else 0
 
 
 def _after_frame(lines: list[str], index: int, indent: int) -> int:

@@ -26,7 +26,7 @@ def fingerprints(paths: Iterable[str]) -> dict[str, str]:
 
 def _recorded(path: str, stat: os.stat_result, records: dict[str, str]) -> str:
     """The hash in a wheel's RECORD, if the file has not been touched since that was installed."""
-    place = re.fullmatch(r"(.*)/((triton|jaxlib|jax_plugins|pypto)/.*)", path)
+    place = re.fullmatch(r"(.*)/((triton|torch|jaxlib|jax_plugins|pypto)/.*)", path)
     if not place or stat.st_size < 1 << 20:
         return ""
     for record in glob.glob(f"{glob.escape(place[1])}/*{place[3][:3]}*.dist-info/RECORD"):

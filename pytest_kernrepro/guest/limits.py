@@ -10,6 +10,7 @@ from . import cache, processes
 
 _GIB = 1024**3
 MOST_DISK = 20 * _GIB
+_PROPORTIONAL = ("smaps_rollup", "Pss")
 
 
 class Limits:
@@ -22,14 +23,11 @@ class Limits:
     def exceeded(self, pids: list[int]) -> str:
         """What the case has used too much of, or ""."""
         # The resident sizes are quick to read, but count the pages that forked processes share many times.
-        if (
-            _total(pids, "status", "VmRSS") > self._memory
-            and not 0 < _total(pids, "smaps_rollup", "Pss") <= self._memory
-        ):
-            return f"it took more than {self._memory / _GIB:.2f} GiB of memory; raise the stack's `memory` if it needs that"
+        if _total(pids, "status", "VmRSS") > self._memory and not 0 < _total(pids, *_PROPORTIONAL) <= self._memory:
+            return f"it took over {self._memory / _GIB:.2f} GiB of memory; if it must, raise the stack's `memory`"
         taken = self._free - shutil.disk_usage(self._folder).free
         if taken > self._disk and cache.size_of(self._folder) > self._disk:
-            return f"it wrote more than {self._disk / _GIB:.2f} GiB of files; point TMPDIR at a larger disk if it needs that"
+            return f"it wrote over {self._disk / _GIB:.2f} GiB of files, which is more than a case may"
         return ""
 
 

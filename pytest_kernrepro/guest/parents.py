@@ -36,16 +36,16 @@ _Key = Tuple[Tuple[str, ...], Tuple[Tuple[str, str], ...]]
 
 
 class Parent:
-    """One warm parent. It says `ready`, and then for each case a process id and a wait status."""
+    """One warm parent. It answers imports with `ready`, and a fork with a process id and then a wait status."""
 
-    def __init__(self, start: str, folder: str, modules: list[str], env: dict[str, str]) -> None:
+    def __init__(self, start: str, folder: str, env: dict[str, str]) -> None:
         self._control, theirs = socket.socketpair()
         self._heard = b""
-        self.modules = modules
+        self.modules: list[str] = []
         with theirs:
             self._printed = tempfile.TemporaryFile(dir=os.path.dirname(start))  # noqa: SIM115
             self.process = subprocess.Popen(
-                [sys.executable, "-u", start, "parent", str(theirs.fileno()), folder, *modules],
+                [sys.executable, "-u", start, folder, str(theirs.fileno())],
                 env=env,
                 cwd=os.path.join(folder, "work"),
                 stdout=self._printed,
@@ -60,6 +60,13 @@ class Parent:
     def printed(self) -> bytes:
         """What the imports printed, which belongs in the log of every case."""
         return os.pread(self._printed.fileno(), output.KEPT, 0)
+
+    def load(self, channel: Channel, modules: list[str]) -> str | None:
+        """Have it import more. Answers like `hear`."""
+        self.modules += modules
+        with contextlib.suppress(ConnectionError):
+            self._control.sendall(" ".join([*modules, "\n"]).encode())
+        return self.hear(channel, IMPORT_TIME)
 
     def fork(self, output: int) -> None:
         self._control.sendmsg([b"!"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [output]))])
@@ -106,19 +113,25 @@ class Parents:
     def pids(self) -> list[int]:
         return [parent.process.pid for parent in self._warm.values()]
 
-    def warm(self, modules: list[str], env: dict[str, str], one_off: bool = False) -> Parent | None:
+    def warm(self, modules: list[str], deferred: list[str], env: dict[str, str], one_off: bool) -> Parent | None:
         """A parent that has imported `modules` under `env`, or None where the case needs a new interpreter.
 
-        An environment that may be a `one_off` gets a parent only when it comes a second time.
+        It has imported `deferred` too, if it safely could. An environment that may be a `one_off` gets a
+        parent only when it comes a second time.
         """
-        key = (tuple(modules), tuple(sorted(env.items())))
-        if key in self._unsafe or (one_off and key not in self._asked):
-            self._asked.add(key)
+        variables = tuple(sorted(env.items()))
+        plain, key = (tuple(modules), variables), ((*modules, *deferred), variables)
+        if plain in self._unsafe or (one_off and plain not in self._asked):
+            self._asked.add(plain)
             return None
-        parent = self._warm.pop(key, None) or self._begin(modules, env)
-        if parent is None:
-            self._unsafe.add(key)
-            return None
+        if key in self._unsafe:
+            return self.warm(modules, [], env, one_off)
+        parent = self._warm.pop(key, None)
+        if parent is None:  # the probe's parent, for one, need only go on from where it is
+            parent = self._warm.pop(plain, None) or self._loaded(Parent(self._start, self._folder, env), modules)
+            if parent is None or (deferred and self._loaded(parent, deferred) is None):
+                self._unsafe.add(key if parent else plain)
+                return self.warm(modules, [], env, one_off)
         self._warm[key] = parent
         if len(self._warm) > _MOST_PARENTS:
             self.discard(next(iter(self._warm.values())))
@@ -127,17 +140,16 @@ class Parents:
     def bare(self, env: dict[str, str]) -> Parent:
         """A parent that has imported nothing, to start new interpreters from."""
         idle = [parent for parent in self._warm.values() if not parent.modules]
-        parent = idle[0] if idle else self.warm([], env)
-        assert parent is not None  # `_begin` refuses instead
+        parent = idle[0] if idle else self.warm([], [], env, False)
+        assert parent is not None  # `_loaded` refuses instead
         return parent
 
     def discard(self, parent: Parent) -> None:
         self._warm = {key: other for key, other in self._warm.items() if other is not parent}
         parent.stop()
 
-    def _begin(self, modules: list[str], env: dict[str, str]) -> Parent | None:
-        parent = Parent(self._start, self._folder, modules, env)
-        answer = parent.hear(self._channel, IMPORT_TIME)
+    def _loaded(self, parent: Parent, modules: list[str]) -> Parent | None:
+        answer = parent.load(self._channel, modules)
         if answer == "ready":
             return parent
         if answer == "":

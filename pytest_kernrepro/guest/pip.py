@@ -30,7 +30,7 @@ def install(channel: Channel, plan: list[dict[str, Any]], target: str, scratch: 
         item["download_info"]["url"] if item.get("is_direct") else "{name}=={version}".format(**item["metadata"])
         for item in plan
     ]
-    _run(channel, ["--no-deps", "--no-compile", "--target", target, "--", *pins], scratch)
+    _run(channel, ["--no-deps", "--target", target, "--", *pins], scratch)
 
 
 def _command() -> list[str]:

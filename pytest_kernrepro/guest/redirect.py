@@ -70,6 +70,8 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         called = getattr(node.func, "attr", getattr(node.func, "id", ""))
+        if called == "to" and len(node.args) == 1 and not node.keywords and self._is_dtype(node.args[0]):
+            return node
         if called in ("cuda", "to") and isinstance(node.func, ast.Attribute):
             return _call(_to if called == "to" else _move, node, node.func.value, *node.args, keywords=node.keywords)
         for keyword in node.keywords:
@@ -78,6 +80,11 @@ class _Rewriter(ast.NodeTransformer):
         if called in _CALLS and node.args and not isinstance(node.args[0], ast.Starred):
             node.args[0] = _call(_where, node.args[0], node.args[0])
         return node
+
+    def _is_dtype(self, node: ast.expr) -> bool:
+        return isinstance(node, ast.Attribute) and (
+            node.attr == "dtype" or getattr(node.value, "id", "") in self._torch_names
+        )
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         self.generic_visit(node)

@@ -7,6 +7,7 @@ import fcntl
 import json
 import os
 import signal
+import sys
 import time
 from typing import Any
 
@@ -18,6 +19,7 @@ from .parents import IMPORT_TIME, Parent, Parents
 from .workspace import Workspace
 
 _TICK = 0.1
+_JOBS_BEFORE_COMPILING = 8
 _WHERE_WAIT = 2.0
 _PIPE_SIZE = 1024 * 1024
 _F_SETPIPE_SZ = 1031
@@ -31,12 +33,19 @@ class Supervisor:
         self._parents = Parents(channel, root, self._space.folder)
         self._helpers = os.path.join(root, "triton-helpers")
         self._undying: list[int] = []
+        self._jobs = 0
 
     def run(self, job: dict[str, Any]) -> dict[str, Any]:
         env = self._space.environment(job["env"], job["own_env"])
+        self._jobs += 1
+        if self._jobs == _JOBS_BEFORE_COMPILING and sys.dont_write_bytecode:  # or every case compiles the hooks
+            import compileall
+
+            compileall.compile_dir(os.path.dirname(__file__), quiet=2)
         try:
             self._space.fill(job["files"])
-            parent = None if job["fresh"] else self._parents.warm(job["preload"], env, bool(job["own_env"]))
+            one_off = bool(job["own_env"])
+            parent = None if job["fresh"] else self._parents.warm(job["preload"], job["deferred"], env, one_off)
             forked = parent is not None
             with open(self._space.path("job.json"), "w") as file:
                 json.dump({**job, "files": None, "new_interpreter": None if forked else env}, file)

@@ -20,6 +20,7 @@ _COMPILERS = {
         "_C/libtriton*.so", "backends/*/compiler.py", "backends/*/bin/*", "backends/*/lib/*.so", "backends/*/*.so",
         "third_party/*/bin/*",
     ),
+    "torch": ("lib/libtorch_cpu.so", "lib/libtorch_cuda.so", "lib/libtorch_hip.so", "lib/libtorch_xpu.so"),
     "jaxlib": ("libjax_common.so", "xla_extension.so"),
     "jax_plugins": ("*/*.so",),
     "pypto": ("lib/libtile_fwk_*.so",),

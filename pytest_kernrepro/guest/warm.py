@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import array
 import contextlib
 import gc
 import importlib
@@ -10,29 +9,49 @@ import os
 import select
 import signal
 import socket
+import struct
 import sys
 import time
 
 from . import processes, script
 
+_INT = struct.Struct("i")
+
 
 def main(arguments: list[str]) -> None:
-    """`case FOLDER` runs a case here and now; `parent DESCRIPTOR FOLDER MODULE...` serves cases."""
-    if arguments[0] == "case":
-        script.run(arguments[1])
-        return
-    control, folder, modules = socket.socket(fileno=int(arguments[1])), arguments[2], arguments[3:]
-    control.set_inheritable(False)
-    if modules and not _warm_up(modules):
-        os._exit(0)
-    control.sendall(b"ready\n")
-    output = _fork_on_request(control)
-    _become_case(output, folder)
-    script.run(folder)
+    """`FOLDER` runs the case there at once. `FOLDER DESCRIPTOR` serves the agent on that socket."""
+    if len(arguments) > 1:
+        with socket.socket(fileno=int(arguments[1])) as control:
+            control.set_inheritable(False)
+            output = _serve(control)
+        _become_case(output, arguments[0])
+    script.run(arguments[0])
+
+
+def _serve(control: socket.socket) -> int:
+    """Returns only in a child, with the descriptor for its output.
+
+    A request that carries a descriptor asks for a fork. Any other names modules to import.
+    """
+    while True:
+        try:
+            request, attached, _, _ = control.recvmsg(4096, socket.CMSG_SPACE(_INT.size))
+            if attached:
+                (output,) = _INT.unpack(attached[0][2])
+                if _fork(control, output):
+                    return int(output)
+            elif request and _warm_up(request.decode().split()):
+                control.sendall(b"ready\n")
+            else:
+                os._exit(0)
+        except OSError:
+            os._exit(1)
 
 
 def _warm_up(modules: list[str]) -> bool:
     """Import the modules. False when a fork of this process would not be as good as a new one."""
+    if not modules:
+        return True
     descriptors = _descriptors()
     try:
         for name in modules:
@@ -81,17 +100,14 @@ def _forks_whole() -> bool:
     return False
 
 
-def _fork_on_request(control: socket.socket) -> int:
-    """Returns only in a child, with the descriptor for its output."""
+def _fork(control: socket.socket, output: int) -> bool:
+    """True in the child. The parent reports the child's id and then its end, and kills it if the agent goes first."""
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     handler = signal.signal(signal.SIGCHLD, lambda *_: None)
     wakeup = signal.set_wakeup_fd(wake)
-    while True:
-        output = _receive_descriptor(control)
-        pid = os.fork()
-        if not pid:
-            break
+    pid = os.fork()
+    if pid:
         os.close(output)
         try:
             control.sendall(b"%d\n" % pid)
@@ -99,23 +115,12 @@ def _fork_on_request(control: socket.socket) -> int:
         except OSError:
             processes.send(-pid, signal.SIGKILL)
             processes.send(pid, signal.SIGKILL)
-            os._exit(1)
+            raise
     signal.set_wakeup_fd(wakeup)
     signal.signal(signal.SIGCHLD, handler or signal.SIG_DFL)
-    control.close()
     os.close(woken)
     os.close(wake)
-    return output
-
-
-def _receive_descriptor(control: socket.socket) -> int:
-    descriptors = array.array("i")
-    with contextlib.suppress(OSError):
-        for _, _, data in control.recvmsg(1, socket.CMSG_SPACE(descriptors.itemsize))[1]:
-            descriptors.frombytes(data)
-    if not descriptors:
-        os._exit(0)
-    return descriptors[0]
+    return not pid
 
 
 def _wait(pid: int, control: socket.socket, woken: int) -> int:
@@ -138,7 +143,7 @@ def _become_case(output: int, folder: str) -> None:
         score.write("1000")  # when memory runs out, the kernel should pick the case and not the run
     env = script.read_job(folder)["new_interpreter"]
     if env is not None:
-        os.execve(sys.executable, [sys.executable, "-u", sys.argv[0], "case", folder], env)
+        os.execve(sys.executable, [sys.executable, "-u", sys.argv[0], folder], env)
     # A new interpreter draws new seeds. Python's own `random` sees to that by itself.
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()

@@ -66,11 +66,16 @@ def compare(history: History, a: Side, b: Side) -> Comparison:
         compared=len(both),
         changes=sorted(changes, key=lambda change: ORDER.index(change.kind)),
         components=history.difference(a.build, b.build),
-        unneeded=_unneeded(history, old, new) if same_mode else [],
+        unneeded=_unneeded(history, old, {k: p for k, p in new.items() if _stands(p, b)}) if same_mode else [],
         only_a=[old[key] for key in sorted(old.keys() - new.keys())],
         only_b=[new[key] for key in sorted(new.keys() - old.keys()) if new[key].state.verdict not in CLEAN],
         same_mode=same_mode,
     )
+
+
+def _stands(point: Point, side: Side) -> bool:
+    """A clean run on an earlier build is no reason to delete a workaround."""
+    return point.state.verdict not in CLEAN or point.sheet.build == side.build
 
 
 def _unneeded(history: History, old: Mapping[Key, Point], new: Mapping[Key, Point]) -> list[Key]:

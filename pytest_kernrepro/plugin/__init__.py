@@ -22,6 +22,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("kernrepro", "reproducers of compiler and kernel bugs")
     group.addoption(
         "--kernrepro-device",
+        dest="kernrepro_device",  # shared with the alias, which may have been added first
         metavar="STACKS",
         help="stack names, tags or globs, separated by commas; `--device` where conftest.py adds that alias "
         "(default: the accelerator that is present, else cpu)",

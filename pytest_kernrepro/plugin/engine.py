@@ -6,6 +6,7 @@ import dataclasses
 import json
 import os
 import sys
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -62,15 +63,6 @@ class Engine:
         return self._runners[stack.name]
 
     def probe(self) -> None:
-        if len(self.stacks) == 1:
-            found = [self._probe(self.stacks[0])]
-        else:
-            found = self._probe_together()
-        self.probed = {stack.name: probed for stack, probed in zip(self.stacks, found, strict=True)}
-
-    def _probe_together(self) -> list[Probed]:
-        import threading
-
         found: dict[str, Probed] = {}
         waiting = iter(self.stacks)
 
@@ -84,9 +76,7 @@ class Engine:
             thread.start()
         for thread in threads:
             thread.join()
-        return [
-            found.get(stack.name, Probed(None, f"stack {stack.name!r} could not be probed")) for stack in self.stacks
-        ]
+        self.probed = {stack.name: found[stack.name] for stack in self.stacks}
 
     def _probe(self, stack: Stack) -> Probed:
         runner = self._runners[stack.name]

@@ -7,6 +7,7 @@ import re
 import shlex
 import textwrap
 
+from pytest_kernrepro.guest import secrets
 from pytest_kernrepro.model import Build, Observation, Repro, Result, Stack
 from pytest_kernrepro.signature import plain
 
@@ -37,8 +38,8 @@ _FRAMES_SHOWN = 14
 
 
 def printable(text: str) -> str:
-    """Somebody else's text, unable to drive a terminal."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], plain(text))
+    """Somebody else's text, without secrets, and unable to drive a terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], secrets.redact(plain(text), os.environ))
 
 
 def headline(result: Result, repro: Repro, stack: Stack) -> str:

@@ -75,8 +75,9 @@ class OurItem(pytest.Item):
     payload: Payload | None = None
     line = 1
 
-    def __init__(self, *, stack: Stack, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+    def __init__(self, *, name: str, parent: pytest.Collector, stack: Stack, **kwargs: Any) -> None:
+        # Left to itself, pytest 9.2 gives a name with brackets an id that `--lf` does not find again.
+        super().__init__(name, parent, nodeid=f"{parent.nodeid}::{name}".removeprefix("::"), **kwargs)
         self.stack = stack
 
     def runtest(self) -> None:
@@ -88,7 +89,7 @@ class OurItem(pytest.Item):
 
 class AbsentStack(OurItem):
     def __init__(self, *, stack: Stack, reason: str, **kwargs: Any) -> None:
-        super().__init__(name=f"stack[{stack.name}]", nodeid=f"stack[{stack.name}]", stack=stack, **kwargs)
+        super().__init__(name=f"stack[{stack.name}]", stack=stack, **kwargs)
         self.reason = reason
 
     def setup(self) -> None:

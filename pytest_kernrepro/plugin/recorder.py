@@ -137,15 +137,18 @@ class Recorder:
         if self._engine.settings.shard:  # a small shard may have nothing to run; `kernrepro merge` sees the whole
             if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and not self._filtered():
                 session.exitstatus, finished = pytest.ExitCode.OK, True
-        elif session.exitstatus == pytest.ExitCode.OK and set(self._counts) <= {"skip"}:
-            if self._counts or not self._filtered():
-                self._problem("no case ran, so this run says nothing; `-rs` shows why cases were skipped")
+        elif session.exitstatus == pytest.ExitCode.OK and self._nothing_ran():
+            self._problem("no case ran, so this run says nothing; `-rs` shows why cases were skipped")
         try:
             self._writer.close(whole=finished and not self._filtered())
         except KernreproError as error:
             self._problem(str(error))
         if self._problems and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _nothing_ran(self) -> bool:
+        """A filter that leaves only the project's own tests is no mistake."""
+        return set(self._counts) == {"skip"} or not (self._counts or self._filtered())
 
     def _filtered(self) -> bool:
         """Whether the user asked for less than the whole corpus."""

@@ -45,14 +45,14 @@ class Guest:
     def run(self, job: Job) -> Ran:
         shadows = preload.shadows_a_module(job.files)
         imports = () if shadows else preload.leading_imports(job.files[job.script])
-        return self._run(job, preload=imports, fresh=job.fresh or shadows, call=None)
+        return self._run(job, preload=imports, deferred=preload.deferred_imports(job.files, imports), fresh=job.fresh or shadows, call=None)
 
     def call(
         self, name: str, /, *, imports: Sequence[str] = (), env: Env | None = None, timeout: float = 60, **kwargs: Any
     ) -> Any:
         """Run `module.function` of the guest package in a process of its own, and return its value."""
         job = Job("", {}, env=env or {}, timeout=timeout)
-        ran = self._run(job, preload=imports, call={"name": name, "kwargs": kwargs})
+        ran = self._run(job, preload=imports, deferred=(), call={"name": name, "kwargs": kwargs})
         if "value" in ran.notes:
             return ran.notes["value"]
         seen = ran.observation

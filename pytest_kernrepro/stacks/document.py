@@ -14,7 +14,7 @@ from typing import Any
 import yaml
 
 from pytest_kernrepro.model import KernreproError
-from pytest_kernrepro.text import quoted
+from pytest_kernrepro.text import quoted, with_spaces
 
 MAX_DEPTH = 20
 MAX_VALUES = 100_000  # with aliases written out
@@ -35,22 +35,32 @@ class Node:
 
 
 def read_document(text: str, path: Path) -> Node:
-    text = VARIABLE.sub(lambda found: found[0].translate(_HIDE), text)
-    text = re.sub("(?m)^[ \t\xa0\u3000]+", lambda found: re.sub("[\xa0\u3000]", " ", found[0]), text)
+    text = with_spaces(VARIABLE.sub(lambda found: found[0].translate(_HIDE), text))
     try:
-        try:
-            return _Reader(text, path).document()
-        except yaml.YAMLError:
-            if "\t" not in text:
-                raise
-            return _Reader(_without_tabs(text), path).document()
+        return _Reader(text, path).document()
     except yaml.YAMLError as error:
-        raise _syntax_error(error, text, path) from None
+        if "\t" not in text:
+            raise _syntax_error(error, text, path) from None
+    return _read_with_tabs(text, path)
 
 
-def _without_tabs(text: str) -> str:
-    text = re.sub(r"(?m)^[ \t]+", lambda found: found[0].expandtabs(), text)
-    return re.sub(r"""("[^"\n]*"|'[^'\n]*')|\t""", lambda found: found[1] or " ", text)
+def _read_with_tabs(text: str, path: Path) -> Node:
+    """YAML forbids them. Where they are mixed with spaces, every usual width that gives a document must agree."""
+    tab = re.search(r"(?m)^ *\t", text)
+    mixed = tab and re.search(r"(?m)^\t* +[^\s#]", text)
+    documents = []
+    for width in (2, 4, 8) if mixed else (8,):
+        lines = (re.split(r"(?=[^ \t])", line, maxsplit=1) for line in text.split("\n"))
+        spaced = "\n".join(indent.expandtabs(width) + with_spaces("".join(rest), "\t") for indent, *rest in lines)
+        try:
+            documents.append(_Reader(spaced, path).document())
+        except yaml.YAMLError as error:
+            if not mixed:
+                raise _syntax_error(error, text, path) from None
+    if not documents or any(each != documents[0] for each in documents):
+        line = text.count("\n", 0, tab.start() if tab else 0) + 1
+        raise KernreproError(f"{path}:{line}: the indentation mixes tabs and spaces, and is unclear: use spaces only")
+    return documents[0]
 
 
 def _syntax_error(error: yaml.YAMLError, text: str, path: Path) -> KernreproError:

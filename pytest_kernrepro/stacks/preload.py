@@ -7,9 +7,16 @@ import functools
 import re
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 _HEAVY = re.compile(r"torch(_\w+)?|triton|jax|jaxlib|numpy|scipy|pypto")
+# Packages put off some costly imports until a call needs them. Each row: the package, a word that shows
+# the script makes that call, the module, and words that show the script could tell when it was imported.
+_DEFERRED = (
+    ("torch", "assert_close", "torch.distributed.tensor", "distributed|sympy|_dynamo|_inductor|\\bfx\\b|_subclasses"),
+    ("triton", "triton.jit", "triton.compiler.code_generator", "gluon|experimental|extra|code_generator|knobs"),
+)
+_SETS_SWITCHES = r"environ(?!\.get\(|\[[^]]*\](?!\s*\+?=[^=]))|putenv|sys\.modules|sys\.path|setattr"
 
 
 @functools.lru_cache(maxsize=16)
@@ -28,6 +35,16 @@ def leading_imports(source: str) -> tuple[str, ...]:
         elif name not in sys.stdlib_module_names:
             break  # it may set a switch
     return tuple(found)
+
+
+def deferred_imports(files: Mapping[str, str], leading: Collection[str]) -> tuple[str, ...]:
+    """Modules that the packages would import during the script, and that it cannot tell from ones imported before."""
+    text = "\n".join(files.values())
+    return tuple(
+        module
+        for package, call, module, telltales in _DEFERRED
+        if package in leading and call in text and not re.search(f"{telltales}|{_SETS_SWITCHES}", text)
+    )
 
 
 def _names_imported_first(body: list[ast.stmt]) -> Iterable[str]:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 
 from pytest_kernrepro.guest import secrets
 from pytest_kernrepro.model import Case, Repro, Stack
 from pytest_kernrepro.stacks.connection import python_of
 from pytest_kernrepro.stacks.jobs import Env
+
+_ASSIGNMENT = re.compile(r"""(\w+)=("[^"]*"|'[^']*'|[^\s;]+)""")
 
 
 def command(stack: Stack, env: Env, overlay: str, repro: Repro, case: Case) -> str:
@@ -34,4 +37,5 @@ def _line(stack: Stack, env: Env, overlay: str, script: str, case: Case) -> str:
     words = [f"{name}={shlex.quote(value)}" for name, value in variables.items() if not secrets.is_secret(name)]
     words += [python_of(stack), *map(shlex.quote, [f"./{script}" if script.startswith("-") else script, *case.args])]
     line = "; ".join([*filter(str.strip, stack.setup.splitlines()), " ".join(words)])
-    return secrets.redact(line, {**os.environ, **stack.env, **case.env})
+    assigned = {name: value.strip("\"'") for name, value in _ASSIGNMENT.findall(stack.setup) if "$" not in value}
+    return secrets.redact(line, {**os.environ, **assigned, **stack.env, **case.env})

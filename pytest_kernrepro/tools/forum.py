@@ -38,7 +38,9 @@ _START = (
 )
 _BUILT_IN = r"(?<!Xla)(?<!Jax)(?:Runtime|Import|Type|Value|OS|Assertion)Error:"
 _STARTS_LINE = re.compile(rf"\s*(?:{_START}|\^|error:|note:)")
-_SEAM = re.compile(rf'(?<=\s)(?={_START})|(?<=\S)(?=\[rank\d+\]:|Traceback \(most recent|File "|{_BUILT_IN})')
+_SEAM = re.compile(
+    rf'(?<=\s)(?={_START})|(?<=\S)(?=\[rank\d+\]:|Traceback \(most recent|File "|{_BUILT_IN})|(?<=[)^])(?={_START})'
+)
 _GLUED = re.compile(r'call last\):.*\S|", line \d+, in .*(?:File "|Error:)')
 
 #: What forums add, drop or swap: spacing, emphasis, quotes, escapes and dashes.

@@ -109,11 +109,14 @@ def _syntax(repro: Repro) -> Iterator[Finding]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            ast.parse(repro.source)
+            is_empty = not ast.parse(repro.source).body
     except SyntaxError as error:
         yield Finding(repro.path, error.lineno or 1, f"not valid Python: {error.msg}")
     except (RecursionError, MemoryError):
         yield Finding(repro.path, 1, "not valid Python: it is nested too deeply")
+    else:
+        if is_empty:
+            yield Finding(repro.path, 1, "there is no code in this script, so it would pass on every stack")
 
 
 def _generic(repro: Repro, entry: Entry) -> Iterator[Finding]:

@@ -30,9 +30,7 @@ def seats(vendor: Vendor, devices: Sequence[Device], listed: Sequence[Listed], e
         entry = mask[index] if mask else str(index)
         name = outer[int(entry)] if entry.isdigit() and int(entry) < len(outer) else entry
         position, card = _place(name, listed)
-        own = _unique(device.uuid, [other.uuid for other in devices])
-        shared = [other.id for other in listed]
-        key = name if name.startswith("MIG-") else own or _unique(card.id if card else "", shared) or position
+        key = name if name.startswith("MIG-") else _identifier(device, devices, card, listed) or position
         names = tuple(dict.fromkeys((name, position, *([card.id] if card and card.id else []))))
         alone = dict.fromkeys(vendor.masks, entry) if len(devices) > 1 else {}
         placed.append(Seat(device, names, f"{vendor.name}-{key.removeprefix('GPU-')}", alone))
@@ -49,6 +47,14 @@ def _place(name: str, listed: Sequence[Listed]) -> tuple[str, Listed | None]:
         if name == str(index) if name.isdigit() else card.id.startswith(name):
             return str(index), card
     return name, None
+
+
+def _identifier(device: Device, devices: Sequence[Device], card: Listed | None, listed: Sequence[Listed]) -> str:
+    """The tool's, which every framework shares. But CUDA may order cards otherwise, so a UUID that both know wins."""
+    own = _unique(device.uuid, [other.uuid for other in devices])
+    if card is None or (own and any(own in other.id for other in listed)):
+        return own
+    return _unique(card.id, [other.id for other in listed]) or own
 
 
 def _unique(identifier: str, everyones: Sequence[str]) -> str:

@@ -35,6 +35,7 @@ Reported on a slice of a C500 with MACA 3.5.3.20 and JAX 0.4.34.dev20260402+maca
 """
 
 import argparse
+import importlib.metadata
 import os
 import tempfile
 from pathlib import Path
@@ -48,7 +49,11 @@ args = parser.parse_args()
 
 if args.reread_ir:
     dump = tempfile.TemporaryDirectory()
-    os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_dump_to={dump.name} --xla_gpu_dump_llvmir"
+    flags = [os.environ.get("XLA_FLAGS", ""), f"--xla_dump_to={dump.name}"]
+    # The attribute comes from XLA's MLIR emitter, which MetaX's log shows. These releases do not use it unasked.
+    if importlib.metadata.version("jaxlib").startswith(("0.4.34", "0.4.35")):
+        flags.append("--xla_gpu_mlir_emitter_level=4")
+    os.environ["XLA_FLAGS"] = " ".join(flags).strip()
 
 import jax
 import numpy as np

@@ -97,6 +97,8 @@ def _observed(repro: Repro, case_name: str | None, runner: Runner, tell: Callabl
         if not again.observation.clean and _alike(ran.observation, again.observation, made.scrub):
             return replace(made, seen=again.observation, ir=again.ir)  # its line numbers are the attachment's
     # Some variables, such as LD_PRELOAD, count only if they are set before Python starts.
+    tell("warning: the script did not fail in the same way with its settings written in and private names removed")
+    tell("warning: the post gives the settings in the command instead; run that yourself before you post it")
     return replace(made, script=made.scrub(repro.source), self_contained=False)
 
 

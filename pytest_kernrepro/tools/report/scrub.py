@@ -16,10 +16,10 @@ _COMMON = frozenset(
 )
 _END = r"(?![\w-])"
 _HOME = re.compile(r"(?:/(?:home\d?|Users)/|\b[A-Z]:\\+Users\\+)([\w@-]+(?:\.[\w-]+)*)")
-#: An e-mail address, a login, or a shell's prompt. Python's `a@b` and `a@b.T` are none of them.
+#: An e-mail address, a login, or a shell's prompt. Python's `xs@self.weight` is none of them.
 _LOGIN = re.compile(
     r"(?<![\w.+-])([\w.+-]{2,64})@"
-    r"([a-zA-Z][\w-]*(?:\.[\w-]+)*\.[a-z]{2,}\b(?![(\w])"
+    r"([a-zA-Z][\w-]*(?:\.[\w-]+)*\.(?:com|org|net|edu|gov|dev|local|internal|(?!to|mm)[a-z]{2})\b(?![(\w])"
     r"|[\w.-]+(?=:[~/]| [~/]))"
 )
 _INTERNAL = re.compile(
@@ -29,9 +29,10 @@ _INTERNAL = re.compile(
     r"|(?:(?<=://)|(?<=@)|(?<=\b(?:ip|IP)[=: ]))\d+\.\d+\.\d+\.\d+\b|(?<![\w.])\d+\.\d+\.\d+\.\d+(?=:\d{2,5}\b)"
 )
 _CREDENTIAL = re.compile(
-    r"(?i)((?:password|passwd|secret|secret_key|api[_-]?key|access[_-]?key|(?:auth|access|api|hf|github)[_-]token)"
-    r"""["']?\]? ?[=:] ?(?:["']|(?<==)(?![\w.]+[(\[]))|\bAuthorization["']?: ["']?\w+ |\bBearer |--(?:token|password)[= ])"""
-    r"""[^\s"',;)]{6,}"""
+    r"((?:TOKEN|(?i:password|passwd|secret|(?:secret|api|access)[_-]?key|(?:auth|access|api|hf)[_-]token))"
+    r"""["']?\]? ?[=:] ?(?:["']|(?<=\w=)(?![\w.]+[(\[]))"""
+    r"""|\bAuthorization["']?: ["']?\w+ |\bBearer |--(?:token|password)[= ])"""
+    r"""(?!\d+\b|<)[^\s"',;)]{6,}"""
 )
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----.{0,8000}?-----END [A-Z ]*PRIVATE KEY-----", re.DOTALL)
 

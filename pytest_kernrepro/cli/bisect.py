@@ -1,0 +1,86 @@
+"""`kernrepro bisect SCRIPT --package NAME --versions OLD..NEW`"""
+
+from __future__ import annotations
+
+import argparse
+import re
+
+from pytest_kernrepro.cli import following, options
+from pytest_kernrepro.cli.table import Page
+from pytest_kernrepro.model import KernreproError, canonical
+from pytest_kernrepro.stacks import releases
+from pytest_kernrepro.stacks.matrix import Matrix, select
+from pytest_kernrepro.stacks.releases import Release
+from pytest_kernrepro.text import quoted
+from pytest_kernrepro.tools import target
+from pytest_kernrepro.tools.bisect import Answer, bisect
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Without --package and --wheels, the stacks that --device lists are the releases, oldest first."
+    parser.add_argument(
+        "--package", type=_names, default=[], metavar="NAME", help="what to vary; jax,jaxlib gives both each version"
+    )
+    parser.add_argument("--versions", metavar="OLD..NEW", help="both ends count and may be left out; or a list: A,B,C")
+    parser.add_argument("--wheels", metavar="DIR", help="take the releases from this folder, and not from pip's index")
+    following.configure(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    matrix = options.matrix(args)
+    request = following.request(args, matrix)
+    row = _releases(args, matrix)
+    if len(row) < 2:
+        raise KernreproError(
+            f"there is {f'only {row[0].name}' if row else 'no release'} to try: give --package NAME and "
+            "--versions OLD..NEW with the older first, --wheels DIR, or several stacks with --device"
+        )
+    tell = following.teller("bisect")
+    tell(f"{len(row)} releases, from {row[0].name} to {row[-1].name}")
+    answer = bisect(request, row, tell)
+    (_print_json if args.json else _print)(answer)
+    return 0 if answer.change else 1
+
+
+def _releases(args: argparse.Namespace, matrix: Matrix) -> list[Release]:
+    wanted = args.versions or ".."
+    if args.wheels:
+        return releases.in_folder(target.one_stack(matrix, args.device), args.package, wanted, args.wheels)
+    if args.package:
+        return releases.published(target.one_stack(matrix, args.device), args.package, wanted)
+    if args.versions:
+        raise KernreproError("--versions needs --package NAME or --wheels DIR")
+    return [Release(stack.name, (stack,)) for stack in select(matrix, args.device)]
+
+
+def _print(answer: Answer) -> None:
+    page = Page()
+    rows = [(name, found.outcome, len(found.runs), found.reason) for name, found in answer.tried.items()]
+    page.table(("release", "outcome", "runs", "how"), rows)
+    if not answer.change:
+        page.say(f"no answer: {answer.reason}")
+        return
+    last = f"the last release {'with' if answer.change == 'fixed' else 'without'} the bug"
+    if answer.between:
+        page.say(
+            f"{answer.change} after {answer.last_old}, and in {answer.first_new} at the latest: "
+            f"{', '.join(answer.between)} could not be judged"
+        )
+    else:
+        page.say(f"{answer.change} in {answer.first_new}; {last} is {answer.last_old}")
+
+
+def _print_json(answer: Answer) -> None:
+    tried = [
+        {"release": name, "outcome": found.outcome, "reason": found.reason, "runs": len(found.runs)}
+        for name, found in answer.tried.items()
+    ]
+    boundary = {"last_old": answer.last_old, "first_new": answer.first_new, "between": answer.between}
+    options.print_json({**boundary, "change": answer.change, "reason": answer.reason, "tried": tried})
+
+
+def _names(text: str) -> list[str]:
+    names = [name.strip() for name in text.split(",")]
+    if not all(re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.ASCII) for name in names):
+        raise argparse.ArgumentTypeError(f"{quoted(text)} is not a distribution's name, such as triton")
+    return [canonical(name) for name in names]

@@ -1,0 +1,62 @@
+"""`kernrepro check SCRIPT`"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import traceback
+from dataclasses import replace
+from typing import NoReturn
+
+from pytest_kernrepro.cli import following, options
+from pytest_kernrepro.cli.table import one_line
+from pytest_kernrepro.model import KernreproError, Stack
+from pytest_kernrepro.stacks.runner import Runner
+from pytest_kernrepro.tools import check, target
+
+#: `git bisect run` skips the commit. It would take any other status below 128 for the bug.
+EXIT_ERROR = 125
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    def refuse(message: str) -> NoReturn:
+        parser.exit(EXIT_ERROR, f"{parser.format_usage()}{parser.prog}: error: {message}\n")
+
+    parser.error = refuse  # type: ignore[method-assign]
+    following.configure(parser)
+    parser.add_argument("--invert", action="store_true", help="exit 1 when it is gone and 0 for the bug, to find a fix")
+
+
+def run(args: argparse.Namespace) -> int:
+    try:
+        return _run(args)
+    except (KernreproError, OSError):
+        raise
+    except Exception:  # a mistake of ours, for which Python's exit status would mean "the same bug"
+        traceback.print_exc(file=sys.stderr)
+        return EXIT_ERROR
+
+
+def _run(args: argparse.Namespace) -> int:
+    matrix = options.matrix(args)
+    request = following.request(args, matrix)
+    stack = _without_bytecode(target.one_stack(matrix, args.device))
+    with Runner(stack, progress=following.teller("check")) as runner:
+        oracle = check.declared(request, runner)
+        found = oracle.decide(runner)
+        build = runner.build
+    case = oracle.target.case.name
+    if args.json:
+        where = {"repro": request.repro.id, "case": case, "stack": stack.name, "build": build.id}
+        options.print_json({**where, "outcome": found.outcome, "reason": found.reason, "runs": len(found.runs)})
+    else:
+        print(one_line(f"{request.repro.id}::{case} on {build.label}"))
+        print(one_line(check.explain(oracle, found)))
+    if found.outcome not in ("bug", "gone"):
+        return EXIT_ERROR
+    return int((found.outcome == "bug") != args.invert)
+
+
+def _without_bytecode(stack: Stack) -> Stack:
+    """Python takes a cached module for current if git replaces its source within the second by one of equal size."""
+    return replace(stack, env={"PYTHONDONTWRITEBYTECODE": "1", **stack.env})

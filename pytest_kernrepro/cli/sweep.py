@@ -1,0 +1,120 @@
+"""`kernrepro sweep SCRIPT`"""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import math
+import re
+from typing import Any
+
+from pytest_kernrepro.cli import following, options
+from pytest_kernrepro.cli.table import Page
+from pytest_kernrepro.guest import secrets
+from pytest_kernrepro.model import KernreproError
+from pytest_kernrepro.stacks.runner import Runner
+from pytest_kernrepro.text import quoted
+from pytest_kernrepro.tools import target
+from pytest_kernrepro.tools.sweep import Axis, Sweep, Trial, axis, in_words, sweep
+
+_MEANINGS = {
+    "correct": "correct: the script's value check passed",
+    "compiles": "compiles: nothing ran, so check its values on a device",
+    "runs": "runs, but no value check was seen, so it is not known to be a workaround",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    form: dict[str, Any] = {"action": "append", "dest": "axes", "default": [], "metavar": "NAME=A,B"}
+    parser.add_argument("--set", type=_launch_axis, help="values for a launch option or a kernel's argument", **form)
+    parser.add_argument("--env", type=_env_axis, help="values for an environment variable", **form)
+    following.add_jobs(parser)
+    following.configure(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    matrix = options.matrix(args)
+    request = following.request(args, matrix)
+    tell = following.teller("sweep")
+    with Runner(target.one_stack(matrix, args.device), progress=tell) as runner:
+        found = sweep(request, runner, _merged(args.axes), args.jobs, tell)
+        build = runner.build
+    case = found.oracle.target.case.name
+    if args.json:
+        where = {"repro": request.repro.id, "case": case, "stack": runner.stack.name, "build": build.id}
+        trials = {"smallest": found.smallest and _plain(found.smallest), "trials": list(map(_plain, found.trials))}
+        options.print_json({**where, **trials, "unreached": found.unreached})
+    else:
+        _print(found, f"{request.repro.id}::{case} on {build.label}")
+    return 0 if found.smallest and found.smallest.outcome != "runs" else 1
+
+
+def _print(found: Sweep, heading: str) -> None:
+    page = Page()
+    page.heading(heading)
+    page.say(f"bug: {found.oracle}")
+    gridded = []
+    if len(found.grid) == 2:
+        down, across = found.grid
+        cells = [[found.at(row, column) for column in across] for row in down]
+        words = ([f"{trial.outcome}{'' if trial.change else ' (as written)'}" for trial in row] for row in cells)
+        page.table(["", *map(str, across)], [[str(row), *each] for row, each in zip(down, words, strict=True)])
+        gridded = [trial.change for row in cells for trial in row if not trial.reason or trial.outcome == "bug"]
+    rest = [trial for trial in found.trials[1:] if trial.change not in gridded]
+    rows = [(in_words(trial.change), trial.outcome, "" if trial.outcome == "bug" else trial.reason) for trial in rest]
+    page.table(("change", "outcome", "how"), rows)
+    if found.unreached:
+        page.say(f"not tried, since no Triton launch up to the failure takes them: {', '.join(found.unreached)}")
+    if found.smallest:
+        page.say(f"smallest change: {in_words(found.smallest.change)} ({_MEANINGS[found.smallest.outcome]})")
+    else:
+        page.say(f"{'no change avoids the bug' if found.trials[1:] else 'nothing was tried'}: see --set and --env")
+
+
+def _plain(trial: Trial) -> dict[str, Any]:
+    return {
+        "set": {each.name: each.value for each in trial.change if not each.in_env},
+        "env": {each.name: each.value for each in trial.change if each.in_env},
+        "outcome": trial.outcome,
+        "reason": trial.reason,
+        "runs": len(trial.runs),
+    }
+
+
+def _merged(axes: list[Axis]) -> list[Axis]:
+    """A name that is given twice has the values of both."""
+    merged: dict[tuple[str, bool], Axis] = {}
+    for each in axes:
+        key = each[0].name, each[0].in_env
+        merged[key] = tuple(dict.fromkeys((*merged.get(key, ()), *each)))
+        if each[0].in_env and secrets.is_secret(each[0].name):
+            raise KernreproError(f"--env would print the values of {each[0].name}, which looks like a secret")
+    return list(merged.values())
+
+
+def _launch_axis(text: str) -> Axis:
+    name, values = _split(text)
+    if name in ("grid", "warmup"):
+        raise argparse.ArgumentTypeError(f"{name} is neither a launch option nor a kernel's argument")
+    return axis(name, [_literal(value.strip()) for value in values])
+
+
+def _env_axis(text: str) -> Axis:
+    return axis(*_split(text), in_env=True)
+
+
+def _split(text: str) -> tuple[str, list[str]]:
+    name, equals, values = text.partition("=")
+    if not (equals and name.isidentifier()):
+        raise argparse.ArgumentTypeError(f"write NAME=A,B and not {quoted(text)}")
+    return name, [value.replace("\\,", ",") for value in re.split(r"(?<!\\),", values)]
+
+
+def _literal(text: str) -> Any:
+    """A number, a truth value or None as Python spells it. Anything else is text."""
+    try:
+        value = ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return text
+    is_plain = value is None or isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value))
+    return value if is_plain else text

@@ -1,0 +1,154 @@
+"""The verdict table, through pytest, and that the summary, exit status, JUnit and result file agree on it."""
+
+import xml.etree.ElementTree as ET
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pytest_kernrepro import verdict
+from pytest_kernrepro.model import Entry, Observation, Signature
+
+OPEN = '[[tool.kernrepro.xfail]]\nraises = "ArithmeticError"\nmatch = "by zero"\n'
+FIXED = OPEN + 'fixed = { python = ">=3" }\n'
+FLAKY = OPEN + "flaky = true\n"
+CLEAN, KNOWN, OTHER = "pass", "1 / 0", "raise KeyError('other')"
+SICK = "raise RuntimeError('CUDA error: uncorrectable ECC error encountered')"
+
+
+def counted(project, name, *bodies):
+    """A script that does the next of `bodies` each time it is run."""
+    path = str(project.path / f"{name}.count")
+    return f"with open({path!r}, 'a') as file:\n    run = file.tell()\n    file.write('.')\nexec({bodies!r}[run])\n"
+
+
+# name: script, header, verdict, JUnit's child element, runs
+TABLE = {
+    "none_clean": (CLEAN, None, "pass", None, 1),
+    "none_other": (OTHER, None, "fail", "failure", 2),
+    "open_clean": (CLEAN, OPEN, "fixed", "failure", 3),
+    "open_known": (KNOWN, OPEN, "xfail", "skipped", 1),
+    "open_other": (OTHER, OPEN, "changed", "failure", 2),
+    "open_half_the_signature": ("raise KeyError('by zero')", OPEN, "changed", "failure", 2),
+    "fixed_clean": (CLEAN, FIXED, "pass", None, 1),
+    "fixed_known": (KNOWN, FIXED, "regressed", "failure", 2),
+    "fixed_other": (OTHER, FIXED, "fail", "failure", 2),
+    "flaky_clean": (CLEAN, FLAKY, "flaky", None, 1),
+    "flaky_known": (KNOWN, FLAKY, "xfail", "skipped", 1),
+    "fixed_and_open": (KNOWN, FIXED + OPEN, "xfail", "skipped", 1),
+    "elsewhere": (KNOWN, OPEN + 'when = { vendor = "metax" }', "fail", "failure", 2),
+    "control": (KNOWN, '[tool.kernrepro.cases]\ndefault = { role = "control" }\n' + OPEN, "fail", "failure", 2),
+    "sick": (SICK, None, "error", "error", 1),
+    "sick_weak_signature": (SICK, '[[tool.kernrepro.xfail]]\nraises = "RuntimeError"', "error", "error", 1),
+    "sick_strong_signature": (SICK, '[[tool.kernrepro.xfail]]\nmatch = "ECC error"', "xfail", "skipped", 1),
+    "missing_import": ("import no_such_module", "[[tool.kernrepro.xfail]]\nexit = 1", "error", "error", 1),
+    "not_python": ("def (", "[[tool.kernrepro.xfail]]\nexit = 1", "error", "error", 1),
+    "killed": ("import os; os.kill(os.getpid(), 9)", OPEN, "error", "error", 1),
+    "exit_77": ("print('no such card'); raise SystemExit(77)", OPEN, "skip", "skipped", 1),
+    "lacks_dependency": (CLEAN, 'dependencies = ["no-such-package"]\n' + OPEN, "skip", "skipped", 0),
+    "other_mode": (CLEAN, '[tool.kernrepro]\nrequires = { mode = "device" }\n' + OPEN, "skip", "skipped", 0),
+    "coloured": (r"exit('[rank0]: \x1b[31mbad\x1b[0m op')", "[[tool.kernrepro.xfail]]\nmatch = '^bad op$'", "xfail", "skipped", 1),
+    "broken_header": (CLEAN, "[tool.kernrepro]\ntitel = 'x'", "error", "error", 0),
+}
+UNSTEADY = {
+    "fails_once": ((OTHER, CLEAN), None, "flaky", "failure", 2),
+    "fails_third_time": ((CLEAN, CLEAN, KNOWN), OPEN, "flaky", "failure", 3),
+    "declared": ((OTHER, KNOWN), FLAKY, "flaky", "skipped", 2),
+    "falls_sick": ((CLEAN, SICK), OPEN, "error", "error", 2),
+}
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_every_cell_of_the_table_and_all_reports_agree(project, workers):
+    for name, (body, header, *_) in TABLE.items():
+        project.repro(name, body, header)
+    for name, (bodies, header, *_) in UNSTEADY.items():
+        project.repro(name, counted(project, name, *bodies), header)
+    done = project.pytest("-n", workers, "--junitxml=junit.xml")
+    assert done.returncode == 1
+    children = {
+        case.get("classname").rpartition(".")[2]: next((c.tag for c in case if c.tag != "properties"), None)
+        for case in ET.parse(project.path / "junit.xml").iter("testcase")
+    }
+    results = project.results()
+    seen = {r["repro"]: (r["verdict"], children[r["repro"]], r.get("runs", 0)) for r in results}
+    assert seen == {name: row[2:] for name, row in {**TABLE, **UNSTEADY}.items()}
+    assert len(results) == len(seen)
+    for word, tag in (("failed", "failure"), ("errors", "error")):
+        assert f" {list(children.values()).count(tag)} {word}" in done.stdout.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("body", "header", "args", "status"),
+    [
+        (KNOWN, OPEN, [], 0),
+        (KNOWN, OPEN, ["--runxfail"], 1),
+        (CLEAN, FLAKY, [], 0),
+        (CLEAN, OPEN, [], 1),
+        (CLEAN, OPEN, ["-o", "kernrepro_strict_fixed=false"], 0),
+        ("raise SystemExit(77)", None, [], 1),
+    ],
+    ids=["xfail", "runxfail", "declared-flaky", "fixed", "fixed-made-green", "nothing-ran"],
+)
+def test_exit_status(project, body, header, args, status):
+    project.repro("one", body, header)
+    assert project.pytest(*args).returncode == status
+
+
+def test_a_red_report_shows_both_sides_and_a_command_that_works_without_us(project):
+    body = """
+        import os, sys
+        print("noise\\n" * 500)
+        raise ValueError(f"got {sys.argv[1]} and {os.environ['SWITCH']} on {os.environ['KERNREPRO_DEVICE']}")
+    """
+    cases = '[tool.kernrepro.cases]\nodd = { args = ["a b; $(touch x)"], env = { SWITCH = "it\'s" } }\n'
+    project.repro("a dir/bug", body, cases + OPEN)
+    report = project.pytest().stdout
+    assert "expected  ArithmeticError with /by zero/" in report
+    assert "observed  ValueError, in all 2 runs" in report
+    assert "kernrepro accept" in report
+    assert report.count("noise") < 5
+    command = next(line for line in report.splitlines() if line.startswith("  rerun")).removeprefix("  rerun")
+    assert "ValueError: got a b; $(touch x) and it's on cpu" in project.run("sh", "-c", command).stderr
+
+
+def test_a_regex_that_never_finishes_costs_one_verdict(project):
+    project.repro("slow", "exit('a' * 20000)", "[[tool.kernrepro.xfail]]\nmatch = 'a.*a.*a.*a.*b'")
+    project.repro("sound", CLEAN)
+    project.write("conftest.py", "from pytest_kernrepro.stacks import runner\nrunner.MATCH_TIME = 0.3\n")
+    assert "simplify the regex" in project.pytest().stdout
+    assert project.verdicts() == {"slow::default[cpu]": "error", "sound::default[cpu]": "pass"}
+
+
+signatures = st.sampled_from([Signature(match=("a",)), Signature(exit=1), Signature(signal="SIGABRT"), Signature(hang=True)])
+standings = st.lists(st.builds(verdict.Standing, st.just(0), st.builds(Entry, signatures, flaky=st.booleans()), st.booleans()))
+endings = st.sampled_from([{"exit": 0}, {"exit": 1}, {"exit": 77}, {"signal": "SIGABRT"}, {"timed_out": True}])
+observations = st.builds(
+    lambda ending, log, fault: Observation(**ending, log=log, fault=fault),
+    endings,
+    st.sampled_from(["a", "b"]),
+    st.sampled_from(["", "", "", "lost"]),
+)
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.lists(observations, min_size=3, max_size=3), standings, st.sampled_from(["", "sick"]))
+def test_no_sequence_of_runs_makes_a_claim_it_has_not_earned(runs, expected, machine):
+    judged, settled = [], None
+    while settled is None:
+        judged.append(verdict.judge(runs[len(judged)], expected, machine))
+        settled = verdict.settle(judged, expected)
+    used = runs[: len(judged)]
+    if any(seen.fault for seen in used):
+        assert settled.verdict == "error"
+    if settled.verdict in ("pass", "fixed"):
+        assert all(seen.clean for seen in used)
+        assert (settled.verdict == "pass") == all(standing.fixed for standing in expected)
+    if settled.verdict == "fixed":
+        assert len(used) == 3 and not settled.standing.entry.flaky
+    if settled.verdict in ("xfail", "regressed"):
+        known = settled.standing.entry.signature
+        assert all(not seen.clean and seen.timed_out == known.hang for seen in used)
+        assert known.match or not machine
+        assert settled.standing.fixed == (settled.verdict == "regressed")
+    assert verdict.judge(runs[0], expected[::-1], machine).verdict == judged[0].verdict
