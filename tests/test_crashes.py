@@ -74,7 +74,9 @@ def test_each_way_of_dying_is_one_verdict(project, workers):
         "import subprocess; subprocess.run('echo value still has uses >&2; kill -ABRT $$', shell=True, check=True)",
         xfail + 'raises = "subprocess.CalledProcessError"\nmatch = "still has uses"',
     )
-    project.repro("bytes", r"import os; os.write(2, b'\xff\xfe\0 bad'); raise OSError('\udc80')", xfail + 'match = "bad"')
+    project.repro(
+        "bytes", r"import os; os.write(2, b'\xff\xfe\0 bad'); raise OSError('\udc80')", xfail + 'match = "bad"'
+    )
     project.repro("daemon", DAEMON)
     project.repro("reads_stdin", "import sys; assert sys.stdin.read() == ''")
     project.repro("closes_output", "import os, time; os.closerange(0, 100); time.sleep(0.3)")
@@ -121,7 +123,9 @@ def test_a_case_that_fills_its_disk_costs_one_verdict(project):
     mount = f"mount -t tmpfs -o size=40m none {project.path}/tmp"
     if project.run("unshare", "-rm", "sh", "-c", mount).returncode:
         pytest.skip("cannot mount a small disk here")
-    project.repro("fill", "import os\nfile = os.open('big', os.O_WRONLY | os.O_CREAT)\nwhile 1: os.write(file, bytes(65536))")
+    project.repro(
+        "fill", "import os\nfile = os.open('big', os.O_WRONLY | os.O_CREAT)\nwhile 1: os.write(file, bytes(65536))"
+    )
     project.repro("sound", "open('small', 'w').write('x' * 1_000_000)")
     project.run("unshare", "-rm", "sh", "-c", f"{mount} && exec {sys.executable} -m pytest")
     assert project.verdicts() == {"fill::default[cpu]": "error", "sound::default[cpu]": "pass"}
@@ -148,7 +152,9 @@ def parent_of(pid):
 def test_a_kill_keeps_finished_results_and_leaves_nothing(project, workers, ancestors, number):
     told = project.path / "pid"
     project.repro("a_done", "pass")
-    project.repro("b_stuck", DAEMON.replace("\n    ", "\n") + f"open({str(told)!r}, 'w').write(str(os.getpid()))\n" + NATIVE_HANG)
+    project.repro(
+        "b_stuck", DAEMON.replace("\n    ", "\n") + f"open({str(told)!r}, 'w').write(str(os.getpid()))\n" + NATIVE_HANG
+    )
     run = start(project, "-n", workers)
     wait_until(lambda: told.exists() and told.read_text() and project.results())
     if ancestors == "group":

@@ -15,7 +15,10 @@ AWKWARD = {
     "env_of_the_case": (
         "import sys, torch_probe\nassert torch_probe.SEEN == sys.argv[1]",
         "[tool.kernrepro.cases]\n"
-        + "".join(f'{name} = {{ args = ["{n}"], env = {{ OPENBLAS_NUM_THREADS = "{n}" }} }}\n' for name, n in "a1 b2 c2 d2".split()),
+        + "".join(
+            f'{name} = {{ args = ["{n}"], env = {{ OPENBLAS_NUM_THREADS = "{n}" }} }}\n'
+            for name, n in "a1 b2 c2 d2".split()
+        ),
     ),
     "env_of_a_sibling": ("import _switch, torch_probe\nassert torch_probe.SEEN == 'sibling'", None),
     "atexit": ("import numpy, atexit, os\natexit.register(os.abort)", ABORTS),
@@ -49,7 +52,10 @@ AWKWARD = {
         "assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL and signal.set_wakeup_fd(-1) == -1",
         None,
     ),
-    "state": ("import numpy\nassert not hasattr(numpy, 'mark')\nnumpy.mark = 1", "[tool.kernrepro.cases]\na = {}\nb = {}"),
+    "state": (
+        "import numpy\nassert not hasattr(numpy, 'mark')\nnumpy.mark = 1",
+        "[tool.kernrepro.cases]\na = {}\nb = {}",
+    ),
     "printed_on_import": ("import torch_probe\nexit(3)", "[[tool.kernrepro.xfail]]\nmatch = 'probe loaded'"),
     "import_opens_the_fake_device": ("import os, torch_opens\nassert torch_opens.OWNER == os.getpid()", None),
     "import_starts_threads": ("import torch_threads\nassert torch_threads.THREAD.is_alive()", None),
@@ -101,7 +107,9 @@ def test_cases_are_forked_with_new_seeds_and_a_clean_log(project):
             print(os.getppid(), torch.mark, random.random(), numpy.random.rand(), torch.rand(1).item(), file=file)
     """
     project.write("site/torch_first.py", "import os, numpy.random, torch\ntorch.mark = os.getpid()")
-    project.repro("draw", body.replace("import os,", "import torch_first, os,"), "[tool.kernrepro.cases]\na = {}\nb = {}")
+    project.repro(
+        "draw", body.replace("import os,", "import torch_first, os,"), "[tool.kernrepro.cases]\na = {}\nb = {}"
+    )
     assert project.pytest(env={"PYTHONPATH": "site"}).returncode == 0
     first, second = (line.split() for line in (project.path / "drawn").read_text().splitlines())
     assert first[0] == first[1] == second[0] == second[1]

@@ -114,7 +114,9 @@ def test_with_no_fake_card_left_a_matching_signature_is_still_an_error(project, 
 
 def test_a_case_that_kills_fake_cards_does_not_get_them_all(project, server):
     server.stack("nvidia")
-    project.repro("a_killer", "import os\nopen(os.environ['SICK'] + os.environ['CUDA_VISIBLE_DEVICES'], 'w')\nos.abort()")
+    project.repro(
+        "a_killer", "import os\nopen(os.environ['SICK'] + os.environ['CUDA_VISIBLE_DEVICES'], 'w')\nos.abort()"
+    )
     project.repro("b_sound", "import torch\ntorch.arange(3)")
     project.pytest(device="it")
     assert list(project.verdicts().values()) == ["error", "pass"]

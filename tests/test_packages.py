@@ -31,7 +31,9 @@ def project(project):
     wheel(project, "kc", "1.0", ["kcdep", "pytest"])
     wheel(project, "kc", "2.0")
     wheel(project, "kcdep", "1.0")
-    project.matrix("old: {vendor: cpu, packages: [kc==1.0]}\nnew: {vendor: cpu, packages: [kc==2.0]}\ncpu: {vendor: cpu}")
+    project.matrix(
+        "old: {vendor: cpu, packages: [kc==1.0]}\nnew: {vendor: cpu, packages: [kc==2.0]}\ncpu: {vendor: cpu}"
+    )
     header = 'dependencies = ["kc"]\n[[tool.kernrepro.xfail]]\nexit = 3\nfixed = { kc = ">=2" }'
     project.repro("bug", "import kc\nexit(3 if kc.VERSION == '1.0' else 0)", header)
     return project
@@ -53,10 +55,17 @@ def test_overlays_are_installed_once_work_offline_and_can_be_cleared(project):
     for path in project.path.glob("wheels/*.whl"):
         path.unlink()
     assert project.pytest("-n", "2", device="old,new,cpu").returncode == 0
-    assert project.verdicts() == {"bug::default[old]": "xfail", "bug::default[new]": "pass", "bug::default[cpu]": "skip"}
+    assert project.verdicts() == {
+        "bug::default[old]": "xfail",
+        "bug::default[new]": "pass",
+        "bug::default[cpu]": "skip",
+    }
     old = next(entry for entry in cached(project) if entry["packages"] == ["kc==1.0"])
     assert old["bytes"] > 0
-    assert sorted(path.name for path in project.path.glob(f"cache/packages/{old['id']}/*/*.py")) == ["kc.py", "kcdep.py"]
+    assert sorted(path.name for path in project.path.glob(f"cache/packages/{old['id']}/*/*.py")) == [
+        "kc.py",
+        "kcdep.py",
+    ]
     cached(project, "clear", "kc==1.0")
     assert [entry["packages"] for entry in cached(project)] == [["kc==2.0"]]
     cached(project, "clear")
@@ -83,7 +92,9 @@ def test_an_overlay_follows_what_it_borrows_from_a_python_without_pip(project):
     wheel(project, "kc", "1.0", ["kcdep"])
     project.matrix(f"old: {{vendor: cpu, python: {project.path}/env/bin/python, packages: [kc==1.0]}}")
     project.repro("bug", "import kc, kcdep")
-    metadata = project.write(site / "kcdep-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: kcdep\nVersion: 1.0\n")
+    metadata = project.write(
+        site / "kcdep-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: kcdep\nVersion: 1.0\n"
+    )
     module = project.write(site / "kcdep.py", "")
     assert project.pytest(device="old").returncode == 0
     assert not list(project.path.glob("cache/**/kcdep.py")) and not (site / "kc.py").exists()

@@ -169,7 +169,10 @@ def test_run_takes_any_script_anywhere(project, tmp_path_factory):
     far = project.write("far/test_far.py", "pass")
     done = project.kernrepro("run", "我的 bug.py", far, "--device=cpu", "--json", "-n", "2", cwd=here)
     assert done.returncode == 1
-    assert {line["repro"]: line["verdict"] for line in json.loads(done.stdout)} == {"我的 bug": "fail", "test_far": "pass"}
+    assert {line["repro"]: line["verdict"] for line in json.loads(done.stdout)} == {
+        "我的 bug": "fail",
+        "test_far": "pass",
+    }
 
 
 def test_run_takes_an_id_and_pytests_options(corpus):
@@ -182,7 +185,10 @@ def test_the_marker_skips_only_while_the_bug_is_open_here(project):
     project.repro("open", "exit(3)", entry)
     project.repro("fixed", "pass", entry + 'fixed = { python = ">=3" }')
     project.repro("elsewhere", "pass", entry + 'when = { vendor = "metax" }')
-    tests = (f'@pytest.mark.kernrepro("{name}")\ndef test_{name}(): pass\n' for name in ("open", "fixed", "elsewhere", "opne"))
+    tests = (
+        f'@pytest.mark.kernrepro("{name}")\ndef test_{name}(): pass\n'
+        for name in ("open", "fixed", "elsewhere", "opne")
+    )
     project.write("test_own.py", "import pytest\n" + "".join(tests))
     done = project.pytest("test_own.py", "-rsE", "--strict-markers")
     assert "2 passed, 1 skipped, 1 error" in done.stdout
@@ -192,7 +198,11 @@ def test_the_marker_skips_only_while_the_bug_is_open_here(project):
 
 
 def test_no_secret_is_stored_or_shown(project):
-    secrets = {"HF_TOKEN": "s3cr3t-one", "db_password": "s3cr3t two\\'", "PIP_INDEX_URL": "https://me:s3cr3t%2F3@example.org/"}
+    secrets = {
+        "HF_TOKEN": "s3cr3t-one",
+        "db_password": "s3cr3t two\\'",
+        "PIP_INDEX_URL": "https://me:s3cr3t%2F3@example.org/",
+    }
     project.matrix("cpu: {vendor: cpu, setup: export LATE_API_KEY=s3cr3t-four, env: {TRITON_AUTH: s3cr3t-five}}")
     body = """
         import os

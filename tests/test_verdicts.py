@@ -47,7 +47,13 @@ TABLE = {
     "exit_77": ("print('no such card'); raise SystemExit(77)", OPEN, "skip", "skipped", 1),
     "lacks_dependency": (CLEAN, 'dependencies = ["no-such-package"]\n' + OPEN, "skip", "skipped", 0),
     "other_mode": (CLEAN, '[tool.kernrepro]\nrequires = { mode = "device" }\n' + OPEN, "skip", "skipped", 0),
-    "coloured": (r"exit('[rank0]: \x1b[31mbad\x1b[0m op')", "[[tool.kernrepro.xfail]]\nmatch = '^bad op$'", "xfail", "skipped", 1),
+    "coloured": (
+        r"exit('[rank0]: \x1b[31mbad\x1b[0m op')",
+        "[[tool.kernrepro.xfail]]\nmatch = '^bad op$'",
+        "xfail",
+        "skipped",
+        1,
+    ),
     "broken_header": (CLEAN, "[tool.kernrepro]\ntitel = 'x'", "error", "error", 0),
 }
 UNSTEADY = {
@@ -120,8 +126,12 @@ def test_a_regex_that_never_finishes_costs_one_verdict(project):
     assert project.verdicts() == {"slow::default[cpu]": "error", "sound::default[cpu]": "pass"}
 
 
-signatures = st.sampled_from([Signature(match=("a",)), Signature(exit=1), Signature(signal="SIGABRT"), Signature(hang=True)])
-standings = st.lists(st.builds(verdict.Standing, st.just(0), st.builds(Entry, signatures, flaky=st.booleans()), st.booleans()))
+signatures = st.sampled_from(
+    [Signature(match=("a",)), Signature(exit=1), Signature(signal="SIGABRT"), Signature(hang=True)]
+)
+standings = st.lists(
+    st.builds(verdict.Standing, st.just(0), st.builds(Entry, signatures, flaky=st.booleans()), st.booleans())
+)
 endings = st.sampled_from([{"exit": 0}, {"exit": 1}, {"exit": 77}, {"signal": "SIGABRT"}, {"timed_out": True}])
 observations = st.builds(
     lambda ending, log, fault: Observation(**ending, log=log, fault=fault),

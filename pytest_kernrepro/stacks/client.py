@@ -45,7 +45,13 @@ class Guest:
     def run(self, job: Job) -> Ran:
         shadows = preload.shadows_a_module(job.files)
         imports = () if shadows else preload.leading_imports(job.files[job.script])
-        return self._run(job, preload=imports, deferred=preload.deferred_imports(job.files, imports), fresh=job.fresh or shadows, call=None)
+        return self._run(
+            job,
+            preload=imports,
+            deferred=preload.deferred_imports(job.files, imports),
+            fresh=job.fresh or shadows,
+            call=None,
+        )
 
     def call(
         self, name: str, /, *, imports: Sequence[str] = (), env: Env | None = None, timeout: float = 60, **kwargs: Any
