@@ -28,7 +28,8 @@ AWKWARD = {
         ABORTS,
     ),
     "destructor_held_by_a_package": (
-        "import torch_probe, os\nclass A:\n    def __del__(self, abort=os.abort): abort()\ntorch_probe.HELD.append(A())",
+        "import torch_probe, os\nclass A:\n    def __del__(self, abort=os.abort): abort()\n"
+        "torch_probe.HELD.append(A())",
         ABORTS,
     ),
     "destructor_of_a_package": ("import torch_probe\ntorch_probe.HANDLE.poisoned = True", ABORTS),
@@ -75,7 +76,7 @@ PACKAGES = {
         print("probe loaded")
     """,
     "torch_opens": "import os\nDEVICE, OWNER = os.open('/dev/zero', os.O_RDONLY), os.getpid()",
-    "torch_threads": "import threading\nTHREAD = threading.Thread(target=threading.Event().wait, daemon=True)\nTHREAD.start()",
+    "torch_threads": "from threading import *\nTHREAD = Thread(target=Event().wait, daemon=True)\nTHREAD.start()",
     "torch_aborts": "import os\nos.abort()",
 }
 

@@ -94,7 +94,11 @@ def test_sick_fake_cards_are_set_aside_and_the_case_moves_on(project, server):
     server.stack("nvidia")
     project.write("sick0", "")
     project.write("sick1", "")
-    body = "import os, torch\nprint(os.environ['CUDA_VISIBLE_DEVICES'], file=open(os.environ['HELD'], 'a'))\ntorch.arange(3)"
+    body = """
+        import os, torch
+        print(os.environ["CUDA_VISIBLE_DEVICES"], file=open(os.environ["HELD"], "a"))
+        torch.arange(3)
+    """
     project.repro("adds", body, cases(2))
     assert project.pytest(device="it").returncode == 0
     assert (project.path / "held").read_text().split() == ["0", "2", "2"]

@@ -66,6 +66,10 @@ def _warm_up(modules: list[str]) -> bool:
         from . import tritoncache
 
         tritoncache.compute_key()
+    # The exit empties each module that is still referred to, and leaves the others to the collector, which skips
+    # what is frozen. With all of them referred to, the destructors of their globals still run.
+    modules_held: list[object] = list(sys.modules.values())
+    modules_held.append(modules_held)
     gc.freeze()  # spares each case the walk over, and so the copying of, the packages' objects
     return True
 
