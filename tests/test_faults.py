@@ -62,6 +62,8 @@ MemoryError
 RuntimeError: level_zero backend failed with error: 20 (UR_RESULT_ERROR_DEVICE_LOST)
 ErrCode: F71008! Enum: HostLauncherErr::MAP_REG_ADDR_FAILED
 ErrCode: F72002! timed out
+k.py:3:0: error: unsupported target: 'gfx803'
+main.c:1:10: fatal error: hip/hip_runtime.h: No such file or directory
 """
 COMPILER = """\
 error: failed to legalize operation 'ttg.async_commit_group' that was explicitly marked illegal
@@ -75,6 +77,7 @@ ErrCode: F76007!
 ErrCode: F71005! Enum: ProgEncodeErr::RANGE_VERIFY_FAILED
 ErrCode: F71005! Shape size mismatch
 ErrCode: F73001!
+loc("k.py":3:1): error: a text that nobody has seen before
 """
 UNCLEAR = """\
 RuntimeError: CUDA error: an illegal memory access was encountered
@@ -169,6 +172,34 @@ def test_falling_back_to_the_cpu_is_no_fault_of_the_cpu_stack():
 )
 def test_quoted_source_and_chance_numbers_are_not_the_machine(log):
     assert kind(log) != "machine"
+
+
+@pytest.mark.parametrize(
+    ("frame", "exception", "wanted"),
+    [
+        ("triton/backends/acme/compiler.py make_llir", "IndexError", "compiler"),
+        ("triton/backends/acme/compiler.py ttir_to_linalg", "subprocess.CalledProcessError", "compiler"),
+        ("triton/backends/acme/compiler.py make_llir", "FileNotFoundError", None),
+        ("triton/compiler/compiler.py make_ir", "RuntimeError", None),  # the kernel's own source
+        ("triton/compiler/code_generator.py ast_to_ttir", "RuntimeError", None),
+        ("triton/runtime/cache.py get_group", "json.decoder.JSONDecodeError", "machine"),
+        ("triton/runtime/driver.py _create_driver", "KeyError", "machine"),
+        ("torch_npu/npu/__init__.py _lazy_init", "RuntimeError", "machine"),
+        ("torch/__init__.py <module>", "AttributeError", "machine"),
+        ("fla/ops/triton/__init__.py <module>", "AttributeError", None),
+    ],
+)
+def test_an_unknown_text_is_classed_by_where_it_was_raised(frame, exception, wanted):
+    path, function = frame.split()
+    log = f'{TRACE}    f()\n  File "/opt/site-packages/{path}", line 3, in {function}\n    g()\n{exception}: new\n'
+    assert kind(log) == wanted
+    assert kind(log + WRONG) is None  # it was caught, and the script went on
+
+
+def test_a_silent_crash_is_the_compilers_if_its_frames_say_so():
+    head = "Fatal Python error: Segmentation fault\n\nCurrent thread 0x1 (most recent call first):\n"
+    assert kind(head + '  File "/x/triton/backends/amd/compiler.py", line 9 in make_ttgir\n') == "compiler"
+    assert kind(head + '  File "/x/a.py", line 9 in make_inputs\n') is None
 
 
 def test_the_order_of_two_faults_decides():

@@ -15,6 +15,7 @@ _CAUSE = re.compile(
     r"\b(?:error|fatal) *:|LLVM ERROR|\bAssertion\b.*failed|Check failed|RET_CHECK|UNREACHABLE|Compiler Error"
     r"|\b(?:Error|Fatal|errorStr):|Err[Cc]ode: ?(?:F|0x)|terminate called|what\(\):|Pipeline failed while"
     r"|\w\(E[A-Z\d]\d{4}\)|^E[A-Z\d]\d{4}:|Memory access fault|Segmentation fault|\bXid\b"
+    r"|^(?:Status: )?(?:INTERNAL|FAILED_PRECONDITION|INVALID_ARGUMENT|UNIMPLEMENTED): "
 )
 _COMPLAINT = re.compile(
     r"\[E\]|^[EF]\d{4} |: [EF] "

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 from pytest_kernrepro.signature import plain
@@ -21,7 +22,9 @@ _PREFIX = re.compile(
     r"|E {3,7}(?=\S))+"  # pytest
 )
 _FRAME = re.compile(r'\s*(?:\| )?File ["“].*?["”], line \d+')
-_NOTEBOOK_FRAME = re.compile(r"File [^\"]+:\d+, in |Cell In ?\[|<ipython-input|\S+\.py in \S+\(")
+_NOTEBOOK_FRAME = re.compile(r"File [^\"]+:\d+, in |Cell In ?\[|\[?(?:<ipython-input|\S+\.py)\S* in \S+\(?")
+_PLACE = re.compile(r"([\w/\\.-]{1,300}\.py)(?:\W{1,3}line \d+,?|:\d+,|\]\(\S{0,200}\))? in (<?\w+)")
+_TRACEBACK = re.compile(r"most recent call last|Fatal Python error: [\w ]+")
 _NOTEBOOK_SOURCE = re.compile(r" *(?:-*> +)?(?:\d+\b|\(\.\.\.\))")
 _PYTHON_WARNING = re.compile(r"\S+:\d+: \w*Warning: ?")
 _CARETS = re.compile(r"\s*[~^][~^ ]*$")
@@ -78,6 +81,16 @@ def read(text: str) -> list[Line]:
 
 def last_exception(lines: list[Line]) -> int | None:
     return next((index for index in reversed(range(len(lines))) if lines[index].kind == "exception"), None)
+
+
+def last_traceback(text: str, lines: list[Line]) -> str:
+    """How and where the program ended, on one line: `RuntimeError: text < path:function path:function`."""
+    start = max(_TRACEBACK.finditer(text), key=re.Match.start, default=None)
+    end = last_exception(lines)
+    ending = start[0] if start and start[0].startswith("Fatal") else "" if end is None else lines[end].text[:200]
+    frames = (line for line in text[start.end() if start else 0 :].split("\n") if " in " in line)
+    places = [":".join(place) for line in islice(frames, 500) for place in _PLACE.findall(line, 0, _PIECE)]
+    return f"{ending} < {' '.join(places)}" if ending else ""
 
 
 def _pieces(text: str) -> Iterator[str]:

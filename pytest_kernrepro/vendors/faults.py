@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import Literal
 
 from pytest_kernrepro.excerpt import bounded
-from pytest_kernrepro.excerpt.lines import Line, last_exception, read
+from pytest_kernrepro.excerpt.lines import Line, last_exception, last_traceback, read
+from pytest_kernrepro.signature import plain
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -43,6 +44,7 @@ class Rule:
     remedy: str
     texts: tuple[str, ...] = ()
     patterns: tuple[str, ...] = ()  # regexes, for the few texts whose punctuation matters
+    tracebacks: tuple[str, ...] = ()  # regexes for `last_traceback`: where an error is raised says whose it is
     weight: Weight = "cause"
     codes: tuple[str, ...] = ()  # numbers move between releases, so one counts only where no name stands beside it
 
@@ -82,8 +84,8 @@ def classify(text: str, vendor: str | None = None, *, hints: bool = False) -> Fa
     It does not suit a run, which may have died of a silent crash long after a harmless warning.
     """
     lines = read(text)
-    hits = sorted(_hits(lines, catalogue()), key=lambda hit: hit.index)
     end = last_exception(lines)
+    hits = sorted([*_hits(lines, catalogue()), *_raised_in(plain(text), lines, end)], key=lambda hit: hit.index)
     firm = [hit for hit in hits if _is_firm(hit, lines, end, vendor)]
     hit = _weigh(firm, end) or next((hit for hit in hits if hints and end is None), None)
     if hit is None:
@@ -143,6 +145,13 @@ def _hits(lines: list[Line], rules: tuple[Rule, ...]) -> list[_Hit]:
     named = [hit for rule in rules for hit in find(rule, rule.texts, rule.patterns)]
     numbered = [hit for rule in rules for hit in find(rule, (), _coded(rule.codes, letters))]
     return named + _apart(numbered, [hit for hit in named if hit.rule.codes])
+
+
+def _raised_in(text: str, lines: list[Line], end: int | None) -> list[_Hit]:
+    traceback = last_traceback(text, lines)
+    ending = Line(traceback.rpartition(" < ")[0], "exception") if end is None else lines[end]
+    rules = (rule for rule in catalogue() if any(re.search(each, traceback) for each in rule.tracebacks))
+    return [_Hit(rule, len(lines) if end is None else end, ending, 0) for rule in rules]
 
 
 def _coded(codes: tuple[str, ...], letters: str) -> tuple[str, ...]:
