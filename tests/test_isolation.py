@@ -35,7 +35,7 @@ AWKWARD = {
     "destructor_of_a_package": ("import torch_probe\ntorch_probe.HANDLE.poisoned = True", ABORTS),
     "c_exit_handler": ("import numpy, ctypes\nc = ctypes.CDLL(None)\nc['__cxa_atexit'](c.abort, None, None)", ABORTS),
     "thread": ("import numpy, os, threading\nthreading.Timer(0.2, os.abort).start()", ABORTS),
-    "multiprocessing": (
+    "pool": (
         "import numpy, multiprocessing\ndef square(x): return x * x\nif __name__ == '__main__':\n"
         "    for method in ('fork', 'spawn'):\n        with multiprocessing.get_context(method).Pool(1) as pool:\n"
         "            assert pool.map(square, [3]) == [9]",

@@ -38,9 +38,9 @@ def run(folder: str) -> None:
         _call(**job["call"])
     path = os.path.join(os.getcwd(), job["script"])
     sys.argv = [path, *job["args"]]
-    if not getattr(sys.flags, "safe_path", False):
-        sys.path.insert(0, os.path.dirname(path))
     code = _prepare(path, job["hooks"])
+    if not getattr(sys.flags, "safe_path", False):
+        _put_first(os.path.dirname(path))
     main = ModuleType("__main__")
     vars(main).update(__file__=path, __cached__=None, __builtins__=builtins, __annotations__={})
     main.__loader__ = SourceFileLoader("__main__", path)
@@ -56,6 +56,14 @@ def run(folder: str) -> None:
         frames = error.__traceback__.tb_next if error.__traceback__ else None
         sys.excepthook(type(error), error.with_traceback(frames), frames)
         raise SystemExit(1) from None
+
+
+def _put_first(folder: str) -> None:
+    """The script's folder hides modules of the same name, also those that only we have imported so far."""
+    sys.path.insert(0, folder)
+    for name in os.listdir(folder):
+        if name != "os.py":  # every interpreter has this one before it looks at the folder
+            sys.modules.pop(os.path.splitext(name)[0] if name.endswith(".py") else name, None)
 
 
 def _start_clock_after(modules: list[str], folder: str) -> None:
