@@ -140,7 +140,7 @@ class Recorder:
         elif session.exitstatus == pytest.ExitCode.OK and self._nothing_ran():
             self._problem("no case ran, so this run says nothing; `-rs` shows why cases were skipped")
         try:
-            self._writer.close(whole=finished and not self._filtered())
+            self._writer.close(whole=finished and not self._filtered(), finished=finished)
         except KernreproError as error:
             self._problem(str(error))
         if self._problems and session.exitstatus == pytest.ExitCode.OK:
