@@ -49,7 +49,7 @@ def main(arguments: list[str]) -> int:
         return 0
     named = any(os.path.exists(argument.partition("::")[0]) for argument in rest)
     options = ["--device=cpu"] if command == "cpu" else ["-n", "auto", "--maxprocesses=4"] + ["tests"] * (not named)
-    os.execv(PYTHON, [PYTHON, "-m", "pytest", *options, *rest])
+    return os.execv(PYTHON, [PYTHON, "-m", "pytest", *options, *rest])
 
 
 def set_up(extras: list[str]) -> None:
