@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from pytest_kernrepro.tools.report.device import on_device
 from pytest_kernrepro.tools.report.scrub import Scrubber
 
 HEADER = """
@@ -96,6 +97,7 @@ def test_a_stack_that_is_out_of_reach_is_reported_from_its_record(torn):
     assert "tile is torn" in torn.run(sys.executable, "tile.py", cwd=torn.path / "out").stderr
 
 
+@pytest.mark.heavy
 def test_a_compile_only_report_has_the_ir_and_a_way_to_repeat_it(project, root):
     project.matrix("sm80: {vendor: nvidia, mode: compile, arch: 80}")
     script = root / "repros" / "nvidia" / "ptxas_cg_evict_last.py"
@@ -105,6 +107,31 @@ def test_a_compile_only_report_has_the_ir_and_a_way_to_repeat_it(project, root):
     assert "no kernel was run" in post and "evict_last" in next(out.glob("ir/*/*.ptx")).read_text()
     command = re.search(r"^kernrepro (run .*)", post, re.MULTILINE)[1]
     assert "1 xfail" in project.kernrepro(*command.split(), cwd=out).stdout
+
+
+@pytest.mark.heavy
+def test_a_script_that_says_cuda_fails_alike_without_us(project):
+    project.repro("plain", "import torch\nraise ValueError(f\"torn on {torch.ones(1, device='cuda').device}\")")
+    assert "warning" not in project.kernrepro("report", "plain", "--out=plain").stderr
+    assert "ValueError: torn on cpu" in project.run(sys.executable, "plain.py", cwd=project.path / "plain").stderr
+
+
+@pytest.mark.heavy
+def test_a_device_that_cannot_be_written_in_is_named_in_the_post(project):
+    project.repro("odd", 'import torch\nwhere = ["cuda"]\ntorch.ones(1, device=where[0])\nraise ValueError("torn")')
+    assert "warning" in project.kernrepro("report", "odd", "--out=out").stderr
+    assert 'it means `"cpu"`' in (project.path / "out" / "github.md").read_text()
+
+
+def test_the_device_is_written_in_where_one_is_meant():
+    source = """\
+import torch{}
+DEVICE = "{d}" if torch.{d}.is_available() else "cpu"  # 中文 "cuda"
+def make(n, device="{d}", backend="cuda"):
+    return f("é", torch.ones(n, device="{d}:1").to("{d}"), x.{}.{}, GPUTarget("cuda"), backend == "cuda")
+"""
+    before = source.format("", "cuda()", "cuda()", d="cuda")
+    assert on_device(before, "npu", "torch_npu") == source.format(", torch_npu", *['to("npu")'] * 2, d="npu")
 
 
 def test_a_setting_that_cannot_be_written_in_goes_into_the_command(project):

@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     matrix = options.matrix(args)
     repro = target.find_repro(args.repro, matrix)
-    post.check_folder(args.out, args.template, repro.id)
+    post.check_folder(args.out, args.template, repro)
     history = folder.load(options.results(args))
     found = evidence.gather(repro, args.case, args.device, matrix, history, _tell)
     files = post.files(found, history, args.template, markdown)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from pytest_kernrepro.text import MIB, read_text
 from pytest_kernrepro.tools import target
 from pytest_kernrepro.tools.derive import derive
 from pytest_kernrepro.tools.report import standalone
+from pytest_kernrepro.tools.report.device import on_device
 from pytest_kernrepro.tools.report.scrub import Scrubber
 
 _FLAKY_TRIES = 5
@@ -88,18 +90,24 @@ def _observed(repro: Repro, case_name: str | None, runner: Runner, tell: Callabl
     machines = [whoami.names(), runner.guest.call("whoami.names")]
     made = _evidence(repro, case, runner.stack, runner.build, ran.observation, machines)
     made = replace(made, ir=ran.ir, endings=_other_cases(repro, case, runner, tell))
-    if made.script == repro.source:
+    redirected = made.build.mode != "compile" and "redirect" in runner.profile.hooks
+    if made.script == repro.source and not (redirected and says_cuda(repro)):
         return made
     tell("running the script as it will be attached")
     bare = replace(case, args=(), env={})
-    runs = (runner.attempt(replace(repro, source=made.script), bare, fresh=True) for _ in range(tries))
+    hooks = {"redirect": {"device": "cuda"}} if redirected else {}  # "cuda" means cuda, as it will for the reader
+    runs = (runner.attempt(replace(repro, source=made.script), bare, fresh=True, hooks=hooks) for _ in range(tries))
     for again in runs:
         if not again.observation.clean and _alike(ran.observation, again.observation, made.scrub):
             return replace(made, seen=again.observation, ir=again.ir)  # its line numbers are the attachment's
     # Some variables, such as LD_PRELOAD, count only if they are set before Python starts.
-    tell("warning: the script did not fail in the same way with its settings written in and private names removed")
+    tell("warning: the script did not fail in the same way with its settings and device written in and names removed")
     tell("warning: the post gives the settings in the command instead; run that yourself before you post it")
     return replace(made, script=made.scrub(repro.source), self_contained=False)
+
+
+def says_cuda(repro: Repro) -> bool:
+    return any(re.search(r"[\"'.]cuda\b", text) for text in target.own_files(repro).values())
 
 
 def _alike(first: Observation, again: Observation, scrub: Scrubber) -> bool:
@@ -167,11 +175,12 @@ def _evidence(
     files = target.own_files(repro)
     environs = [os.environ, stack.env, *(each.env for each in repro.cases)]
     scrub = Scrubber(machines, environs, [seen.log, seen.where, *files.values(), *stack.env.values()])
-    device = (
-        vendors.get(build.vendor).torch_device if build.mode == "device" and build.vendor in vendors.names() else "cpu"
-    )
-    variables = standalone.settings(build, stack.env, device, "\n".join(files.values()))
-    script = scrub(standalone.with_settings(repro, case, variables))
+    vendor = vendors.get(build.vendor if build.mode != "interpret" and build.vendor in vendors.names() else "cpu")
+    variables = standalone.settings(build, stack.env, vendor.torch_device, "\n".join(files.values()))
+    source = repro.source
+    if vendor.torch_device != "cuda" and build.mode != "compile":
+        source = on_device(source, vendor.torch_device, vendor.extension)
+    script = scrub(standalone.with_settings(replace(repro, source=source), case, variables))
     known = (entry.signature for entry in repro.entries if entry.covers(case) and matches(entry.signature, seen))
     patterns = next((signature.match for signature in known), ())
     del files[repro.path.name]

@@ -18,12 +18,12 @@ from pytest_kernrepro.excerpt import identifying_lines
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import good_and_bad
 from pytest_kernrepro.history.records import Point
-from pytest_kernrepro.model import CORE_PACKAGES, Build, Case, KernreproError
+from pytest_kernrepro.model import CORE_PACKAGES, Build, Case, KernreproError, Repro
 from pytest_kernrepro.signature import text_of
 from pytest_kernrepro.text import write_atomic
 from pytest_kernrepro.tools import standing
 from pytest_kernrepro.tools.report import standalone
-from pytest_kernrepro.tools.report.evidence import Evidence
+from pytest_kernrepro.tools.report.evidence import Evidence, says_cuda
 
 #: Each template, and how it marks what the user must fill in.
 TEMPLATES = {"github": "**TODO", "metax": "【待填写"}
@@ -32,7 +32,7 @@ _INLINE_LINES = 150  # a longer script is only attached
 _BUILDS = 10
 
 
-def check_folder(out: Path, template: str, repro: str) -> None:
+def check_folder(out: Path, template: str, repro: Repro) -> None:
     """Nothing of the user's is overwritten: only the attachments of an earlier report on the same reproducer."""
     if out.exists() and not out.is_dir():
         raise KernreproError(f"{out} is a file: give --out a folder")
@@ -41,7 +41,7 @@ def check_folder(out: Path, template: str, repro: str) -> None:
             f"{out / f'{template}.md'} exists and may hold your edits: remove it, or choose another --out"
         )
     try:
-        ours = json.loads((out / "build.json").read_bytes())["repro"] == repro
+        ours = json.loads((out / "build.json").read_bytes())["repro"] == repro.path.stem
     except (OSError, ValueError, KeyError, TypeError):
         ours = False
     if not ours and out.exists() and any(out.iterdir()):
@@ -57,11 +57,11 @@ def files(evidence: Evidence, history: History, template: str, escape: Callable[
     """Every file of the report by its relative path, scrubbed. The post comes last."""
     scrub, seen = evidence.scrub, evidence.seen
     log = "\n\n".join(part.strip("\n") for part in (text_of(seen), seen.where) if part.strip())
+    facts = {"repro": evidence.repro.path.stem, **_scrubbed(_build_facts(evidence), scrub)}
     attached = {
         **{name: scrub(text) if "\0" not in text else text for name, text in evidence.siblings.items()},
         "log.txt": scrub(_CONTROLS.sub("", f"{log}\n\n[ended with: {seen.ending}]\n".lstrip("\n"))),
-        "build.json": json.dumps({"repro": evidence.repro.id, **_scrubbed(_build_facts(evidence), scrub)}, indent=2)
-        + "\n",
+        "build.json": json.dumps(facts, indent=2) + "\n",
         **{f"ir/{scrub(name)}": scrub(text) for name, text in evidence.ir.items() if _is_inside(name)},
     }
     if evidence.build.mode == "compile":
@@ -117,7 +117,8 @@ def _facts(evidence: Evidence, history: History) -> dict[str, Any]:
     facts = _build_facts(evidence)
     lines = identifying_lines(text_of(seen), evidence.patterns)
     entries = [entry for entry in repro.entries if entry.covers(case) and entry.signature.match == evidence.patterns]
-    vendor = vendors.get(build.vendor) if build.vendor in vendors.names() else None
+    vendor = vendors.get(build.vendor if build.mode != "interpret" and build.vendor in vendors.names() else "cpu")
+    unchanged = build.mode == "compile" or not evidence.self_contained
     return {
         "title": repro.title or f"{repro.id}: {lines[0][:100] if lines else seen.ending}",
         "url": repro.url if re.fullmatch(r"https?://[^\s<>`]+", repro.url) else "",
@@ -129,7 +130,7 @@ def _facts(evidence: Evidence, history: History) -> dict[str, Any]:
         "command": _command(evidence, case),
         "offline": shlex.join(["kernrepro", "run", repro.path.name, "--matrix=matrix.yaml", "--device=reported"]),
         "variables": [f"{name}={value}" for name, value in build.switches.items()],
-        "redirected": bool(vendor and vendor.torch_device != "cuda" and re.search(r"[\"'.]cuda\b", repro.source)),
+        "redirected": vendor.torch_device if unchanged and vendor.torch_device != "cuda" and says_cuda(repro) else "",
         "recorded": evidence.recorded,
         "flaky": any(entry.flaky for entry in entries) or bool(now and now.id == build.id),
         "controls": _others(evidence, "control"),
