@@ -23,7 +23,7 @@ _PREFIX = re.compile(
 )
 _FRAME = re.compile(r'\s*(?:\| )?File ["“].*?["”], line \d+')
 _NOTEBOOK_FRAME = re.compile(r"File [^\"]+:\d+, in |Cell In ?\[|\[?(?:<ipython-input|\S+\.py)\S* in \S+\(?")
-_PLACE = re.compile(r"([\w/\\.-]{1,300}\.py)(?:\W{1,3}line \d+,?|:\d+,|\]\(\S{0,200}\))? in (<?\w+)")
+_PLACE = re.compile(r"(?<![\w/\\.-])([\w/\\.-]{1,300}\.py)(?:\W{1,3}line \d+,?|:\d+,|\]\(\S{0,200}\))? in (<?\w+)")
 _TRACEBACK = re.compile(r"most recent call last|Fatal Python error: [\w ]+")
 _NOTEBOOK_SOURCE = re.compile(r" *(?:-*> +)?(?:\d+\b|\(\.\.\.\))")
 _PYTHON_WARNING = re.compile(r"\S+:\d+: \w*Warning: ?")

@@ -70,7 +70,8 @@ def _syntax_error(error: yaml.YAMLError, text: str, path: Path) -> KernreproErro
     if context and mark and context.line != mark.line:
         problem += f", in what starts on line {context.line + 1}"
     line = min(mark.line + 1, text.rstrip("\n").count("\n") + 1) if mark else 1
-    return KernreproError(f"{path}:{line}: not valid YAML ({problem}): check the indentation, brackets and quotes")
+    hint = "remove the ``` lines" if re.search(r"(?m)^```", text) else "check the indentation, brackets and quotes"
+    return KernreproError(f"{path}:{line}: not valid YAML ({problem}): {hint}")
 
 
 class _Reader:
