@@ -64,7 +64,7 @@ def test_a_passing_control_does_not_make_a_square_green(project):
         {"a": "skip", "a::control": "pass", "b": "xfail", "b::big": "pass", "c": "xfail", "c::control": "fail"},
     )
     rows = re.findall(r"<tbody>\s*<tr>(.*?)</tr>", site(project)["index.html"], re.DOTALL)
-    assert list(map(words, rows)) == ["a skip", "b xfail 1/2", "c fail 1/2"]
+    assert list(map(words, rows)) == ["c fail 1/2", "b xfail 1/2", "a skip"]
 
 
 def test_open_bugs_are_counted_per_vendor_and_mode_with_their_age(project):

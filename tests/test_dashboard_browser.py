@@ -88,7 +88,7 @@ def test_the_first_screen_has_the_changes_and_then_the_grid_by_mode(tab, site):
 def test_filters_live_in_the_url(tab, site):
     tab.goto(f"{site.as_uri()}/index.html")
     tab.select_option("[name=show]", "xfail")
-    assert visible(tab, "tbody th") == ["fla/kkt", "mamba/norm"]
+    assert visible(tab, "tbody th") == ["mamba/norm", "fla/kkt"]
     tab.select_option("[name=mode]", "device")
     tab.check("[name=cases]")
     assert tab.url.endswith("index.html?show=xfail&mode=device&cases=1")
@@ -109,3 +109,5 @@ def test_the_keyboard_alone_gets_from_a_search_to_a_log(tab, site):
         tab.keyboard.press("Enter")
     assert tab.url.endswith("repros/mamba--norm.html#default@sm61")
     assert visible(tab, ":target .lines") == ["LLVM ERROR: boom"]
+    tab.click(".grid .interpret .chip")  # a clean result, which is folded away
+    tab.wait_for_selector('[id="default@cpu"] .facts')

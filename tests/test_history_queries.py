@@ -85,7 +85,18 @@ def test_diff_of_builds_stacks_and_runs_agree(project):
         assert found["unneeded_workarounds"] == [{"repro": "mends", "case": "eager"}]
         assert [result["repro"] for result in found["only_in_a"]] == ["lost"]
     table = project.kernrepro("diff", "old", "new").stdout
-    assert "1 broken, 1 changed, 1 fixed. B is worse." in table and "mends::eager" in table
+    assert "1 broken, 1 changed, 1 fixed. 1 could not be compared. B is worse." in table and "mends::eager" in table
+    assert table.split()[-4:] == ["lost::default", "xfail", "(SIGABRT)", "error"]
+
+
+def test_diff_puts_the_worse_stack_first_and_the_quiet_ones_on_a_line(project):
+    for stack, verdict in {"a": "pass", "b": "pass", "z": "fail"}.items():
+        night(project, 2, {"one": "pass"}, stack=stack)
+        night(project, 1, {"one": verdict}, stack=stack)
+    night(project, 1, {"one": "pass"}, stack="new")
+    summary = project.kernrepro("diff", "--markdown").stdout
+    assert summary.startswith("### z at") and summary.count("###") == 1
+    assert summary.endswith("No change: a, b\n\nNo earlier results to compare with: new\n")
 
 
 @pytest.mark.parametrize(

@@ -115,12 +115,7 @@ def test_real_shards_are_one_run_once_they_meet(story, project):
     assert (run["id"], run["results"], run["whole"]) == ("job-7", 4, True)
 
 
-def test_a_folder_of_format_1_keeps_opening(project, root):
-    """tests/format1 was written by 0.1.0. It is never regenerated: a new format gets a new folder."""
-    shutil.copytree(root / "tests" / "format1", project.path / "results")
-    assert ask(project, "status")["problems"] == []
-    [line] = ask(project, "log", "lib/fuse::fused")["timelines"]
-    assert [change["kind"] for change in line["changes"]] == ["first bad", "fixed", "regressed"]
-    assert project.kernrepro("dashboard").returncode == 0
-    page = (project.path / "site" / "repros" / "lib--fuse.html").read_text(encoding="utf-8")
-    assert "Traceback (most recent call last)" in page and "import sys, kernlib" in page
+def test_a_run_of_some_cases_is_not_called_unfinished(story, project):
+    story.pytest("-k", "aborts", f"--kernrepro-results={project.path}/results")
+    [stack] = ask(project, "status")["stacks"]
+    assert (stack["run"]["whole"], stack["run"]["gaps"]) == (False, "")

@@ -58,15 +58,38 @@ def run(args: argparse.Namespace) -> int:
     else:
         page = query.page(args, history)
         page.say(*(f"{stack} could not be run last time: {one_line(why, 400)}" for stack, why in absent.items()))
-        for comparison in found:
-            _show(page, history, comparison)
+        quiet = [comparison for comparison in found if found[1:] and _is_quiet(comparison)]
+        for comparison in sorted(found, key=lambda each: (not each.worse, not each.changes)):
+            if comparison not in quiet:
+                _show(page, history, comparison)
+        _sum_up(page, quiet)
     return int(worse)
+
+
+def _is_quiet(found: Comparison) -> bool:
+    if not found.a.sheets or not found.b.sheets:
+        return True
+    return bool(found.compared) and not (found.changes or found.components or found.only_a or found.only_b)
+
+
+def _sum_up(page: Page, quiet: list[Comparison]) -> None:
+    """Stacks with nothing to tell share a line, so that they do not bury the one that has."""
+    groups: dict[str, list[str]] = {}
+    for found in quiet:
+        why = "No change" if found.compared else _missing_side(found)
+        groups.setdefault(why, []).append((found.b.sheets or found.a.sheets)[-1].stack)
+    for why, stacks in groups.items():
+        page.say(f"{why}: {', '.join(stacks)}")
+
+
+def _missing_side(found: Comparison) -> str:
+    return f"No {'earlier' if found.b.sheets else 'later'} results to compare with"
 
 
 def _show(page: Page, history: History, found: Comparison) -> None:
     if not found.a.sheets or not found.b.sheets:
         page.heading(found.b.name if found.b.sheets else found.a.name)
-        page.say(f"No {'earlier' if found.b.sheets else 'later'} results to compare with.")
+        page.say(f"{_missing_side(found)}.")
         return
     page.heading(f"{found.a.name} -> {found.b.name}")
     page.say(
@@ -87,8 +110,12 @@ def _show(page: Page, history: History, found: Comparison) -> None:
     )
     page.table(("Workaround that B no longer needs",), ((f"{repro}::{case}",) for repro, case in found.unneeded))
     page.table(("Component", "A", "B"), ((name, old or "-", new or "-") for name, old, new in found.components))
-    rows = [(point.state.name, "no verdict", point.state.outcome) for point in found.only_b]
-    rows += [(point.state.name, point.state.outcome, "no verdict") for point in found.only_a]
+    in_a, in_b = (
+        {key: point.state.verdict for key, point in latest.newest(history, side.sheets).items()}
+        for side in (found.a, found.b)
+    )
+    rows = [(p.state.name, in_a.get(p.state[:2], "not run"), p.state.outcome) for p in found.only_b]
+    rows += [(p.state.name, p.state.outcome, in_b.get(p.state[:2], "not run")) for p in found.only_a]
     more = [(f"and {len(rows) - _LISTED} more", "", "")] if rows[_LISTED:] else []
     page.table(("Not compared", "A", "B"), [*rows[:_LISTED], *more])
 
@@ -105,4 +132,6 @@ def _summary(found: Comparison) -> str:
         return "No case has a verdict on both sides."
     counts = ", ".join(f"{count} {kind}" for kind, count in Counter(change.kind for change in found.changes).items())
     cases = f"{found.compared} case{'s' * (found.compared > 1)}"
-    return f"{cases} compared: {counts or 'no change'}." + " B is worse." * found.worse
+    left = len(found.only_a) + len(found.only_b)
+    unknown = f" {left} could not be compared." if left else ""
+    return f"{cases} compared: {counts or 'no change'}.{unknown}" + " B is worse." * found.worse

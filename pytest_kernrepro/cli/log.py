@@ -79,4 +79,6 @@ def _why(history: History, change: Change) -> str:
 
 
 def _rate(line: Timeline) -> str:
-    return f"{line.flakes / line.observed:.1%} ({line.flakes} of {line.observed})" if line.flakes else "0%"
+    if not line.flakes:
+        return "0%" if line.observed else "-"
+    return f"{line.flakes / line.observed:.1%} ({line.flakes} of {line.observed})"

@@ -13,6 +13,8 @@ from pytest_kernrepro.history.timeline import Timeline
 
 #: A case that its stack has not run for this long has been removed, and stops being counted.
 RETIRED_DAYS = 30
+#: On a shorter axis, the order in which one night's stacks ran would look like a trend.
+SHORTEST_AXIS = 7 * DAY
 WIDTH, HEIGHT = 300, 100
 
 

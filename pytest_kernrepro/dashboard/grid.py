@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -10,7 +11,7 @@ from pytest_kernrepro.dashboard.names import MODES, VERDICTS
 from pytest_kernrepro.history.compare import ORDER
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import Cell, Standing
-from pytest_kernrepro.history.records import Point, State
+from pytest_kernrepro.history.records import FAILING, Point, State
 from pytest_kernrepro.history.timeline import Change, Timeline, explain, place_of
 from pytest_kernrepro.model import Build
 
@@ -26,6 +27,17 @@ class Column:
     build_id: str | None
     build: Build | None
     stale: bool
+
+    @property
+    def notes(self) -> list[str]:
+        """What stands under the stack's name: where it runs, and the package that it is named after or else Triton."""
+        if (build := self.build) is None:
+            return []
+        on_device = build.mode == "device"
+        names = (*re.findall("[a-z]+", self.stack.lower()), "triton", "jax", "torch")
+        package = next((f"{name} {version}" for name in names if (version := build.version(name))), "")
+        notes = (on_device and build.device or build.vendor, on_device and build.sdk and f"sdk {build.sdk}", package)
+        return [note for note in notes if note and note != self.stack]
 
 
 @dataclass(frozen=True)
@@ -96,7 +108,13 @@ def layout(
         ]
         cases.sort(key=lambda row: row.state.role)
         rows.append(_row(pairs, columns, stale_before, cases) if cases[1:] else cases[0])
-    return tuple(columns), rows
+    return tuple(columns), sorted(rows, key=_urgency)
+
+
+def _urgency(row: Row) -> tuple[bool, bool]:
+    """What needs attention comes first, then the open bugs."""
+    marks = [mark for mark in row.marks if mark]
+    return not any(mark.red for mark in marks), not any(mark.verdict in FAILING | {"flaky"} for mark in marks)
 
 
 def _row(placed: list[tuple[int, Cell]], columns: list[Column], stale_before: float, cases: list[Row]) -> Row:

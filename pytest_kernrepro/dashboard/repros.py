@@ -45,6 +45,14 @@ def evidence(history: History, cell: Cell, lines: Sequence[Timeline]) -> Iterato
         yield Evidence(each, result, text_of(result.observation).strip("\n") if result.observation else "", note)
 
 
+def has_failure(items: Sequence[Evidence]) -> bool:
+    return any(item.result.verdict != "skip" for item in items)
+
+
+def always_clean(line: Timeline) -> bool:
+    return all(change.kind == "first good" for change in line.changes)
+
+
 def workarounds(cells: Sequence[Cell], source: str) -> list[Workaround]:
     """A workaround is verified where it ran clean on the very build, and script, with which a bug case failed."""
 

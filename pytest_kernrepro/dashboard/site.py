@@ -67,6 +67,7 @@ class _Site:
             "columns": self.columns,
             "rows": self.rows,
             "news": grid.news(self.history, self.timelines, last - NEWS_DAYS * records.DAY),
+            "repeated": any(line.observed > 1 for line in self.timelines),
             "bugs": open_bugs,
             "plots": plots,
             "stays": self.stays,
@@ -87,15 +88,23 @@ class _Site:
         order = {column.stack: number for number, column in enumerate(self.columns)}
         cells = sorted(row.cells, key=lambda c: (c.point.state.role, c.point.state.case, order[c.point.sheet.stack]))
         changes = [change for line in lines for change in line.changes if change.kind != "first good"]
+        ran = sorted(
+            (line for line in lines if line.observed),
+            key=lambda line: (line.spans[-1].last.state.role, line.case, order[line.stack]),
+        )
+        results = [(cell, list(repros.evidence(self.history, cell, lines))) for cell in cells]
+        results.sort(key=lambda pair: pair[0].point.state.verdict in records.CLEAN)
         return self.render(
             "repro",
             "../",
             row=row,
             columns=self.columns,
             source=source,
-            lines=sorted(lines, key=lambda line: (line.spans[-1].last.state.role, line.case, order[line.stack])),
+            eventful=[line for line in ran if not repros.always_clean(line)],
+            clean=[line for line in ran if repros.always_clean(line)],
             changes=sorted(changes, key=lambda change: -change.after.sheet.time),
-            evidence=[(cell, list(repros.evidence(self.history, cell, lines))) for cell in cells],
+            failures=[pair for pair in results if repros.has_failure(pair[1])],
+            others=[pair for pair in results if not repros.has_failure(pair[1])],
             workarounds=repros.workarounds(cells, source),
             shorten=self._shorten,
         )
@@ -171,6 +180,7 @@ def _templates(history: History) -> jinja2.Environment:
         NEWS_DAYS=NEWS_DAYS,
         HEADLINES=grid.HEADLINES,
         RETIRED_DAYS=bugs.RETIRED_DAYS,
+        SHORTEST_AXIS=bugs.SHORTEST_AXIS,
     )
     # Every reproducer's page repeats the same few fragments, and rendering them anew would double the time.
     parts: Any = templates.get_template("parts.html").module

@@ -121,6 +121,8 @@ def _resolve(history: History, name: str) -> dict[str, Side]:
     """The sides that a name stands for, by stack."""
     if name in history.stacks:
         return {name: Side(name, history.stacks[name])}
+    if any(name in run.stacks for run in history.runs):
+        raise KernreproError(f"the stack {quoted(name)} has never given a result: `kernrepro status` says why")
     builds = {sheet.build for sheet in history.sheets if sheet.build}
     runs = {run.id for run in history.runs}
     file = os.path.basename(name).removesuffix(".jsonl") + ".jsonl"

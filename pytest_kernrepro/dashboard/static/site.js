@@ -82,7 +82,9 @@ function arrows(grid) {
 
 function openTarget() {
   const target = document.getElementById(decodeURIComponent(location.hash.slice(1)));
-  if (target?.matches("details")) target.open = true;
+  if (!target?.matches("details")) return;
+  for (let fold = target; fold; fold = fold.parentNode.closest("details")) fold.open = true;
+  target.scrollIntoView();
 }
 
 // A site that is no longer being rebuilt cannot call its own stacks stale.
