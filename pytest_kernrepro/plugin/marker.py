@@ -32,17 +32,25 @@ def apply(item: pytest.Item, mark: pytest.Mark) -> None:
             raise KernreproError('it takes one reproducer\'s id, as in @pytest.mark.kernrepro("fla/kkt")')
         present = _present(item.config)
         repro = _find(present.matrix, mark.args[0])
-        if any(
-            conditions.applies(entry, present.build, present.stack.name)
-            and not conditions.is_fixed(entry, present.build, present.stack.name)
-            for entry in repro.entries
-        ):
+        if _is_open(repro, present.build, present.stack.name):
             reason = " ".join(filter(None, [f"{repro.id}:", repro.title or "open on this build", repro.url]))
             item.add_marker(pytest.mark.skip(reason=printable(reason)))  # reported at the test's own line
     except KernreproError as error:
         problem = f"@pytest.mark.kernrepro: {error}"
     if problem:
         pytest.fail(printable(problem), pytrace=False)
+
+
+def _is_open(repro: Repro, build: Build, stack: str) -> bool:
+    """A case that cannot run here can never be accepted as fixed here, so it must not hold a test back."""
+    return any(
+        entry.covers(case)
+        and not conditions.unmet(repro, case, build, stack)
+        and conditions.is_open(entry, build, stack)
+        for case in repro.cases
+        if case.role == "bug"
+        for entry in repro.entries
+    )
 
 
 def _present(config: pytest.Config) -> _Present:
