@@ -1,0 +1,3 @@
+import os
+
+STATUS = int(os.environ.get("STATUS", "0"))
