@@ -222,6 +222,7 @@ class Result:
     declared_flaky: bool = False
     runs: int = 0  # how often it ran, confirmations included
     lines: tuple[str, ...] = ()  # the identifying lines of the log
+    varies: bool = False  # an unknown failure's runs differed in those lines, as they do with random inputs
     observation: Observation | None = None  # of a failing run, where there was one
 
     @property

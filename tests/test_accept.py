@@ -65,6 +65,15 @@ def test_a_new_failure_gains_an_entry_that_leaves_a_stack_that_never_ran_alone(p
     assert project.verdicts() == {"plain::default[bad]": "xfail", "plain::default[good]": "pass"}
 
 
+def test_numbers_are_kept_in_a_signature_unless_the_confirming_run_printed_others(project):
+    project.repro("random", "import random\nassert False, f'max error {random.random()}'")
+    project.repro("steady", "assert False, f'max error 0.5 in {object()}'")
+    assert project.pytest().returncode == 1
+    said = project.kernrepro("accept", "--yes").stdout
+    assert r"/max error 0\.5" in said
+    assert project.pytest().returncode == 0
+
+
 OLD = Build(
     "metax", "device", "MetaX C500", "80", "3.5.3.20", "3.0.11", "3.10.10",
     {"triton": "3.0.0+metax3.5.3.9", "torch": "2.8.0+metax3.5.3.9", "requests": "2.0", "jax": "0.4.34"},

@@ -36,6 +36,7 @@ FIELDS: dict[str, dict[str, tuple[type, ...]]] = {
         "declared_flaky": _FLAG,
         "runs": (int,),
         "lines": _LIST,
+        "varies": _FLAG,
         "observation": (dict, type(None)),
     },
     "observation": {

@@ -15,6 +15,7 @@ from typing import Any, Literal
 
 from pytest_kernrepro import conditions, corpus, signature, verdict
 from pytest_kernrepro.guest import secrets
+from pytest_kernrepro.history.texts import log_name
 from pytest_kernrepro.history.writer import now
 from pytest_kernrepro.model import (
     EXIT_SKIP,
@@ -144,6 +145,7 @@ class Runner:
             declared_flaky=settled.verdict == "flaky" and settled.standing is not None,
             runs=len(runs),
             lines=_lines(shown.observation, known.entry.signature if known else None),
+            varies=settled.verdict in ("fail", "changed") and len({_gist(ran.observation) for ran in runs}) > 1,
             observation=replace(shown.observation, ir=self._keep(shown.ir) if settled.verdict != "pass" else ""),
         )
 
@@ -208,6 +210,10 @@ def _lines(seen: Observation, known: Signature | None) -> tuple[str, ...]:
 
     with _match_deadline():
         return identifying_lines(signature.text_of(seen), known.match if known else ())
+
+
+def _gist(seen: Observation) -> str:
+    return log_name("\n".join((seen.message, *_lines(seen, None))))
 
 
 @contextlib.contextmanager

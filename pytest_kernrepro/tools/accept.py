@@ -121,7 +121,8 @@ def _since_last_failure(repro: Repro, case: Case, seen: Seen, evidence: Evidence
         raise KernreproError(
             f"no version changed since it last failed, among those that it depends on "
             f"({f'what did change: {changed}' if changed else 'the build is the same'}), "
-            "so no bound can tell the fixed build from the failing one; find the cause and edit the entry"
+            "so no bound can tell the fixed build from the failing one; find the cause and edit the entry. "
+            "A package counts only if `dependencies` lists it"
         )
     change = ", ".join(
         f"{key} {conditions.fact(key, *bad) or 'none'} -> {conditions.fact(key, *seen)}" for key in moved
@@ -158,7 +159,7 @@ def _accept_failure(repro: Repro, case: Case, seen: Seen, point: Point, evidence
         for entry in repro.entries
         if entry.covers(case) and conditions.applies(entry, *seen) and matches(entry.signature, runs[0])
     ]
-    signature = closed[0].signature if closed else _signature(runs)
+    signature = closed[0].signature if closed else _signature(runs, evidence.history.result(point).varies)
     cases = _failing_alike(repro, signature, seen, evidence)
     when = _where_seen(repro, case, cases, seen, evidence)
     if closed and not any(value.startswith(">=") for values in when.values() for value in values):
@@ -177,8 +178,8 @@ def _is_expected(repro: Repro, case: Case, seen: Seen, failure: Observation) -> 
     return any(matches(entry.signature, failure) for entry in _open_entries(repro, case, seen).values())
 
 
-def _signature(runs: list[Observation]) -> Signature:
-    signature = derive(*runs)
+def _signature(runs: list[Observation], varies: bool) -> Signature:
+    signature = derive(*runs, varies=varies)
     if not matches(signature, runs[0]):
         raise KernreproError("no signature could be derived from its output; write the entry by hand")
     return signature

@@ -24,20 +24,21 @@ _PASS = re.compile(r"Pipeline failed while executing \[`(\w+)`")
 _KERNEL = re.compile(r"tt\.func public (@\w+)\(")
 
 
-def derive(seen: Observation, *again: Observation, exact: bool = True) -> Signature:
+def derive(seen: Observation, *again: Observation, exact: bool = True, varies: bool = False) -> Signature:
     """The signature of a failure, free of paths, addresses and line numbers.
 
     `again` are further runs of the same case: numbers on which they disagree are left out. The result need not
-    match a run that failed in another way, which is how a caller tells.
+    match a run that failed in another way, which is how a caller tells. `varies` says that lost runs disagreed.
 
     Without `exact`, a compiler's own diagnostic stands alone. That follows a bug across releases: one assertion is
     a SIGABRT in Triton 3.2, and a RuntimeError with an IR dump in 3.3.
     """
     runs = (seen, *again)
-    diagnosed = _agreed([_diagnostic(run) for run in runs])
+    diagnosed = _agreed([_diagnostic(run) for run in runs], varies)
     if diagnosed and not exact and not seen.timed_out:
         return Signature(match=diagnosed)
-    match = (*diagnosed, *_context(seen, diagnosed)) if diagnosed else _agreed([_words(run) for run in runs], seen)
+    loose = varies or seen.timed_out
+    match = (*diagnosed, *_context(seen, diagnosed)) if diagnosed else _agreed([_words(run) for run in runs], loose)
     match = tuple(dict.fromkeys(pattern for pattern in match if found(pattern, text_of(seen))))
     if seen.timed_out:
         return Signature(match=match, hang=True)
@@ -55,11 +56,10 @@ def is_silent(seen: Observation) -> bool:
     return seen.timed_out or bool(seen.signal) or not _words(seen)
 
 
-def _agreed(texts: list[list[str]], seen: Observation | None = None) -> tuple[str, ...]:
+def _agreed(texts: list[list[str]], loose: bool) -> tuple[str, ...]:
     """A pattern for each telling line of the first run, as far as the others printed it too."""
     # How far a hang got is chance, and one number that varies shows that the inputs are random.
-    numbers = seen is None or not seen.timed_out
-    numbers = numbers and len({tuple(_pattern([line], True) for line in lines) for lines in texts}) == 1
+    numbers = not loose and len({tuple(_pattern([line], True) for line in lines) for lines in texts}) == 1
     patterns = []
     for index, line in enumerate(texts[0]):
         alike = [lines[index] for lines in texts if index < len(lines)]
