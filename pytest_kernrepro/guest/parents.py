@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import array
 import contextlib
 import os
 import signal
@@ -13,7 +12,7 @@ import tempfile
 import time
 from typing import Tuple
 
-from . import output, processes
+from . import children, output, processes
 from .channel import Channel, Refusal
 
 #: Seconds that a script's leading imports may take, on top of its timeout.
@@ -69,7 +68,7 @@ class Parent:
         return self.hear(channel, IMPORT_TIME)
 
     def fork(self, output: int) -> None:
-        self._control.sendmsg([b"!"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [output]))])
+        children.send_descriptor(self._control, output)
 
     def hear(self, channel: Channel, timeout: float, also: list[int] | None = None) -> str | None:
         """Its next line; "" when it has died; None when the time is up, or one of `also` is readable first."""

@@ -7,15 +7,15 @@ import gc
 import importlib
 import os
 import select
-import signal
 import socket
-import struct
 import sys
 import time
 
-from . import processes, script
+from . import children, processes, script
+from .children import Chosen, Spare
 
-_INT = struct.Struct("i")
+#: Seconds after which a child that was forked ahead gives its memory back.
+_SPARE_KEPT = 5.0
 
 
 def main(arguments: list[str]) -> None:
@@ -29,23 +29,39 @@ def main(arguments: list[str]) -> None:
 
 
 def _serve(control: socket.socket) -> int:
-    """Returns only in a child, with the descriptor for its output.
+    """Returns only in a child, with the descriptor for its output."""
+    try:
+        _answer(control)
+    except Chosen as chosen:
+        return chosen.output
+    except OSError:  # the agent has gone
+        processes.kill_descendants()
+    os._exit(0)
 
-    A request that carries a descriptor asks for a fork. Any other names modules to import.
-    """
+
+def _answer(control: socket.socket) -> None:
+    """A request with a descriptor asks for a case, whose id and end are reported. Any other names modules to import."""
+    spare: Spare | None = None
+    cases = 0
     while True:
-        try:
-            request, attached, _, _ = control.recvmsg(4096, socket.CMSG_SPACE(_INT.size))
-            if attached:
-                (output,) = _INT.unpack(attached[0][2])
-                if _fork(control, output):
-                    return int(output)
-            elif request and _warm_up(request.decode().split()):
-                control.sendall(b"ready\n")
-            else:
-                os._exit(0)
-        except OSError:
-            os._exit(1)
+        if spare and not select.select([control], [], [], _SPARE_KEPT)[0]:
+            spare.dismiss()
+            spare = None
+        request, output = children.receive(control)
+        if output is None:
+            if spare:
+                spare.dismiss()
+                spare = None
+            if not (request and _warm_up(request.decode().split())):
+                return
+            control.sendall(b"ready\n")
+            continue
+        pid = spare.pid if spare and spare.begin(output) else children.fork(output)
+        os.close(output)
+        control.sendall(b"%d\n" % pid)
+        cases += 1
+        spare = Spare(control) if cases > 1 else None
+        control.sendall(b"%d\n" % children.wait(pid, control))
 
 
 def _warm_up(modules: list[str]) -> bool:
@@ -102,39 +118,6 @@ def _forks_whole() -> bool:
             return True
         time.sleep(0.005)
     return False
-
-
-def _fork(control: socket.socket, output: int) -> bool:
-    """True in the child. The parent reports the child's id and then its end, and kills it if the agent goes first."""
-    woken, wake = os.pipe()
-    os.set_blocking(wake, False)
-    handler = signal.signal(signal.SIGCHLD, lambda *_: None)
-    wakeup = signal.set_wakeup_fd(wake)
-    pid = os.fork()
-    if pid:
-        os.close(output)
-        try:
-            control.sendall(b"%d\n" % pid)
-            control.sendall(b"%d\n" % _wait(pid, control, woken))
-        except OSError:
-            processes.send(-pid, signal.SIGKILL)
-            processes.send(pid, signal.SIGKILL)
-            raise
-    signal.set_wakeup_fd(wakeup)
-    signal.signal(signal.SIGCHLD, handler or signal.SIG_DFL)
-    os.close(woken)
-    os.close(wake)
-    return not pid
-
-
-def _wait(pid: int, control: socket.socket, woken: int) -> int:
-    while True:
-        done, status = os.waitpid(pid, os.WNOHANG)
-        if done:
-            return status
-        if control.fileno() in select.select([control.fileno(), woken], [], [])[0]:
-            raise ConnectionError("the agent has gone")
-        os.read(woken, 64)
 
 
 def _become_case(output: int, folder: str) -> None:
