@@ -11,8 +11,10 @@ from typing import Any, Sequence
 PROTOCOL = 1
 #: Starts each of our lines, to tell them from login banners and other noise.
 MARK = f"@kernrepro/{PROTOCOL} "
-#: While it works, the guest shows this often that it is alive.
+#: While it works, the guest shows this often that it is alive. The host answers with an empty line.
 HEARTBEAT = 5.0
+#: Neither a cut cable nor a dead `srun` closes our stdin. Seconds without such an answer after which we leave.
+UNANSWERED = 60.0
 
 
 class Refusal(Exception):
@@ -23,9 +25,10 @@ class Channel:
     """Takes over stdin and stdout, so that nothing else can read or write them."""
 
     def __init__(self) -> None:
-        self._in = os.fdopen(os.dup(0), "rb")
+        self._in = os.dup(0)
         self._out = os.fdopen(os.dup(1), "wb")
         self._last_sent = time.monotonic()
+        self._unanswered_since: float | None = None
         with open(os.devnull, "rb") as nothing:
             os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
@@ -40,9 +43,11 @@ class Channel:
 
     def receive(self, patience: float) -> dict[str, Any]:
         """The next request. Exits when the host has gone, or has been silent for too long."""
-        line = self._in.readline() if select.select([self._in], [], [], patience)[0] else b""
-        if not line.endswith(b"\n"):
-            raise SystemExit(0)
+        line = bytearray()
+        while not line.endswith(b"\n"):
+            if not select.select([self._in], [], [], patience)[0]:
+                raise SystemExit(0)
+            line += self._read() if line else self._read().lstrip(b"\n")
         request: dict[str, Any] = json.loads(line)
         return request
 
@@ -50,7 +55,21 @@ class Channel:
         """Those that became readable. Every wait of the agent comes here, so that it never outlives the host."""
         if time.monotonic() - self._last_sent > HEARTBEAT:
             self.send(alive=True)
-        ready = select.select([self._in.fileno(), *descriptors], [], [], max(0.0, min(timeout, HEARTBEAT)))[0]
-        if self._in.fileno() in ready:  # the host says nothing while it waits for an answer: this is the end of file
+            self._unanswered_since = self._unanswered_since or time.monotonic()
+        ready = select.select([self._in, *descriptors], [], [], max(0.0, min(timeout, HEARTBEAT)))[0]
+        if self._in in ready:  # the host sends no request while it waits for an answer
+            ready.remove(self._in)
+            self._read()
+        elif self._unanswered_since and time.monotonic() - self._unanswered_since > UNANSWERED:
             raise SystemExit(0)
         return ready
+
+    def _read(self) -> bytes:
+        try:
+            data = os.read(self._in, 1 << 16)
+        except OSError:
+            data = b""
+        if not data:
+            raise SystemExit(0)
+        self._unanswered_since = None
+        return data

@@ -86,7 +86,8 @@ class Engine:
             named = str(error).startswith(f"stack {stack.name!r}")
             return Probed(None, str(error) if named else f"stack {stack.name!r}: {error}")
         finally:
-            if stack.name != self._in_use:
+            # Behind a launcher it may hold the very node for which another stack's probe is queueing.
+            if stack.name != self._in_use or (stack.launcher and self.stacks[1:]):
                 runner.close()
 
     @pytest.hookimpl(optionalhook=True)

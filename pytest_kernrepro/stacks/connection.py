@@ -30,7 +30,10 @@ CONNECT_TIME = 1800.0
 #: Seconds without a heartbeat after which a connection counts as dropped.
 SILENCE = 90.0
 _CLOSE_TIME = 20.0
+#: Seconds after which the user is told that the launcher has not got through yet.
+_SLOW_START = 15.0
 _NOISE_KEPT = 4096
+_GARBLED = "an answer came garbled; the launcher must not allocate a terminal, label lines or start several copies"
 
 # A shell may read ahead on stdin, so the source is sent only after Python has asked for it.
 _BOOT = f"""\
@@ -38,7 +41,7 @@ import sys
 if sys.path[:1] == [""]: del sys.path[0]
 if sys.version_info < (3, 8): sys.exit("the stack needs Python 3.8 or later")
 import json, os, tempfile
-os.write(1, b'\\n{MARK}{{"value": null}}\\n')
+os.write(1, b'\\n{MARK}{{"hello": true}}\\n')
 sent = json.loads(sys.stdin.buffer.readline())
 root = os.path.realpath(tempfile.mkdtemp(prefix="kernrepro-"))
 for name, text in sent["files"].items():
@@ -85,6 +88,7 @@ class Connection:
         self._progress = progress
         self._heard = bytearray()
         self._noise = b""
+        self._hellos = 0
         self._greeted = False
         self.closed = False
         try:
@@ -141,19 +145,31 @@ class Connection:
         try:
             unsent = memoryview(request)
             self._selector.register(self._stdin, selectors.EVENT_WRITE)
-            deadline = time.monotonic() + patience
+            moved, told = time.monotonic(), bool(self._hellos)
             while True:
                 message = self._next_message()
                 if message is None:
-                    if time.monotonic() > deadline:
-                        raise self._lost(f"nothing was heard for {patience:.0f} s")
+                    before = len(unsent), len(self._heard)
                     unsent = self._pump(unsent)
+                    if self._hellos and before != (len(unsent), len(self._heard)):  # a slow link is not a dead one
+                        moved = time.monotonic()
+                    elif time.monotonic() - moved > patience:
+                        raise self._lost(f"nothing was heard for {patience:.0f} s")
+                    elif not told and time.monotonic() - moved > _SLOW_START:
+                        self._progress(f"still waiting for its Python to start ({self._said() or 'no output yet'})")
+                        told = True
+                elif "hello" in message:
+                    self._hellos += 1
+                    if self._hellos > 1:  # each would answer every request, and cases would get others' results
+                        raise Lost("the launcher started several copies; it must start one, as `srun --ntasks=1` does")
+                    return message
                 elif "value" in message or "error" in message:
                     return message
+                elif "progress" in message:
+                    self._progress(message["progress"])
                 else:
-                    deadline = time.monotonic() + patience
-                    if "progress" in message:
-                        self._progress(message["progress"])
+                    with contextlib.suppress(OSError):
+                        os.write(self._stdin.fileno(), b"\n")
         except BaseException:  # also Ctrl-C: the answer that is still to come would be taken for the next one's
             self.close()
             raise
@@ -191,7 +207,7 @@ class Connection:
                 try:
                     return dict(json.loads(text))
                 except ValueError:
-                    raise self._lost("an answer came garbled; the launcher must not allocate a terminal") from None
+                    raise self._lost(_GARBLED) from None
             if line.strip():
                 self._noise = (self._noise + line + b"\n")[-_NOISE_KEPT:]
         return None
@@ -201,14 +217,19 @@ class Connection:
         os.set_blocking(self._stderr.fileno(), False)
         with contextlib.suppress(BlockingIOError):
             self._noise += os.read(self._stderr.fileno(), 1 << 20)
-        said = [line.strip() for line in self._noise.decode("utf-8", "replace").splitlines() if line.strip()]
-        why = self._redact(why or "; ".join(said[-2:]))[-400:]
+        why = why or self._said()
+        aside = f" ({why})" if why else ""
         if self._greeted:
-            return Lost(f"the connection to the stack was lost{f' ({why})' if why else ''}")
-        if not why and self._process.returncode == 0:
-            return Lost("the launcher ended at once; it must pass stdin on, as `docker exec -i` does")
+            return Lost(f"the connection to the stack was lost{aside}")
+        if self._stack.launcher and not self._hellos and self._process.returncode == 0 and why != _GARBLED:
+            return Lost(f"the launcher ended at once{aside}; it must pass stdin on, as `docker exec -i` does")
         keys = "`launcher`, `setup` and `python`" if self._stack.launcher else "`setup` and `python`"
         return Lost(f"its Python did not start ({why or 'it was killed'}); check the stack's {keys}")
+
+    def _said(self) -> str:
+        """The last of what the launcher and `setup` printed."""
+        said = [line.strip() for line in self._noise.decode("utf-8", "replace").splitlines() if line.strip()]
+        return self._redact("; ".join(said[-2:]))[-400:]
 
     def _redact(self, text: str) -> str:
         return secrets.redact(text, {**os.environ, **self._stack.env})
