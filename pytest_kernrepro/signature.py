@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
+import signal
+import threading
+from collections.abc import Iterator
 
-from pytest_kernrepro.model import Observation, Signature
+from pytest_kernrepro.model import KernreproError, Observation, Signature
+
+#: Processor seconds for one search.
+MATCH_TIME = 10.0
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[@-Z\\^_])")
 _RANK = re.compile(r"^(?:\[(?:rank|default) ?\d+\]:? ?|\(\w+ pid=\d+[^)\n]*\) ?)+", re.MULTILINE)
@@ -24,7 +31,27 @@ def text_of(seen: Observation) -> str:
 
 def found(pattern: str, text: str) -> re.Match[str] | None:
     """Where one of a signature's patterns occurs. `^` and `$` stand for the ends of a line."""
-    return re.search(pattern, text, re.MULTILINE)
+    with _deadline():
+        return re.search(pattern, text, re.MULTILINE)
+
+
+@contextlib.contextmanager
+def _deadline() -> Iterator[None]:
+    """Ends a regex that would never finish. Only a signal can, and only in the main thread."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def expire(number: int, frame: object) -> None:
+        raise KernreproError(f"a `match` did not finish in {MATCH_TIME:g} s on this output: simplify the regex")
+
+    before = signal.signal(signal.SIGVTALRM, expire)
+    signal.setitimer(signal.ITIMER_VIRTUAL, MATCH_TIME)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before or signal.SIG_DFL)
 
 
 def matches(signature: Signature, seen: Observation) -> bool:

@@ -8,6 +8,7 @@ import textwrap
 import pytest
 import yaml
 
+from pytest_kernrepro import corpus, signature
 from pytest_kernrepro.stacks.matrix import load_matrix
 from pytest_kernrepro.tools.target import whole_corpus
 from pytest_kernrepro.tools.triage import triage
@@ -138,6 +139,15 @@ def test_a_known_bug_comes_with_its_status_and_workarounds(project):
 def test_a_machine_fault_comes_with_its_remedy(project):
     done = project.kernrepro("triage", "-", input=OLD_PTXAS)
     assert done.stdout.startswith("machine") and "TRITON_PTXAS_PATH" in done.stdout
+
+
+def test_a_regex_that_never_finishes_costs_only_its_own_entry(project, monkeypatch):
+    monkeypatch.setattr(signature, "MATCH_TIME", 0.2)
+    patterns = {"slow": "a?" * 40 + "a" * 40 + "$", "sound": "torn tile"}
+    paths = [project.repro(name, "", f"[[tool.kernrepro.xfail]]\nmatch = '{each}'") for name, each in patterns.items()]
+    found = triage(f"error: torn tile {'a' * 60}!", [corpus.load(path, path.stem) for path in paths])
+    assert [each.repro.id for each in found.known] == ["sound"]
+    assert re.search(r"slow.py:2: .*simplify the regex", *found.problems)
 
 
 def test_empty_and_missing_logs(project):

@@ -121,7 +121,7 @@ def test_a_red_report_shows_both_sides_and_a_command_that_works_without_us(proje
 def test_a_regex_that_never_finishes_costs_one_verdict(project):
     project.repro("slow", "exit('a' * 20000)", "[[tool.kernrepro.xfail]]\nmatch = 'a.*a.*a.*a.*b'")
     project.repro("sound", CLEAN)
-    project.write("conftest.py", "from pytest_kernrepro.stacks import runner\nrunner.MATCH_TIME = 0.3\n")
+    project.write("conftest.py", "from pytest_kernrepro import signature\nsignature.MATCH_TIME = 0.3\n")
     assert "simplify the regex" in project.pytest().stdout
     assert project.verdicts() == {"slow::default[cpu]": "error", "sound::default[cpu]": "pass"}
 

@@ -34,9 +34,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     text = _read(args.log)
     repros, problems = whole_corpus(options.matrix(args))
-    for problem in problems:
-        print(f"kernrepro triage: left out {one_line(problem)}", file=sys.stderr)
     found = triage(text, repros)
+    for problem in (*problems, *found.problems):
+        print(f"kernrepro triage: left out {one_line(problem)}", file=sys.stderr)
     history = folder.load(options.results(args)) if found.known else None
     facts = {
         "class": found.kind,

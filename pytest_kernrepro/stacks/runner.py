@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
-import signal
-import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -37,8 +34,6 @@ from pytest_kernrepro.text import write_atomic
 
 Isolation = Literal["fork", "process"]
 
-#: CPU seconds in which a case's signatures must have been matched.
-MATCH_TIME = 10.0
 #: A stack that takes longer than this to fail to connect is not waited for again in this run.
 _WORTH_RETRYING = 15.0
 
@@ -105,8 +100,7 @@ class Runner:
 
     def fault_of(self, seen: Observation, signatures: Sequence[Signature] = ()) -> str:
         """Why a run says nothing about the build, or ""."""
-        with _match_deadline():
-            return verdict.fault(seen, self._machine_fault(seen), signatures)
+        return verdict.fault(seen, self._machine_fault(seen), signatures)
 
     def judge(self, repro: Repro, case: Case) -> Result:
         """Run the case as often as its verdict needs. Whatever goes wrong is an `error` result."""
@@ -131,8 +125,7 @@ class Runner:
         while settled is None:
             runs.append(self._attempt(profile, repro, case, bool(runs), {}, any(not s.fixed for s in expected)))
             seen = runs[-1].observation
-            with _match_deadline():
-                judgements.append(verdict.judge(seen, expected, self._machine_fault(seen)))
+            judgements.append(verdict.judge(seen, expected, self._machine_fault(seen)))
             settled = verdict.settle(judgements, expected)
         shown = next((ran for ran in reversed(runs) if not ran.observation.clean), runs[-1])
         known = settled.standing or next((run.standing for run in judgements if run.standing), None)
@@ -208,28 +201,8 @@ def _lines(seen: Observation, known: Signature | None) -> tuple[str, ...]:
         return ()
     from pytest_kernrepro.excerpt import identifying_lines
 
-    with _match_deadline():
-        return identifying_lines(signature.text_of(seen), known.match if known else ())
+    return identifying_lines(signature.text_of(seen), known.match if known else ())
 
 
 def _gist(seen: Observation) -> str:
     return log_name("\n".join((seen.message, *_lines(seen, None))))
-
-
-@contextlib.contextmanager
-def _match_deadline() -> Iterator[None]:
-    """Ends a regex that would never finish. Only a signal can, and only in the main thread."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-
-    def expire(number: int, frame: object) -> None:
-        raise KernreproError(f"a `match` did not finish in {MATCH_TIME:g} s on this case's output: simplify the regex")
-
-    before = signal.signal(signal.SIGVTALRM, expire)
-    signal.setitimer(signal.ITIMER_VIRTUAL, MATCH_TIME)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, before or signal.SIG_DFL)

@@ -136,7 +136,10 @@ def doubts(made: Draft, others: Iterable[Repro], history: History) -> Iterator[s
 def _covers_both(theirs: Signature, ours: Signature, made: Draft) -> bool:
     """Their signature takes this failure for their bug, or they differ only in the kernel's name."""
     same_cause = bool(ours.match) and "Assertion " in ours.match[0] and theirs.match[:1] == ours.match[:1]
-    return same_cause or matches(theirs, made.seen)
+    try:
+        return same_cause or matches(theirs, made.seen)
+    except KernreproError:  # their regex never finishes, which their own run reports
+        return False
 
 
 def write(made: Draft, path: Path) -> list[Path]:

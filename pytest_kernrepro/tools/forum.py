@@ -96,16 +96,16 @@ def squashed(text: str) -> str:
     return _FRAGILE_RUN.sub(lambda run: " " if run[1] else "", text)
 
 
-def loosened(pattern: str) -> re.Pattern[str] | None:
+def loosened(pattern: str) -> str | None:
     """A signature's pattern, rewritten to match `squashed` text; None if nothing of it would be left."""
     loose = _ATOM.sub(lambda token: token["syntax"] or _loose(token["atom"], token["count"] or ""), pattern)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            compiled = re.compile(re.sub(r"^(?:\.\{0,\d+\}\?)+", "", loose))
+            compiled = re.compile(re.sub(r"^(?:\.\{0,\d+\}\?)+", "", loose), re.MULTILINE)
     except re.error:
         return None
-    return None if compiled.search("") else compiled
+    return None if compiled.search("") else compiled.pattern
 
 
 def _loose(atom: str, count: str) -> str:

@@ -10,7 +10,7 @@ from typing import Literal
 
 from pytest_kernrepro.excerpt import MAX_LINES, causes, identifying_lines
 from pytest_kernrepro.excerpt.lines import last_exception, read
-from pytest_kernrepro.model import Entry, Repro, Signature
+from pytest_kernrepro.model import Entry, KernreproError, Repro, Signature
 from pytest_kernrepro.signature import found
 from pytest_kernrepro.tools.forum import loosened, repair, squashed
 from pytest_kernrepro.tools.generic import identifies
@@ -30,6 +30,7 @@ class Triage:
     fault: Fault | None
     known: tuple[Known, ...]  # the likeliest first: two scripts may show one bug
     similar: tuple[str, ...]  # reproducers of whose signature the log holds only the first pattern
+    problems: tuple[str, ...] = ()  # entries that were left out, and why
 
 
 class _Log:
@@ -61,9 +62,7 @@ class _Log:
 
 def triage(pasted: str, repros: Iterable[Repro]) -> Triage:
     log = _Log(pasted)
-    entries = [Known(repro, entry) for repro in repros for entry in repro.entries if identifies(entry.signature)]
-    begun = [each for each in entries if log.holds(each.entry.signature.match[0]) and _plausible(each.entry, log)]
-    whole = [each for each in begun if all(map(log.holds, each.entry.signature.match[1:]))]
+    begun, whole, problems = _candidates(repros, log)
     # One bug can change how it ends, so another ending only counts against an entry when a rival has the right one.
     whole = [each for each in whole if _ends_alike(each.entry.signature, log)] or whole
     best = {each.repro.id: each for each in reversed(whole)}
@@ -74,10 +73,25 @@ def triage(pasted: str, repros: Iterable[Repro]) -> Triage:
     if fault and not fault.symptom and not any(fault.line.strip(".")[:80] in line for line in lines):
         lines = (fault.line, *lines)[:MAX_LINES]
     if known:
-        return Triage("bug", lines, fault if fault and fault.kind != "machine" else None, known, similar)
+        return Triage("bug", lines, fault if fault and fault.kind != "machine" else None, known, similar, problems)
     if fault is None or fault.kind == "unclear":
-        return Triage("unknown", lines, fault, known, similar)
-    return Triage("machine" if fault.kind == "machine" else "bug", lines, fault, known, similar)
+        return Triage("unknown", lines, fault, known, similar, problems)
+    return Triage("machine" if fault.kind == "machine" else "bug", lines, fault, known, similar, problems)
+
+
+def _candidates(repros: Iterable[Repro], log: _Log) -> tuple[list[Known], list[Known], tuple[str, ...]]:
+    """The entries whose first pattern is in the log, those of which all are, and those that could not be tried."""
+    begun, whole, problems = [], [], []
+    for each in (Known(repro, entry) for repro in repros for entry in repro.entries):
+        signature = each.entry.signature
+        try:
+            if identifies(signature) and log.holds(signature.match[0]) and _plausible(each.entry, log):
+                begun.append(each)
+                if all(map(log.holds, signature.match[1:])):
+                    whole.append(each)
+        except KernreproError as error:
+            problems.append(f"{each.repro.path}:{each.entry.line}: {error}")
+    return begun, whole, tuple(problems)
 
 
 def _telling_start(entry: Entry) -> bool:
@@ -86,7 +100,7 @@ def _telling_start(entry: Entry) -> bool:
 
 def _loosely(pattern: str, text: str) -> bool:
     loose = loosened(pattern)
-    return bool(loose and loose.search(text))
+    return bool(loose and found(loose, text))
 
 
 def _plausible(entry: Entry, log: _Log) -> bool:
