@@ -95,16 +95,20 @@ def measure(name: str, target: str, *arguments: object) -> tuple[str, ...]:
 
 
 def in_browser(page: Path) -> tuple[str, ...]:
-    """From the start of navigation until the grid is painted with its filters working."""
+    """From the start of navigation until the grid is painted with its filters working. CPU: the page's thread."""
     name, chromium = "grid usable in Chromium", shutil.which("chromium")
     if not chromium or not importlib.util.find_spec("playwright"):
         return name, "not run", "", "", "1 s"
     with importlib.import_module("playwright.sync_api").sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=chromium).new_page()
-        tab.goto(page.with_name("data.html").as_uri())  # starts the renderer
+        tab.goto(page.with_name("icon.svg").as_uri())  # starts the renderer
+        devtools = tab.context.new_cdp_session(tab)
+        devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
         tab.goto(page.as_uri())
         painted = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
-        return name, f"{tab.evaluate(painted) / 1000:.2f}", "", "", "1 s"
+        wall = tab.evaluate(painted) / 1000
+        metrics = {each["name"]: each["value"] for each in devtools.send("Performance.getMetrics")["metrics"]}
+        return name, f"{wall:.2f}", f"{metrics['ThreadTime']:.2f}", "", "1 s"
 
 
 def benchmark(folder: Path, nights: int, build_every: int) -> None:

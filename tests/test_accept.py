@@ -131,7 +131,7 @@ def test_an_sdk_upgrade_bounds_each_relevant_component_for_that_target_only_on_f
     fake_hardware.run(OLD, "xfail", "old-sdk")
     fake_hardware.run(NEW, "fixed", "new-sdk")
     assert fake_hardware.accept("--device=cpu") == 0 and "Nothing to accept" in fake_hardware.said
-    assert fake_hardware.accept() == 0
+    assert fake_hardware.accept("--device=new-*") == 0
     target = {"vendor": ("metax",), "mode": ("device",), "arch": ("80",)}
     assert fake_hardware.entries[0].fixed == ({**target, "triton": (">=3.0.0+metax3.10.0.1",), "sdk": (">=3.10.0.1",)},)
 

@@ -11,10 +11,10 @@ from itertools import groupby
 from pathlib import Path
 
 from pytest_kernrepro import corpus, vendors
-from pytest_kernrepro.cli import options
-from pytest_kernrepro.cli.table import one_line
+from pytest_kernrepro.cli import options, query
 from pytest_kernrepro.corpus import edit
 from pytest_kernrepro.history import folder, latest
+from pytest_kernrepro.history.words import one_line
 from pytest_kernrepro.model import KernreproError
 from pytest_kernrepro.stacks.matrix import Matrix, select
 from pytest_kernrepro.text import quoted, shown_path, suggest
@@ -51,10 +51,11 @@ def run(args: argparse.Namespace) -> int:
 def _proposals(args: argparse.Namespace) -> tuple[list[Proposal], list[str]]:
     matrix = options.matrix(args)
     scripts = _scripts(args.repros, matrix)
-    stacks = None if args.device is None else {stack.name for stack in select(matrix, args.device)}
     history = folder.load(options.results(args))
-    for problem in history.problems:
-        print(one_line(f"kernrepro accept: {problem}"), file=sys.stderr)
+    query.warn(history.problems)
+    stacks = None
+    if args.device is not None:  # a stack of another machine's matrix is only in the results
+        stacks = set(filter(query.selection(args), history.stacks)) or {s.name for s in select(matrix, args.device)}
     if not history.sheets:
         raise KernreproError(f"there are no results in {history.folder}: run the reproducers first, or give --results")
     proposals, refused = [], []

@@ -42,7 +42,7 @@ def add_stale_after(parser: argparse.ArgumentParser) -> None:
 def history(args: argparse.Namespace) -> History:
     """The results that the options select. Files with problems are named on stderr."""
     folder = options.results(args)
-    found = load(folder, _selection(args) if args.device else None)
+    found = load(folder, selection(args) if args.device else None)
     warn(found.problems)
     if not any(run.stacks for run in found.runs):
         if args.device and found.runs:
@@ -79,14 +79,14 @@ def repros(found: History, name: str) -> set[str]:
     raise KernreproError(one_line(f"{found.folder} has no results for {quoted(name)}; {suggest(name, sorted(known))}"))
 
 
-def _selection(args: argparse.Namespace) -> Callable[[str], bool]:
+def selection(args: argparse.Namespace) -> Callable[[str], bool]:
     """Unlike a run's --device, this also matches stacks that only other machines' matrices have."""
-    patterns = [pattern.strip() for pattern in args.device.split(",")]
+    patterns = [pattern.strip().lower() for pattern in args.device.split(",")]
     stacks = options.matrix(args).stacks
 
     @functools.cache
     def wanted(stack: str) -> bool:
         names = (stack, *(stacks[stack].tags if stack in stacks else ()))
-        return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
+        return any(fnmatchcase(name.lower(), pattern) for name in names for pattern in patterns)
 
     return wanted
