@@ -164,9 +164,12 @@ def test_the_scrubber_takes_names_and_leaves_code_and_versions():
         "/data/people/li/x.py": "/home/user/x.py",
         "/tmp/torchinductor_li/a /tmp/torchinductor_jdoe": "/tmp/torchinductor_user/a /tmp/torchinductor_user",
         "gpu-07.lab.example.com gpu-07:4242 a1b2c3d4": "host host:4242 host",
-        "mail j.doe@example.com": "mail user@host",
+        "mail j.doe@example.org": "mail user@host",
         "tcp://10.1.2.3:29500 192.168.0.7": "tcp://host:29500 host",
-        "abcdef123456 https://me:pw@example.org/x": "*** https://***@example.org/x",
+        "abcdef123456 https://me:pw@example.org/x": "*** https://***@host/x",
+        r"pypi.example.com gpu-09\.lab\.example\.com example.community": "host host example.community",
+        "MASTER_ADDR=10.2.3.4 eth0:10.2.3.4<0> ('10.2.3.4', 29500)": "MASTER_ADDR=host eth0:host<0> ('host', 29500)",
+        "[fe80::1ff:fe23:4567:890a]:29500": "[host]:29500",
         'API_KEY = "s3cr3t-value" password=letmein99': 'API_KEY = "***" password=***',
     }
     assert {text: scrub(text) for text in private} == private

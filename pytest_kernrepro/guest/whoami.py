@@ -14,5 +14,6 @@ def names() -> dict[str, list[str]]:
         account = pwd.getpwuid(os.getuid())
         users.append(account.pw_name)
         homes.append(account.pw_dir)
-    hosts = [os.uname().nodename, *(os.environ.get(name, "") for name in ("HOSTNAME", "SLURM_SUBMIT_HOST"))]
+    variables = ("HOSTNAME", "MASTER_ADDR", "SLURM_SUBMIT_HOST", "SLURMD_NODENAME", "SLURM_JOB_NODELIST")
+    hosts = [os.uname().nodename, *(os.environ.get(name, "") for name in variables)]
     return {"users": users, "homes": homes, "hosts": hosts}

@@ -13,6 +13,8 @@ _VOLATILE = {
     r"(?<![\w/])(?:~|\.{1,2}|<[\w-]+>)?/[\w.@+~-][^\s'\"`(),;\]]*": r"\S+",  # paths
     r"(?<![\w.+-])[\w.+-]+(?:/[\w.+-]+)+\.[a-z]\w*[\d:]*": r"\S+",
     r"\b[\w-]+\.(?:py|cc|cpp|cu|cuh|h|hpp|c|ll|mlir|ptx|cubin|so|o)\b(?::\d+)*": r"\S+",
+    r"\b[\w-]+(?:\.[\w-]+)+\.(?:com|net|org|edu|cn|local|internal|lan)\b(?![.(])": r"\S+",  # hosts
+    r"\b(?:\d+\.){3}\d+:\d+": r"\S+",
     r"\btmp\w{6,}|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=[a-z]*\d)[0-9a-z]{20,}\b": r"\S+",
     r"\b0x[0-9a-fA-F]{5,}\b": r"0x\w+",
     r"\b\d{4}-\d\d-\d\d[T -]?|\b\d\d:\d\d:\d\d[\d.,]*Z?": r"\S+ ?",

@@ -24,10 +24,15 @@ _LOGIN = re.compile(
 )
 _INTERNAL = re.compile(
     r"(?<=://)[\w.-]+\.(?:local|internal|intra|lan|corp)\b(?:\.[\w-]+)*"
+    r"|(?<=://\*\*\*@)[\w.-]+"  # a server that needs a login
+    r"|(?i:\b(?:fe80|fd[0-9a-f]{2}):(?::?[0-9a-f]{1,4}:?){2,7})(?<!:)"
     # Four numbers may as well be a version, as MACA's and cuDNN's are. So 10.x counts only where an address stands.
     r"|(?<![\w.])(?:192\.168|172\.(?:1[6-9]|2\d|3[01]))\.\d+\.\d+\b"
-    r"|(?:(?<=://)|(?<=@)|(?<=\b(?:ip|IP)[=: ]))\d+\.\d+\.\d+\.\d+\b|(?<![\w.])\d+\.\d+\.\d+\.\d+(?=:\d{2,5}\b)"
+    r"|(?<![\w.])\d+\.\d+\.\d+\.\d+(?=:\d{2,5}\b|<\d+>|['\"], \d{2,5}\))"
 )
+_ADDRESS = re.compile(r"(://|@|(?i:(?:\b|_)(?:ip|addr|address|host|inet))['\"]?[=: ] ?['\"]?)\d+\.\d+\.\d+\.\d+\b")
+#: The part of a host's name that its neighbours share: `example.com`, `example.edu.cn`.
+_DOMAIN = re.compile(r"\.([\w-]+\.(?:(?:com?|edu|ac|org|net|gov)\.[a-z]{2}|[a-z]{2,}))$")
 _CREDENTIAL = re.compile(
     r"((?:TOKEN|(?i:password|passwd|secret|(?:secret|api|access)[_-]?key|(?:auth|access|api|hf)[_-]token))"
     r"""["']?\]? ?[=:] ?(?:["']|(?<=\w=)(?![\w.]+[(\[]))"""
@@ -50,6 +55,8 @@ class Scrubber:
         for text in texts:
             users.update(_HOME.findall(text))
             hosts.update(host for _, host in _LOGIN.findall(text) if "." not in host)
+        # In a signature the dots are escaped.
+        domains = {name.replace(".", dot) for host in hosts for name in _DOMAIN.findall(host) for dot in (".", r"\.")}
         hosts.update([host.partition(".")[0] for host in hosts])
         self._environs = environs
         self._replacements = [
@@ -57,6 +64,8 @@ class Scrubber:
             (_HOME, "/home/user"),
             (_LOGIN, "user@host"),
             (_INTERNAL, "host"),
+            (_ADDRESS, r"\1host"),
+            (_any_of(domains, r"(?<![\w.-])(?:[\w-]{1,63}\\?\.){0,8}", _END), "host"),
             (_any_of(_telling(hosts), r"(?<![^\W_])", r"(?:(?:\.[a-z][\w-]*){2,}(?![\w(]))?(?![^\W_])"), "host"),
             (_any_of(_telling(users), r"(?<![^\W_])", r"(?![^\W_])"), "user"),
             (_any_of(users - {"", "root"} - _COMMON, r"(?<=[/_])", r"(?=/)"), "user"),  # short ones, in paths only
