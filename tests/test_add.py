@@ -41,6 +41,7 @@ def test_the_next_run_is_xfail_and_another_failure_is_changed(project):
     assert project.verdicts() == {"mlir/tile::default[cpu]": "xfail", "other::default[cpu]": "changed"}
 
 
+@pytest.mark.heavy
 def test_a_real_compiler_bug_gets_its_dependencies_and_its_place(project):
     project.matrix("sm80: {vendor: nvidia, mode: compile, arch: 80}")
     script = """\
@@ -69,6 +70,10 @@ def test_silent_crashes_and_twins_are_added_with_a_warning(project):
     assert entry_of(project, "two").signature.signal == "SIGSEGV"
 
 
+def test_a_likely_mistake_in_the_script_is_added_with_a_warning(project):
+    assert "mistake in the script" in project.kernrepro("add", project.write("bug.py", "open('data.pt')")).stderr
+
+
 def test_a_hang_keeps_its_timeout(project):
     script = project.write("spin.py", "import time\ntime.sleep(999)\n")
     assert project.kernrepro("add", script, "--timeout=1").returncode == 0
@@ -93,7 +98,7 @@ def test_a_header_is_kept_and_only_the_siblings_in_use_come_along(project):
 @pytest.mark.parametrize(
     ("body", "options", "said"),
     [
-        ("pass", [], "does not fail on cpu"),
+        ("def test_it(): 1 / 0", [], "does not fail on cpu: it runs as a plain script"),
         ("raise SystemExit(77)", [], "cannot run on cpu"),
         ("import no_such_module", [], "no_such_module"),
         ("raise OSError(28, 'No space left on device')", [], "shows no bug"),
@@ -136,6 +141,11 @@ def test_a_bare_assert_is_known_by_its_source():
 def test_a_harmless_error_line_is_not_taken_for_the_cause():
     signature = derive(raised("row 3 is stale", log="error: no display was found\n"))
     assert signature.match == ("row 3 is stale",)
+
+
+def test_a_signature_holds_no_host():
+    signature = derive(raised("torn on gpu-7.lab.example.com and 10.1.2.3:29500 at once"))
+    assert matches(signature, raised("torn on ci.example.org and 10.9.9.9:1234 at once"))
 
 
 def test_one_assertion_is_followed_across_endings_and_pinned_for_the_corpus():

@@ -31,6 +31,13 @@ if TYPE_CHECKING:
 _ID = re.compile(r"[^\W_][\w.+-]{0,99}(?:/[^\W_][\w.+-]{0,99})*")
 #: Modules whose distribution has another name.
 _DISTRIBUTIONS = {"yaml": "pyyaml", "PIL": "pillow", "sklearn": "scikit-learn", "fla": "fla-core"}
+#: Endings that are seldom a stack's doing, and what to look at.
+_OWN_MISTAKES = {
+    "NameError": "check that the script is whole",
+    "FileNotFoundError": "of its data files, only those whose names start with _ go with it",
+    "ImportError": "check that it was written for this release",
+    "exit 2": "if it needs arguments, declare a case with `args`",
+}
 
 
 @dataclass(frozen=True)
@@ -117,8 +124,10 @@ def _holds(key: str, value: str, build: Build) -> bool:
 
 
 def doubts(made: Draft, others: Iterable[Repro], history: History) -> Iterator[str]:
-    """Why the signature may not tell this bug from another."""
+    """Why this may be no bug, or the signature may not tell it from another."""
     signature = made.entry.signature
+    if advice := _OWN_MISTAKES.get(made.seen.ending):
+        yield f"{made.seen.ending} is more often a mistake in the script than a bug: {advice}"
     if is_silent(made.seen) or not identifies(signature):
         yield (
             f"the output does not say why it failed, so it cannot tell this bug from another {made.seen.ending}: "

@@ -124,7 +124,10 @@ def confirm(repro: Repro, case: Case, runner: Runner) -> tuple[Observation, Obse
     """Two runs that failed in one way, the second in a new interpreter. Anything else is an error."""
     first = _failure(repro, case, runner, fresh=False)
     if first is None:
-        raise NoFailure(f"{repro.path}: does not fail on {runner.stack.name}: name a stack where it does with --device")
+        advice = "name a stack where it does with --device"
+        if re.search(r"^def test", repro.source, re.MULTILINE):
+            advice = f"it runs as a plain script, so see that it calls its test functions, or {advice}"
+        raise NoFailure(f"{repro.path}: does not fail on {runner.stack.name}: {advice}")
     second = _failure(repro, case, runner, fresh=True)
     if second is None or not matches(derive(first, second), second):
         then = "ran cleanly" if second is None else f"with {_summary(second)}"
@@ -142,7 +145,8 @@ def _failure(repro: Repro, case: Case, runner: Runner, *, fresh: bool) -> Observ
     if seen.exit == EXIT_SKIP:
         raise KernreproError(f"{repro.path}: says that it cannot run on {runner.stack.name} (exit {EXIT_SKIP})")
     if fault := runner.fault_of(seen):
-        raise KernreproError(f"{repro.path}: the run on {runner.stack.name} shows no bug: {fault}")
+        unless = "" if seen.fault else " If the bug itself causes this, write an xfail entry with a `match`."
+        raise KernreproError(f"{repro.path}: the run on {runner.stack.name} shows no bug: {fault}{unless}")
     return seen
 
 
