@@ -14,13 +14,13 @@ from . import imports, notes, valuechecks
 
 def install(settings: dict[str, Any]) -> None:
     overrides = _Overrides(settings["values"], settings["names"], settings["options"])
-    imports.after("triton.runtime.jit", lambda jit: _wrap(jit.JITFunction, overrides.compiled))
-    imports.after("triton.runtime.interpreter", lambda it: _wrap(it.InterpretedFunction, overrides.interpreted))
-    imports.after("triton.runtime.autotuner", lambda tuner: _wrap(tuner.Autotuner, overrides.tuned))
-    imports.after("triton.runtime.autotuner", lambda tuner: _wrap(tuner.Heuristics, overrides.guessed))
+    imports.after("triton.runtime.jit", lambda jit: wrap_run(jit.JITFunction, overrides.compiled))
+    imports.after("triton.runtime.interpreter", lambda it: wrap_run(it.InterpretedFunction, overrides.interpreted))
+    imports.after("triton.runtime.autotuner", lambda tuner: wrap_run(tuner.Autotuner, overrides.tuned))
+    imports.after("triton.runtime.autotuner", lambda tuner: wrap_run(tuner.Heuristics, overrides.guessed))
 
 
-def _wrap(owner: Any, wrapper: Callable[..., Any]) -> None:
+def wrap_run(owner: Any, wrapper: Callable[..., Any]) -> None:
     run = getattr(owner, "run", None)
     if run:
         owner.run = functools.wraps(run)(lambda kernel, /, *args, **kwargs: wrapper(run, kernel, list(args), kwargs))

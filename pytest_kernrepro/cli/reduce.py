@@ -1,0 +1,64 @@
+"""`kernrepro reduce SCRIPT --out FILE`"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from pytest_kernrepro import corpus
+from pytest_kernrepro.cli import following, options
+from pytest_kernrepro.cli.table import one_line
+from pytest_kernrepro.model import KernreproError, Repro
+from pytest_kernrepro.stacks.runner import Runner
+from pytest_kernrepro.text import write_atomic
+from pytest_kernrepro.tools import target
+from pytest_kernrepro.tools.reduce import Reduction, lines_of
+
+_EXIT_INTERRUPTED = 130
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="always holds the best script so far")
+    parser.add_argument("--good", metavar="STACK", help="it must keep passing here; needed for a wrong value or a hang")
+    following.add_jobs(parser)
+    following.configure(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    matrix = options.matrix(args)
+    request = following.request(args, matrix)
+    _check_destination(args.out, request.repro)
+    stacks = [target.one_stack(matrix, name) for name in (args.device, *filter(None, [args.good]))]
+    tell = following.teller("reduce")
+    with contextlib.ExitStack() as opened:
+        runners = [opened.enter_context(Runner(stack, progress=tell)) for stack in stacks]
+        reduction = Reduction(request, runners, lambda source: write_atomic(args.out, source), tell)
+        try:
+            tell(f"following {reduction.oracle}")
+            reduction.run(args.jobs)
+        except KeyboardInterrupt:
+            write_atomic(args.out, reduction.best)
+    case = reduction.oracle.target.case.name
+    if len(request.repro.cases) > 1:
+        tell(f"only the case {case} was followed: take the others out of the header, or check them")
+    if beside := list(target.own_files(replace(request.repro, source=reduction.best)))[1:]:
+        tell(f"it needs these beside it: {', '.join(beside)}")
+    before, after = lines_of(request.repro.source), lines_of(reduction.best)
+    if args.json:
+        where = {"repro": request.repro.id, "case": case, "stack": stacks[0].name, "out": str(args.out)}
+        sizes = {"lines_before": before, "lines": after, "variants": reduction.variants}
+        options.print_json({**where, **sizes, "finished": reduction.confirmed})
+    else:
+        ending = "" if reduction.confirmed else "; interrupted, so it was seen to fail but not confirmed"
+        print(one_line(f"wrote {args.out}: {after} lines, from {before}, after {reduction.variants} variants{ending}"))
+    return 0 if reduction.confirmed else _EXIT_INTERRUPTED
+
+
+def _check_destination(out: Path, repro: Repro) -> None:
+    if os.path.exists(out) and not os.path.isfile(out):
+        raise KernreproError(f"{out}: is not a plain file: give --out the name of a new script")
+    if os.path.realpath(out) in (os.path.realpath(repro.path.parent / name) for name in corpus.files_of(repro)):
+        raise KernreproError(f"{out}: is the script, or a file that it needs: give --out another name")
