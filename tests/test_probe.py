@@ -136,3 +136,17 @@ def test_an_entry_point_adds_a_vendor_with_fake_hardware(machine, project):
     done = project.kernrepro("doctor", "--device=broken")
     assert done.returncode != 0
     assert "no_such_module" in done.stdout + done.stderr
+
+
+def test_a_faulty_added_vendor_fails_only_its_own_stack(project):
+    source = "from pytest_kernrepro.vendors import Vendor\n"
+    source += "a = Vendor('a', 'A', read=lambda facts: facts.tools['a-smi'])\nb = Vendor('b', 'B', marker='+b')\n"
+    project.write("host/faulty.py", source)
+    project.write("host/faulty-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: faulty\nVersion: 1\n")
+    project.write("host/faulty-1.dist-info/entry_points.txt", "[kernrepro.vendors]\na = faulty:a\nb = faulty:b\n")
+    Machine(project).torch("2.8.0", ["NVIDIA A100"])
+    project.matrix("a: {python: env/bin/python}\nnvidia: {python: env/bin/python}")
+    project.repro("one", "pass")
+    done = project.pytest(device="a,nvidia", env={"PYTHONPATH": str(project.path / "host")})
+    assert "the `read` of vendor 'a' failed (KeyError('a-smi'))" in done.stdout
+    assert project.verdicts() == {"one::default[nvidia]": "pass"}

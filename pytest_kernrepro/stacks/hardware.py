@@ -52,7 +52,7 @@ def device_profile(stack: Stack, vendor: Vendor, guest: Guest) -> Profile:
     sight = sights[-1] if sights else _Sight("")
     variables = {**found["env"], **dict.fromkeys(vendor.sdk.variables[:1] if root else (), root)}
     facts = Facts(build.packages, variables, machine["files"], machine["tools"], sight.attributes, sight.devices)
-    reading = vendor.read(facts)
+    reading = _read(vendor, facts)
     if doubt := _doubt(vendor, sights, reading, found["env"]):
         raise KernreproError(f"stack {stack.name!r} has no {vendor.title}: looked for {vendor.looks_for}, but {doubt}")
     _refuse_interpreter(stack, vendor, found["env"])
@@ -79,6 +79,17 @@ def device_profile(stack: Stack, vendor: Vendor, guest: Guest) -> Profile:
     imports = ", ".join(filter(None, ["torch", vendor.extension]))
     health_check = _HEALTH.get(sight.framework, "").format(imports=imports, device=vendor.torch_device)
     return Profile(build, env, _hooks(vendor, build, sight), leased, health_check)
+
+
+def _read(vendor: Vendor, facts: Facts) -> Reading:
+    """An added vendor's `read` is somebody else's code, and must not take the other stacks down."""
+    try:
+        reading = vendor.read(facts)
+        if not isinstance(reading, Reading):
+            raise TypeError(f"it must return a Reading, not {type(reading).__name__}")
+    except Exception as error:
+        raise KernreproError(f"the `read` of vendor {vendor.name!r} failed ({error!r}): repair its module") from None
+    return reading
 
 
 def _look(vendor: Vendor, guest: Guest, env: Env, build: Build, modules: list[str]) -> list[_Sight]:

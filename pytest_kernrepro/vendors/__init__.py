@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import glob
 import importlib
+import re
 import shutil
 
 from pytest_kernrepro.model import KernreproError, canonical
@@ -66,6 +67,7 @@ def _added() -> dict[str, Vendor | str]:
         place = f"the entry point `{entry.name} = {entry.value}` in [{ENTRY_POINT}]"
         try:
             vendor = entry.load()
+            re.compile(getattr(vendor, "marker", ""))  # every stack's probe tries every marker
         except Exception as error:
             added[entry.name] = f"{place} does not load ({error!r}): repair or uninstall its distribution"
             continue
