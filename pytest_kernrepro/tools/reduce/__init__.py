@@ -16,8 +16,7 @@ from pytest_kernrepro.stacks.runner import Runner
 from pytest_kernrepro.tools import check
 from pytest_kernrepro.tools.check import Oracle, Request
 from pytest_kernrepro.tools.pool import Pool
-from pytest_kernrepro.tools.reduce import functions, syntax
-from pytest_kernrepro.tools.reduce.edits import edits
+from pytest_kernrepro.tools.reduce import edits, functions, syntax
 from pytest_kernrepro.vendors import faults
 
 #: An edit can make a loop endless. A variant may take this many times as long as the script, and at least so long.
@@ -36,14 +35,16 @@ def needs_good_stack(seen: Observation, own_files: Collection[str]) -> bool:
         return seen.timed_out
     if seen.exception:
         raiser = "".join(re.findall(r'^ *File "(.*)", line \d+', plain(seen.log), re.MULTILINE)[-1:])
-        is_own = not raiser or ("-packages/" not in raiser and any(raiser.endswith(f"/{each}") for each in own_files))
-        return (is_own and not _names_a_compiler(seen)) or bool(_TESTING.search(raiser))
+        is_own = not raiser or raiser in own_files  # a log names them by their relative paths
+        if _TESTING.search(raiser) or (is_own and seen.ending == "AssertionError"):
+            return True
+        return is_own and not _names_a_compiler(seen)  # JAX hides its own frames
     return not _names_a_compiler(seen)
 
 
 def _names_a_compiler(seen: Observation) -> bool:
     fault = faults.classify(text_of(seen), None)
-    return fault is not None and fault.kind == "compiler"
+    return fault is not None and fault.kind == "compiler" and not fault.symptom
 
 
 class Reduction:
@@ -96,7 +97,7 @@ class Reduction:
         return len(self._steps) > before
 
     def _variants(self, failed: set[object]) -> Iterator[tuple[object, str]]:
-        for edit in edits(self._code, self._known):
+        for edit in edits.edits(self._code, self._known):
             if edit.key in failed:
                 continue
             try:

@@ -195,7 +195,9 @@ def _simplifications(tree: ast.Module, expressions: list[ast.expr]) -> Iterator[
             if node not in statements or isinstance(part, ast.Call):
                 yield f"{text} -> {ast.unparse(part)}", _replace, (node, part)
         optional = [each for each in getattr(node, "keywords", ()) if not _KEPT_KEYWORDS.fullmatch(each.arg or "")]
-        for item in [*optional, *(node.elts if isinstance(node, ast.List) and node.elts[1:] else ())]:
+        # A list of plain numbers is often a shape, and a compiler would not notice a tensor that became too small.
+        items = node.elts if isinstance(node, ast.List) and any(isinstance(e, ast.Call) for e in node.elts) else []
+        for item in [*optional, *(items if items[1:] else ())]:
             yield f"{text} without {ast.unparse(item)}", _drop, (node, item)
 
 
@@ -227,10 +229,9 @@ def _replace(tree: ast.AST, old: ast.AST, new: ast.AST) -> None:
 
 def _aliases(tree: ast.Module) -> Iterator[ast.Assign]:
     """`a = b` and `a = 4`."""
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Name | ast.Constant):
-            if len(node.targets) == 1 and isinstance(node.targets[0], ast.Name):
-                yield node
+    for node in (each for each in ast.walk(tree) if isinstance(each, ast.Assign) and len(each.targets) == 1):
+        if isinstance(node.targets[0], ast.Name) and isinstance(node.value, ast.Name | ast.Constant):
+            yield node
 
 
 def _substitute(tree: ast.Module, alias: ast.Assign) -> None:
