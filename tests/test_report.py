@@ -136,9 +136,10 @@ def make(n, device="{d}", backend="cuda"):
 
 def test_a_setting_that_cannot_be_written_in_goes_into_the_command(project):
     header = '[tool.kernrepro.cases]\nfast = { env = { PYTHONOPTIMIZE = "1" } }'
-    project.repro("flags", "import sys\nif sys.flags.optimize: raise ValueError('optimised')", header)
+    project.repro("flags", "import sys\nif sys.flags.optimize: sys.exit('a.ll:1: error: optimised')", header)
     assert "warning" in project.kernrepro("report", "flags", "--out=out").stderr
-    assert "PYTHONOPTIMIZE=1 python flags.py" in (project.path / "out" / "github.md").read_text()
+    post = (project.path / "out" / "github.md").read_text()
+    assert post.startswith("# flags: optimised\n") and "PYTHONOPTIMIZE=1 python flags.py" in post
 
 
 @pytest.mark.parametrize(

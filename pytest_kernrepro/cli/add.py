@@ -8,9 +8,9 @@ import sys
 
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.cli import options
-from pytest_kernrepro.cli.table import one_line
 from pytest_kernrepro.corpus import edit
 from pytest_kernrepro.history import folder
+from pytest_kernrepro.history.words import one_line
 from pytest_kernrepro.signature import describe
 from pytest_kernrepro.stacks.runner import Runner
 from pytest_kernrepro.tools import add, target

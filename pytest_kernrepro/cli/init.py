@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from pytest_kernrepro.cli.table import one_line
+from pytest_kernrepro.history.words import one_line
 from pytest_kernrepro.text import shown_path
 from pytest_kernrepro.tools.init import init
 

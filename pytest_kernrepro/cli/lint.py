@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 
 from pytest_kernrepro.cli import options
-from pytest_kernrepro.cli.table import one_line
+from pytest_kernrepro.history.words import one_line
 from pytest_kernrepro.model import KernreproError
 from pytest_kernrepro.stacks.matrix import locate
 from pytest_kernrepro.text import shown_path

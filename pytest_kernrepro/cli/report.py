@@ -7,8 +7,9 @@ import sys
 from pathlib import Path
 
 from pytest_kernrepro.cli import options
-from pytest_kernrepro.cli.table import markdown, one_line
+from pytest_kernrepro.cli.table import markdown
 from pytest_kernrepro.history import folder
+from pytest_kernrepro.history.words import one_line
 from pytest_kernrepro.tools import target
 from pytest_kernrepro.tools.report import evidence, post
 

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from pytest_kernrepro.cli import options
-from pytest_kernrepro.cli.table import Page, one_line
+from pytest_kernrepro.cli.table import Page
 from pytest_kernrepro.history import folder
+from pytest_kernrepro.history.words import one_line
 from pytest_kernrepro.model import KernreproError
 from pytest_kernrepro.text import MIB, decode, read_text
 from pytest_kernrepro.tools import standing

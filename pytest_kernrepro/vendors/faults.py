@@ -71,10 +71,9 @@ class _Hit:
 def catalogue() -> tuple[Rule, ...]:
     files = sorted(Path(__file__).with_name("catalogue").glob("*.toml"))
     tables = [table for path in files for table in tomllib.loads(path.read_text(encoding="utf-8"))["fault"]]
-    return tuple(
-        Rule(**{key: tuple(value) if isinstance(value, list) else value for key, value in table.items()})
-        for table in tables
-    )
+    for table in tables:
+        table.update({key: tuple(value) for key, value in table.items() if isinstance(value, list)})
+    return tuple(Rule(**table) for table in tables)
 
 
 def classify(text: str, vendor: str | None = None, *, hints: bool = False) -> Fault | None:

@@ -120,7 +120,8 @@ def _facts(evidence: Evidence, history: History) -> dict[str, Any]:
     vendor = vendors.get(build.vendor if build.mode != "interpret" and build.vendor in vendors.names() else "cpu")
     unchanged = build.mode == "compile" or not evidence.self_contained
     return {
-        "title": repro.title or f"{repro.id}: {lines[0][:100] if lines else seen.ending}",
+        "title": repro.title or f"{repro.id}: {_headline(lines[0]) if lines else seen.ending}",
+        "target": f"sm_{build.arch}" if build.vendor == "nvidia" else build.arch,
         "url": repro.url if re.fullmatch(r"https?://[^\s<>`]+", repro.url) else "",
         "build": {**facts, "label": build.label},
         "packages": [f"{name} {each}" for name, each in facts["packages"].items() if not name.startswith("nvidia-")],
@@ -138,6 +139,12 @@ def _facts(evidence: Evidence, history: History) -> dict[str, Any]:
         "good": good,
         "bad": [build.label, *bad],
     }
+
+
+def _headline(line: str) -> str:
+    """The message without the place before it."""
+    message = re.sub(r"^.*?\b(?:error|fatal) *: |^.*(?=Assertion [`'])", "", line)
+    return message if len(message) <= 100 else f"{message[:97]}..."
 
 
 def _labels(history: History, points: list[Point], reported: Build) -> list[str]:
