@@ -124,3 +124,13 @@ def test_a_case_that_kills_fake_cards_does_not_get_them_all(project, server):
     project.repro("b_sound", "import torch\ntorch.arange(3)")
     project.pytest(device="it")
     assert list(project.verdicts().values()) == ["error", "pass"]
+
+
+def test_a_fake_card_is_not_held_for_a_cases_imports(project, server):
+    server.stack("nvidia", devices=[0])
+    source = "import os\nLOCKS = open('/proc/locks').read()\nprint(LOCKS, file=open(os.environ['HELD'], 'w'))"
+    (server.site / "torch_slow.py").write_text(source)
+    project.repro("imports", "import torch_slow")
+    assert project.pytest(device="it").returncode == 0
+    (lock,) = (project.path / "kernrepro_leases").iterdir()
+    assert f":{lock.stat().st_ino} " not in (project.path / "held").read_text()

@@ -27,6 +27,7 @@ def serve(root: str, env: dict[str, str]) -> NoReturn:
 
     requests: dict[str, Callable[..., Any]] = {
         "run": supervisor.run,
+        "prepare": supervisor.prepare,
         "provide": provide,
         "acquire": lease.acquire,
         "release": lease.release,

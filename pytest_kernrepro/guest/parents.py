@@ -136,6 +136,12 @@ class Parents:
             self.discard(next(iter(self._warm.values())))
         return parent
 
+    def holding(self, modules: list[str], env: dict[str, str]) -> Parent | None:
+        """Any that is warm already, and has imported at least `modules` under `env`."""
+        variables = tuple(sorted(env.items()))
+        fitting = (one for key, one in self._warm.items() if key[1] == variables and set(modules) <= set(key[0]))
+        return next(fitting, None)
+
     def bare(self, env: dict[str, str]) -> Parent:
         """A parent that has imported nothing, to start new interpreters from."""
         idle = [parent for parent in self._warm.values() if not parent.modules]

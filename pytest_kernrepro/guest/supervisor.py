@@ -35,6 +35,13 @@ class Supervisor:
         self._undying: list[int] = []
         self._jobs = 0
 
+    def prepare(self, env: dict[str, str | None], preload: list[str], deferred: list[str]) -> None:
+        try:
+            self._space.fill({})
+            self._parents.warm(preload, deferred, self._space.environment(env, {}), False)
+        finally:
+            self._space.empty()
+
     def run(self, job: dict[str, Any]) -> dict[str, Any]:
         env = self._space.environment(job["env"], job["own_env"])
         self._jobs += 1
@@ -44,8 +51,9 @@ class Supervisor:
             compileall.compile_dir(os.path.dirname(__file__), quiet=2)
         try:
             self._space.fill(job["files"])
-            one_off = bool(job["own_env"])
-            parent = None if job["fresh"] else self._parents.warm(job["preload"], job["deferred"], env, one_off)
+            parent = self._parents.holding(job["preload"], env) if job["any_parent"] else None
+            if parent is None and not job["fresh"]:
+                parent = self._parents.warm(job["preload"], job["deferred"], env, bool(job["own_env"]))
             forked = parent is not None
             with open(self._space.path("job.json"), "w") as file:
                 json.dump({**job, "files": None, "new_interpreter": None if forked else env}, file)

@@ -9,6 +9,7 @@ from pytest_kernrepro.model import Stack, Verdict
 #: Of a reproducer's cases, a cell shows the verdict that comes first here.
 _NOTABLE: tuple[Verdict, ...] = ("regressed", "fail", "changed", "error", "fixed", "flaky", "xfail", "pass", "skip")
 _MODES = {"device": "hardware", "interpret": "interpreter", "compile": "compile only"}
+_FEW_ROWS = 20
 _MOST_ROWS = 100
 
 #: A row's name, then a stack's, then the verdicts of the cases there.
@@ -23,13 +24,19 @@ def lines(cells: Cells, stacks: Sequence[Stack], width: int) -> Iterator[list[Pi
     if len(rows) > _MOST_ROWS:
         rows = [row for row in rows if any(_notable(each) not in ("pass", "skip") for each in cells[row].values())]
     first = max(map(len, rows), default=0) + 2
-    for block in _blocks(cells, stacks, width - first) if rows else ():
-        shown = [row for row in rows if any(stack.name in cells[row] for stack, _ in block)]
+    for number, block in enumerate(_blocks(cells, stacks, width - first) if rows else ()):
+        here = {row: {verdict for stack, _ in block for verdict in cells[row].get(stack.name, ())} for row in rows}
+        skipped = [row for row in rows if here[row] == {"skip"}] if len(rows) > _FEW_ROWS else []
+        shown = [row for row in rows if here[row] and row not in skipped]
+        if number:
+            yield [("", None)]
         yield [("".ljust(first) + "".join(stack.name.ljust(size) for stack, size in block), None)]
         yield [("".ljust(first) + "".join(_mode(stack).ljust(size) for stack, size in block), "skip")]
         for row in shown:
             pieces = [(_cell(cells[row].get(stack.name, []), stack), size) for stack, size in block]
             yield [(row.ljust(first), None), *((text.ljust(size), verdict) for (text, verdict), size in pieces)]
+        if skipped:
+            yield [(f"and {len(skipped)} with every case skipped; `-rs` shows why", "skip")]
     if len(rows) < len(cells):
         yield [(f"{len(cells) - len(rows)} that only passed or were skipped are not shown", "skip")]
 

@@ -84,7 +84,8 @@ class OurItem(pytest.Item):
         """Nothing is left to do for an item whose `setup()` has failed."""
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, self.line - 1, self.nodeid
+        # pytest would turn the dot of `.py` into `::` if the node id ended in this heading.
+        return self.path, self.line - 1, self.nodeid.replace(".py::", "::")
 
 
 class AbsentStack(OurItem):

@@ -25,6 +25,7 @@ class Guest:
         self._progress = progress or (lambda text: None)
         self._connection: Connection | None = None
         self._last_used = 0.0
+        self.last_card: Card | None = None
 
     def __enter__(self) -> Guest:
         return self
@@ -43,15 +44,13 @@ class Guest:
             self._connection.close()
 
     def run(self, job: Job) -> Ran:
-        shadows = preload.shadows_a_module(job.files)
-        imports = () if shadows else preload.leading_imports(job.files[job.script])
-        return self._run(
-            job,
-            preload=imports,
-            deferred=preload.deferred_imports(job.files, imports),
-            fresh=job.fresh or shadows,
-            call=None,
-        )
+        return self._run(job, **_imports(job), call=None)
+
+    def prepare(self, job: Job) -> None:
+        """Do the job's imports now, so that it need not hold a device for them."""
+        imports = _imports(job)
+        if not (imports.pop("fresh") or job.own_env):
+            self._ask("prepare", env=job.env, **imports)
 
     def call(
         self, name: str, /, *, imports: Sequence[str] = (), env: Env | None = None, timeout: float = 60, **kwargs: Any
@@ -69,12 +68,15 @@ class Guest:
     @contextlib.contextmanager
     def lease(self, cards: Sequence[Card], run: str) -> Iterator[Card]:
         """Wait for one of the cards that this run has not set aside, and hold it."""
-        answer = self._ask("acquire", keys=[card.key for card in cards], slots=self.stack.slots, run=run)
+        # A warm parent has one card's mask, so the card that was used last comes first.
+        keys = [card.key for card in sorted(cards, key=lambda card: card != self.last_card)]
+        answer = self._ask("acquire", keys=keys, slots=self.stack.slots, run=run)
         if "aside" in answer:
             reasons = "; ".join(f"device {card.name} {answer['aside'][card.key]}" for card in cards)
             raise KernreproError(f"no healthy device is left: {reasons}")
+        self.last_card = next(card for card in cards if card.key == answer["key"])
         try:
-            yield next(card for card in cards if card.key == answer["key"])
+            yield self.last_card
         finally:
             if self.connected:
                 self._ask("release")
@@ -103,3 +105,9 @@ class Guest:
                 connection.close()  # nothing may run without them
                 raise
         return connection
+
+
+def _imports(job: Job) -> dict[str, Any]:
+    shadows = preload.shadows_a_module(job.files)
+    leading = () if shadows else preload.leading_imports(job.files[job.script])
+    return {"preload": leading, "deferred": preload.deferred_imports(job.files, leading), "fresh": job.fresh or shadows}

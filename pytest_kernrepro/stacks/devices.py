@@ -13,6 +13,8 @@ HEALTH_CHECK_TIME = 90.0
 
 def run(guest: Guest, profile: Profile, job: Job, run_id: str) -> Ran:
     """Raises `KernreproError` when no healthy device is left."""
+    if likely := profile.cards[0] if len(profile.cards) == 1 else guest.last_card:
+        guest.prepare(replace(job, env={**job.env, **likely.env}))
     retrying = False
     while True:
         with guest.lease(profile.cards, run_id) as card:
@@ -39,7 +41,8 @@ def _sickness(guest: Guest, profile: Profile, card: Card) -> str:
     """What is wrong with the device, or ""."""
     name = "health_check.py"
     env = {**profile.env, **card.env}
-    seen = guest.run(Job(name, {name: profile.health_check}, env=env, timeout=HEALTH_CHECK_TIME, hooks=profile.hooks))
+    job = Job(name, {name: profile.health_check}, env=env, timeout=HEALTH_CHECK_TIME, hooks=profile.hooks)
+    seen = guest.run(replace(job, any_parent=True))
     if seen.observation.clean:
         return ""
     cause = (seen.observation.fault or seen.observation.message).strip().partition("\n")[0][:200]

@@ -46,6 +46,7 @@ class Job:
     own_env: Mapping[str, str] = field(default_factory=dict)  # the case's
     timeout: float = 60.0
     fresh: bool = False  # a new interpreter, even where a fork would do
+    any_parent: bool = False  # also one that has imported more than the script does
     hooks: Hooks = field(default_factory=dict)
     watch: tuple[str, ...] = ()  # lines that hold one of these words survive the cutting of a long log
     want_ir: bool = False  # also from a clean run

@@ -13,6 +13,11 @@
 # when = { vendor = "ascend", mode = ["device", "compile"] }
 # raises = "MLIRCompilationError"
 # match = ['\[ConvertTritonIRToLinalgIR\] encounters error', 'dyn_cast on a non-existent value']
+#
+# [[tool.kernrepro.xfail]]
+# when = { vendor = "amd", mode = "compile", arch = "gfx942", triton = "==3.6.0" }
+# raises = "RuntimeError"
+# match = ['expected can narrow to be the same for both fatPtrT', 'executing .*TritonAMDGPUCanonicalizePointers']
 # ///
 """Joins the head of one vector to the tail of another.
 
