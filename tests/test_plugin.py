@@ -236,3 +236,11 @@ def test_the_guest_runs_on_every_python(project, minor):
     every = "import guest, pkgutil; [__import__(m.name) for m in pkgutil.walk_packages(guest.__path__, 'guest.')]"
     shutil.copytree(guest, project.path / "guest")
     assert project.run(found[0], "-S", "-c", every).returncode == 0
+
+
+def test_a_device_runs_the_reproducers_although_addopts_names_other_tests(project):
+    project.write("pytest.ini", "[pytest]\naddopts = own\n")
+    project.write("own/test_own.py", "def test_own(): pass")
+    project.repro("broken", "exit(3)")
+    done = project.pytest()
+    assert done.returncode == 1 and "1 failed, 1 passed" in done.stdout

@@ -41,9 +41,9 @@ def _configure(config: pytest.Config, asked: Settings) -> None:
 
 
 def _complete_paths(config: pytest.Config, asked: Settings) -> None:
-    """A device asks for the reproducers, also where `testpaths` leaves them out."""
+    """A device asks for the reproducers, also where `testpaths` or `addopts` leaves them out."""
     repros = asked.matrix.repros
-    if config.args_source == pytest.Config.ArgsSource.ARGS:
+    if settings.paths_were_typed(config):
         if asked.standalone:
             config.args[:] = [_path_for(arg, repros) for arg in config.args]
     elif asked.standalone or asked.device is not None or config.option.kernrepro_matrix:

@@ -64,6 +64,12 @@ def named_paths(config: pytest.Config) -> list[Path]:
     return [Path(os.path.abspath(config.invocation_params.dir / arg.partition("::")[0])) for arg in config.args]
 
 
+def paths_were_typed(config: pytest.Config) -> bool:
+    """Whether the command itself names a path, and not only `addopts`."""
+    typed = set(map(str, config.invocation_params.args))
+    return config.args_source == pytest.Config.ArgsSource.ARGS and not typed.isdisjoint(config.args)
+
+
 def device_was_swallowed(config: pytest.Config) -> bool:
     """Whether `--device` was given, and went to another plugin or conftest."""
     args = [
