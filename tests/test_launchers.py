@@ -159,6 +159,9 @@ def test_a_dropped_connection_is_an_error_and_the_next_case_reconnects(project, 
     assert run.wait(200) == 1
     assert project.verdicts() == {"a::default[far]": "error", "b::default[far]": "pass"}
     assert "the connection to the stack was lost" in project.results()[0]["reason"]
+    if how == "killed with its helper":  # Slurm keeps the empty allocation until its time limit
+        wait_until(lambda: not processes_with(f"FAR={project.path}"))
+        far.run("scancel", "--partition=all")
     assert_nothing_is_left(project, far, killed_by_slurm=(name, how) == ("slurm", "killed"))
 
 
@@ -252,7 +255,7 @@ def test_real_kernels_and_their_ir_come_back(project, servers, root, name):
     keys = {"vendor": "nvidia", "mode": "compile", "arch": 80, "python": sys.executable}
     project.matrix(f"here: {stack(project, None, **keys)}\nfar: {stack(project, servers(name), **keys)}")
     project.repro(
-        "copy",
+        "fills",
         """
         import torch, triton, triton.language as tl
         @triton.jit
