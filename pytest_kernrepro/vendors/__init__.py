@@ -11,7 +11,7 @@ import shutil
 from pytest_kernrepro.model import KernreproError, canonical
 from pytest_kernrepro.vendors.base import Facts, Listed, Reading, Sdk, Vendor
 
-__all__ = ["Facts", "Listed", "Reading", "Sdk", "Vendor", "distributions", "every", "get", "names", "present"]
+__all__ = ["Facts", "Listed", "Reading", "Sdk", "Vendor"]
 
 ENTRY_POINT = "kernrepro.vendors"
 _SHIPPED = (
