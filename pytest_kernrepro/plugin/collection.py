@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Generator
 from fnmatch import fnmatch
@@ -49,6 +50,17 @@ class Collection:
             (folder for folder, start in zip(self._folders, self._prefixes, strict=True) if text.startswith(start)),
             None,
         )
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self) -> Generator[None, object, object]:
+        """Items live to the end of the run. Looking for garbage among them took a quarter of the time."""
+        paused = gc.isenabled()
+        gc.disable()
+        try:
+            return (yield)
+        finally:
+            if paused:
+                gc.enable()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:

@@ -40,6 +40,7 @@ def every() -> tuple[Vendor, ...]:
     return (*map(get, _SHIPPED), *(added for added in _added().values() if isinstance(added, Vendor)))
 
 
+@functools.cache
 def distributions() -> frozenset[str]:
     """The vendors' own distributions, which conditions may name."""
     return frozenset(canonical(name) for vendor in every() for name in vendor.distributions)
