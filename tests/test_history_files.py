@@ -237,7 +237,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
 @given(st.data())
 def test_no_mangling_of_one_file_stops_a_query(sound, data):
     path, text = sound

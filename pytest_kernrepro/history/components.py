@@ -28,7 +28,7 @@ def of(build: Build) -> dict[str, str | None]:
         **{f"compiler {name}": value for name, value in build.compilers.items()},
         **{f"${name}": value for name, value in build.switches.items()},
         **{
-            f"package {name}" if name in _FACTS or build.version(name) != version else name: version
+            f"package {name}" if name in _FACTS or build.provides.get(name, version) != version else name: version
             for name, version in build.packages.items()
         },
     }

@@ -43,18 +43,29 @@ def newest(history: History, sheets: Sequence[Sheet], verdicts: Collection[str] 
     for sheet in reversed(sheets):
         if met.issuperset(sheet.states):  # most nights say nothing that a later one has not said
             continue
-        for number, offset in zip(reversed(sheet.states), reversed(sheet.offsets), strict=True):
-            if number not in met:
-                met.add(number)
-                state = history.states[number]
-                if verdicts is None or state.verdict in verdicts:
-                    found.setdefault(state[:2], Point(sheet, state, offset))
+        offsets = dict(zip(sheet.states, sheet.offsets, strict=True))
+        for number in sorted(offsets.keys() - met, key=offsets.__getitem__, reverse=True):
+            met.add(number)
+            state = history.states[number]
+            if (verdicts is None or state.verdict in verdicts) and (key := state[:2]) not in found:
+                found[key] = Point(sheet, state, offsets[number])
     return found
 
 
 def known(history: History, sheets: Sequence[Sheet]) -> dict[Key, Point]:
     """The last result of each case. An `error` stands only where there is nothing else."""
-    return {**newest(history, sheets), **newest(history, sheets, OBSERVED | {"skip"})}
+    return _past_errors(history, sheets, newest(history, sheets))
+
+
+def _past_errors(history: History, sheets: Sequence[Sheet], last: Mapping[Key, Point]) -> dict[Key, Point]:
+    found = dict(last)
+    erred = {key for key, point in last.items() if point.state.verdict == "error"}
+    for recent in (sheets[-3:], sheets):  # an error seldom lasts
+        if erred:
+            real = newest(history, recent, OBSERVED | {"skip"})
+            found.update({key: real[key] for key in erred & real.keys()})
+            erred -= real.keys()
+    return found
 
 
 def cells(history: History) -> list[Cell]:
@@ -62,8 +73,7 @@ def cells(history: History) -> list[Cell]:
     found = []
     for sheets in history.stacks.values():
         last = newest(history, sheets)
-        erred = any(point.state.verdict == "error" for point in last.values())
-        for key, point in (known(history, sheets) if erred else last).items():
+        for key, point in _past_errors(history, sheets, last).items():
             if not _mended(point, last):
                 found.append(Cell(point, None if point == last[key] else last[key]))
     return sorted(found, key=lambda cell: (*cell.point.state[:2], cell.point.sheet.stack))
