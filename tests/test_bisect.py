@@ -16,8 +16,8 @@ def answer(done):
 
 
 def over_stacks(project, row, header=HEADER):
-    """One stack for each letter of `row`, named r0, r1 and so on."""
-    project.matrix("\n".join(f"r{n}: {{vendor: cpu, env: {{BODY: '{each}'}}}}" for n, each in enumerate(row)))
+    """One stack for each letter of `row`, named r0, r1 and so on. The matrix has them in the opposite order."""
+    project.matrix("\n".join(f"r{n}: {{vendor: cpu, env: {{BODY: '{each}'}}}}" for n, each in [*enumerate(row)][::-1]))
     project.repro("bug", f"import os\nexec({BODIES!r}[os.environ['BODY']])", header)
     return project.kernrepro("bisect", "bug", "--json", "--device", ",".join(f"r{n}" for n in range(len(row))))
 
@@ -25,29 +25,29 @@ def over_stacks(project, row, header=HEADER):
 @pytest.mark.parametrize(
     ("row", "expected"),
     [
-        ("o-o-BB", ("broken", "r3", "r4", [])),
         ("Bo-", ("fixed", "r0", "r2", ["r1"])),
-        ("B-B", (None, None, None, [])),
         ("o-", (None, None, None, [])),
+        pytest.param("o-o-BB", ("broken", "r3", "r4", []), marks=pytest.mark.heavy),
+        pytest.param("B-B", (None, None, None, []), marks=pytest.mark.heavy),
     ],
 )
 def test_a_release_that_fails_otherwise_is_on_neither_side(project, row, expected):
     assert answer(over_stacks(project, row)) == expected
 
 
+@pytest.mark.heavy
 def test_without_a_header_the_failure_at_one_end_is_followed(project):
     assert answer(over_stacks(project, "Bo-", header=None)) == ("fixed", "r0", "r2", ["r1"])
     assert "the two ends fail in different ways" in json.loads(over_stacks(project, "Bo", header=None).stdout)["reason"]
 
 
-@pytest.mark.parametrize(
-    "source", [["--package=kc", "--versions=1.9..2"], pytest.param(["--wheels=wheels"], marks=pytest.mark.heavy)]
-)
+@pytest.mark.heavy
+@pytest.mark.parametrize("source", [["--package=kc", "--versions=1.9..2"], ["--wheels=wheels"]])
 def test_wheels_are_taken_in_the_order_of_their_versions(project, source):
     project.write("wheels/.keep", "")
     for version, body, needs in [("1.9", "B", ""), ("1.10", "B", "Requires-Dist: nowhere\n"), ("1.11", "-", "")]:
         info = f"kc-{version}.dist-info"
-        with zipfile.ZipFile(project.path / f"wheels/kc-{version}-py3-none-any.whl", "w") as file:
+        with zipfile.ZipFile(project.path / f"wheels/kc-{version}-1-py3-none-any.whl", "w") as file:
             file.writestr("kc.py", BODIES[body])
             file.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: kc\nVersion: {version}\n{needs}")
             file.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")

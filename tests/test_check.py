@@ -35,6 +35,12 @@ def test_a_plain_script_is_told_the_options_that_follow_its_failure(project):
     assert project.kernrepro("check", "plain.py", "--device=cpu", "--match=bad layout").returncode == 1
 
 
+def test_a_commit_that_does_not_build_is_skipped(project):
+    project.matrix("tree: {vendor: cpu, setup: 'false'}")
+    project.repro("bug", BUG, HEADER)
+    assert project.kernrepro("check", "bug", "--device=tree").returncode == 125
+
+
 def test_a_flaky_bug_is_never_gone_unless_runs_says_when(project):
     counter = project.write("count", "")
     body = f"open({str(counter)!r}, 'a').write('x')\nif len(open({str(counter)!r}).read()) % 3 == 0: {BUG}"
@@ -47,8 +53,10 @@ def test_a_flaky_bug_is_never_gone_unless_runs_says_when(project):
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 @pytest.mark.parametrize(
     ("history", "options"),
-    [([GOOD, GOOD, OTHER, GOOD, BUG, BUG], []), ([BUG, BUG, OTHER, BUG, GOOD, GOOD], ["--invert"])],
-    ids=["breakage", "fix"],
+    [
+        pytest.param([BUG, BUG, OTHER, BUG, GOOD, GOOD], ["--invert"], id="fix"),
+        pytest.param([GOOD, GOOD, OTHER, GOOD, BUG, BUG], [], id="breakage", marks=pytest.mark.heavy),
+    ],
 )
 def test_git_bisect_run_steps_round_a_commit_that_fails_otherwise(project, history, options):
     project.matrix(f"tree: {{vendor: cpu, env: {{PYTHONPATH: {project.path}/src}}}}")

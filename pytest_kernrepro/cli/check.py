@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NoReturn
 
 from pytest_kernrepro.cli import following, options
-from pytest_kernrepro.cli.table import one_line
+from pytest_kernrepro.history.words import one_line
 from pytest_kernrepro.model import KernreproError, Stack
 from pytest_kernrepro.stacks.runner import Runner
 from pytest_kernrepro.tools import check, target

@@ -10,8 +10,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pytest_kernrepro.cli import options
-from pytest_kernrepro.cli.table import one_line
 from pytest_kernrepro.corpus.patterns import objection
+from pytest_kernrepro.history.words import one_line
 from pytest_kernrepro.model import Signature
 from pytest_kernrepro.text import quoted
 from pytest_kernrepro.tools import target

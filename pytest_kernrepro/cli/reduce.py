@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pytest_kernrepro import corpus
 from pytest_kernrepro.cli import following, options
-from pytest_kernrepro.cli.table import one_line
+from pytest_kernrepro.history.words import one_line
 from pytest_kernrepro.model import KernreproError, Repro
 from pytest_kernrepro.stacks.runner import Runner
 from pytest_kernrepro.text import write_atomic

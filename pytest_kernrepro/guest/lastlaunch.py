@@ -40,7 +40,7 @@ def _spelled(value: Any) -> str:
     if type(value).__name__ == "constexpr":
         return _spelled(value.value)
     if type(value).__name__ == "dtype" and type(value).__module__.startswith("triton"):
-        return "tl." + value.name.replace("fp", "float").replace("bf", "bfloat")
+        return "tl." + str(value.name).replace("fp", "float").replace("bf", "bfloat")
     if isinstance(value, float):
         return repr(float(value)) if math.isfinite(value) else f"float('{value}')"
     if value is None or isinstance(value, bool):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -63,9 +64,10 @@ def in_folder(stack: Stack, packages: Sequence[str], wanted: str, folder: str) -
         raise KernreproError(f"{folder}: is no folder with wheels of {', '.join(names) or 'any package'}")
     if len(names) > 1:
         raise KernreproError(f"{folder}: choose one of {', '.join(names)} with --package")
+    builds = Counter(version for version, _ in wheels[names[0]])
     return [
         Release(
-            f"{version}-{''.join(map(str, build))}" if build else str(version),
+            f"{version}-{''.join(map(str, build))}" if build and builds[version] > 1 else str(version),
             tuple(_with(stack, {names[0]: path}) for path in paths),
             (names[0], str(version)),
         )
