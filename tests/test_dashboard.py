@@ -36,12 +36,14 @@ def test_every_link_leads_somewhere_whatever_the_names(project):
 def test_a_reproducers_page_has_its_evidence_and_only_verified_workarounds(project):
     night(project, 1, {"a": "xfail", "a::eager": "pass", "b": "pass", "b::eager": "pass"}, url="https://example.org/1")
     night(project, 1, {"b": "xfail", "b::eager": "fail"}, build("3.2"), stack="other")
+    night(project, 1, {"c": "xfail", "c::eager": "pass"}, build(mode="compile"), stack="cross")
     files = site(project)
     page = files["repros/a.html"]
     for fact in ("LLVM ERROR: boom", "in lowering", "print(&#39;a&#39;)", "NO_FUSION=1 python a.py --eager"):
         assert fact in page
     assert '<a href="https://example.org/1"' in page
     assert "Verified workarounds" not in files["repros/b.html"]
+    assert "values were not checked" in files["repros/c.html"] and "values were not checked" not in page
 
 
 def test_a_build_page_says_what_changed_since_the_one_before(project):

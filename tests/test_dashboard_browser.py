@@ -75,7 +75,7 @@ def test_pages_ask_for_nothing_outside_run_no_markup_and_fit_a_phone(tab, site, 
 
 def test_the_first_screen_has_the_changes_and_then_the_grid_by_mode(tab, site):
     tab.goto(f"{site.as_uri()}/index.html")
-    assert visible(tab, ".news .chip") == ["broken", "fixed"]
+    assert visible(tab, ".news .chip") == ["fail", "fixed"]
     assert visible(tab, ".modes th") == ["Hardware", "Compile-only", "Interpreter"]
     assert visible(tab, ".stacks th") == ["Reproducer", "gpu", "sm61", "cpu"]
     assert tab.locator(".news").bounding_box()["y"] < tab.locator("#grid tbody").first.bounding_box()["y"] < 720

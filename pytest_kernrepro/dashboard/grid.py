@@ -16,6 +16,7 @@ from pytest_kernrepro.history.timeline import Change, Timeline, explain, place_o
 from pytest_kernrepro.model import Build
 
 HEADLINES = 4
+_NEWS_ORDER = (*ORDER[:2], "fail", *ORDER[2:])  # a first result that fails has not broken
 _RANK = {verdict: rank for rank, verdict in enumerate(VERDICTS)}
 
 
@@ -111,10 +112,11 @@ def layout(
     return tuple(columns), sorted(rows, key=_urgency)
 
 
-def _urgency(row: Row) -> tuple[bool, bool]:
-    """What needs attention comes first, then the open bugs."""
+def _urgency(row: Row) -> tuple[bool, int, int]:
+    """What needs attention comes first, then the bugs that are open on the most stacks, then those tried on most."""
     marks = [mark for mark in row.marks if mark]
-    return not any(mark.red for mark in marks), not any(mark.verdict in FAILING | {"flaky"} for mark in marks)
+    failing = sum(mark.verdict in FAILING | {"flaky"} for mark in marks)
+    return not any(mark.red for mark in marks), -failing, -sum(mark.verdict != "skip" for mark in marks)
 
 
 def _row(placed: list[tuple[int, Cell]], columns: list[Column], stale_before: float, cases: list[Row]) -> Row:
@@ -155,10 +157,10 @@ def news(history: History, timelines: Iterable[Timeline], since: float) -> list[
         state = change.after.state
         if change.before is None and not is_red(state):
             continue
-        kind = change.kind if change.before else "broken" if state.verdict == "fail" else state.verdict
+        kind = change.kind if change.before else state.verdict
         groups.setdefault((kind, state.repro, why(history, change)), []).append(change)
     found = [News(kind, changes, cause) for (kind, _, cause), changes in groups.items()]
-    found.sort(key=lambda item: (ORDER.index(item.kind), -item.point.sheet.time))
+    found.sort(key=lambda item: (_NEWS_ORDER.index(item.kind), -item.point.sheet.time))
     # One bad upgrade must not push every fix off the first screen.
     turns = [(turn, item) for _, items in groupby(found, lambda item: item.kind) for turn, item in enumerate(items)]
     first = {id(item) for _, item in sorted(turns, key=lambda pair: pair[0])[:HEADLINES]}

@@ -11,7 +11,7 @@ from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import Cell
 from pytest_kernrepro.history.records import CLEAN, FAILING, Point
-from pytest_kernrepro.history.timeline import Span, Timeline
+from pytest_kernrepro.history.timeline import Span, Timeline, place_of
 from pytest_kernrepro.model import KernreproError, Result
 from pytest_kernrepro.signature import text_of
 
@@ -31,6 +31,7 @@ class Workaround:
     case: str
     command: str
     points: list[Point]  # where it ran clean while the bug was there
+    compiled_only: bool
 
 
 def evidence(history: History, cell: Cell, lines: Sequence[Timeline]) -> Iterator[Evidence]:
@@ -53,7 +54,7 @@ def always_clean(line: Timeline) -> bool:
     return all(change.kind == "first good" for change in line.changes)
 
 
-def workarounds(cells: Sequence[Cell], source: str) -> list[Workaround]:
+def workarounds(history: History, cells: Sequence[Cell], source: str) -> list[Workaround]:
     """A workaround is verified where it ran clean on the very build, and script, with which a bug case failed."""
 
     def setting(point: Point) -> tuple[object, ...]:
@@ -66,7 +67,10 @@ def workarounds(cells: Sequence[Cell], source: str) -> list[Workaround]:
         if point.state.role == "workaround" and point.state.verdict in CLEAN and setting(point) in failing:
             verified.setdefault(point.state.case, []).append(point)
     commands = _commands(points[0].state.repro, source) if verified else {}
-    return [Workaround(case, commands.get(case, ""), where) for case, where in verified.items()]
+    return [
+        Workaround(case, commands.get(case, ""), where, all(place_of(history, p.sheet)[2] == "compile" for p in where))
+        for case, where in verified.items()
+    ]
 
 
 def _commands(id: str, source: str) -> dict[str, str]:

@@ -105,7 +105,7 @@ class _Site:
             changes=sorted(changes, key=lambda change: -change.after.sheet.time),
             failures=[pair for pair in results if repros.has_failure(pair[1])],
             others=[pair for pair in results if not repros.has_failure(pair[1])],
-            workarounds=repros.workarounds(cells, source),
+            workarounds=repros.workarounds(self.history, cells, source),
             shorten=self._shorten,
         )
 
