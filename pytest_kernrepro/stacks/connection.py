@@ -33,6 +33,8 @@ _CLOSE_TIME = 20.0
 #: Seconds after which the user is told that the launcher has not got through yet.
 _SLOW_START = 15.0
 _NOISE_KEPT = 4096
+#: Variables of the host's pytest. Those of pytest-cov would put every case under a tracer.
+_HOSTS_OWN = ("PYTEST_", "COV_CORE_", "COVERAGE_PROCESS_")
 _GARBLED = "an answer came garbled; the launcher must not allocate a terminal, label lines or start several copies"
 
 # A shell may read ahead on stdin, so the source is sent only after Python has asked for it.
@@ -98,7 +100,7 @@ class Connection:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 bufsize=0,
-                env={name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")},
+                env={name: value for name, value in os.environ.items() if not name.startswith(_HOSTS_OWN)},
                 start_new_session=True,
             )
         except OSError as error:
@@ -126,7 +128,7 @@ class Connection:
         self.closed = True
         self._selector.close()
         self._stdin.close()
-        for grace, then in ((2.0 if self._greeted else 0.2, signal.SIGTERM), (_CLOSE_TIME, signal.SIGKILL)):
+        for grace, then in ((2.0 if self._hellos else 0.2, signal.SIGTERM), (_CLOSE_TIME, signal.SIGKILL)):
             if self._ended(grace):
                 break
             with contextlib.suppress(ProcessLookupError, PermissionError):
