@@ -72,6 +72,7 @@ def test_two_nights_keep_the_history_and_outlive_a_dead_runner(project, nightly)
     assert project.run("git", "ls-files").stdout == ""
 
 
+@pytest.mark.heavy
 def test_a_push_that_loses_a_race_is_tried_again_and_a_refused_one_is_reported(project, nightly):
     assert "no history yet" in nightly("publish").stderr
     nightly("run", "--device=one")

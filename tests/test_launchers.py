@@ -236,6 +236,7 @@ def test_stacks_that_need_the_same_node_take_turns(project, servers):
     assert set(project.verdicts().values()) == {"pass"}
 
 
+@pytest.mark.heavy
 def test_workers_have_a_connection_each_and_the_rerun_command_works(project, servers):
     far = servers("ssh")
     project.matrix(f"far: {stack(project, far, setup='export FROM_SETUP=yes')}")

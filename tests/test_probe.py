@@ -64,6 +64,7 @@ def test_doctor_goes_on_after_a_broken_stack_and_gives_remedies(machine, project
 
 
 @pytest.mark.skipif(vendors.present() is not None, reason="this machine has an accelerator")
+@pytest.mark.heavy
 def test_an_absent_vendor_is_one_sentence_and_no_verdict_on_any_bug(project):
     project.repro("bug", "raise SystemExit(1)", "[[tool.kernrepro.xfail]]\nexit = 1")
     done = project.pytest(device="metax")
@@ -72,6 +73,7 @@ def test_an_absent_vendor_is_one_sentence_and_no_verdict_on_any_bug(project):
     assert set(project.verdicts().values()) <= {"error"}
 
 
+@pytest.mark.heavy
 def test_switches_are_part_of_the_id_but_paths_and_secrets_are_not(machine):
     plain = machine.doctor("cpu")
     noise = {"TRITON_CACHE_DIR": "/a", "TRITON_API_TOKEN": "hunter2hunter2", "TRITON_INTERPRET": "0", "HOSTNAME": "b"}

@@ -1,5 +1,7 @@
 """Scripts that say "cuda" run on the `cpu` stack, with real torch and Triton."""
 
+import pytest
+
 SCRIPTS = {
     "spellings": """
         import argparse
@@ -63,6 +65,7 @@ SCRIPTS = {
 }
 
 
+@pytest.mark.heavy
 def test_scripts_from_reports_run_as_they_are(project):
     project.write("repros/_maker.py", "import torch\ndef ones():\n    return torch.ones(2, device='cuda')")
     for name, body in SCRIPTS.items():

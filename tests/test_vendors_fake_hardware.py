@@ -183,6 +183,7 @@ def test_a_fake_container_leases_only_the_cards_it_can_use(machine):
     assert "card 0 is listed but not available" in report["warnings"][0]
 
 
+@pytest.mark.heavy
 def test_fake_cards_follow_the_mask_and_the_matrix(machine, project):
     equip(machine, "metax", devices=["MetaX C500"] * 3 + ["MetaX C550"])
     everything = machine.doctor("metax")
@@ -237,6 +238,7 @@ def test_a_literal_cuda_reaches_the_fake_device(machine, project, vendor):
     assert project.verdicts() == {"literal::default[it]": "pass"}
 
 
+@pytest.mark.heavy
 def test_the_fake_spacemit_driver_is_activated(machine, project):
     machine.write(
         "triton/__init__.py",
