@@ -15,6 +15,7 @@ MATCH_TIME = 10.0
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[@-Z\\^_])")
 _RANK = re.compile(r"^(?:\[(?:rank|default) ?\d+\]:? ?|\(\w+ pid=\d+[^)\n]*\) ?)+", re.MULTILINE)
+_QUOTED_SOURCE = re.compile(r'^(  File ".*", line \d+, in .*\n)(?:    .*\n)+', re.MULTILINE)
 
 
 def plain(text: str) -> str:
@@ -64,6 +65,9 @@ def matches(signature: Signature, seen: Observation) -> bool:
     if signature.raises is not None and not any(f".{name}".endswith(f".{signature.raises}") for name in seen.exception):
         return False
     text = text_of(seen) if signature.match else ""
+    if signature.raises is None and seen.ending != "AssertionError":
+        # A traceback quotes `assert run(), "wrong sum"` also when `run` fails in quite another way.
+        text = _QUOTED_SOURCE.sub(r"\1", text)
     return all(found(pattern, text) for pattern in signature.match)
 
 
