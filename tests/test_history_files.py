@@ -14,7 +14,7 @@ from nights import ask, build, latest, night
 from conftest import Project
 from pytest_kernrepro.cli import main
 from pytest_kernrepro.history import folder, texts
-from pytest_kernrepro.history.latest import cells, good_and_bad, last_failing
+from pytest_kernrepro.history.latest import cells, good_and_bad
 
 WRITE = """
 import resource, signal, sys
@@ -162,13 +162,12 @@ def test_which_logs_share_a_file(one, other, alike):
     assert (texts.log_name(one) == texts.log_name(other)) == alike
 
 
-def test_a_shared_log_says_so_and_old_failures_can_be_found(project):
+def test_a_shared_log_says_so(project):
     for days, verdict, address in ((3, "xfail", "7f0000001000"), (2, "xfail", "7f0000002000"), (1, "fixed", "")):
         night(project, days, {"a": verdict}, build(f"3.{days}"), log=f"#0 0x{address} in abort\n" * 9)
     history = folder.load(project.path / "results")
-    good, bad = good_and_bad(history, "a", "default")
+    _, bad = good_and_bad(history, "a", "default")
     assert [history.log_note(point)[:9] for point in bad] == ["", "Addresses"]
-    assert last_failing(history, *good) == bad[1]
 
 
 @pytest.mark.parametrize("run_id", ["job-7", None])

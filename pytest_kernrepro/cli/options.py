@@ -23,7 +23,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def add(parser: argparse.ArgumentParser, *names: str) -> None:
+def add(parser: argparse._ActionsContainer, *names: str) -> None:
     for name in names:
         parser.add_argument(f"--{name}", **_OPTIONS[name])
 

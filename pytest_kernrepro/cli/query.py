@@ -24,9 +24,7 @@ def add_source(parser: argparse.ArgumentParser) -> None:
 
 
 def add_formats(parser: argparse.ArgumentParser) -> None:
-    formats = parser.add_mutually_exclusive_group()
-    formats.add_argument("--json", action="store_true", help="print JSON")
-    formats.add_argument("--markdown", action="store_true", help="print Markdown")
+    options.add(parser.add_mutually_exclusive_group(), "json", "markdown")
 
 
 def add_stale_after(parser: argparse.ArgumentParser) -> None:

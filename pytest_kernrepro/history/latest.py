@@ -97,11 +97,6 @@ def standings(history: History) -> list[Standing]:
     return found
 
 
-def last_failing(history: History, point: Point) -> Point | None:
-    """The latest failure of the same case on the same stack."""
-    return newest(history, history.stacks[point.sheet.stack], FAILING).get(point.state[:2])
-
-
 def good_and_bad(history: History, repro: str, case: str, script: str | None = None) -> tuple[list[Point], list[Point]]:
     """The last result on each build where the case ran clean, and on each where it failed; oldest first.
 

@@ -111,15 +111,6 @@ def applying(repro: Repro, case: Case, runner: Runner) -> tuple[Entry, ...]:
     return tuple(entry for entry in covering if conditions.applies(entry, runner.build, runner.stack.name))
 
 
-def follow(repro: Repro, name: str | None, runner: Runner) -> Target:
-    """The bug that the header declares here, or else the one that the script shows when it is run."""
-    case = pick_case(repro, name, runner)
-    if entries := applying(repro, case, runner):
-        return Target(repro, case, tuple(entry.signature for entry in entries))
-    runs = confirm(repro, case, runner)
-    return Target(repro, case, (derive(*runs, exact=False),), runs[0])
-
-
 def confirm(repro: Repro, case: Case, runner: Runner) -> tuple[Observation, Observation]:
     """Two runs that failed in one way, the second in a new interpreter. Anything else is an error."""
     first = _failure(repro, case, runner, fresh=False)
