@@ -6,6 +6,7 @@ import dataclasses
 import hashlib
 import json
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -28,6 +29,10 @@ CORE_PACKAGES = ("triton", "torch", "jax", "jaxlib", "numpy")
 
 class KernreproError(Exception):
     """Something the user can put right. The message names the file, the place and the remedy."""
+
+
+def is_green(verdict: Verdict, declared_flaky: bool) -> bool:
+    return verdict in ("pass", "xfail", "skip") or (verdict == "flaky" and declared_flaky)
 
 
 def canonical(distribution: str) -> str:
@@ -78,6 +83,11 @@ class Case:
     dependencies: tuple[str, ...] = ()  # PEP 508
     timeout: float | None = None
     line: int = 1
+
+    def command(self, script: str) -> str:
+        """The shell command that runs it, beside a script with that file name."""
+        variables = (f"{name}={shlex.quote(value)}" for name, value in self.env.items())
+        return " ".join([*variables, shlex.join(["python", script, *self.args])])
 
 
 @dataclass(frozen=True)
@@ -227,7 +237,7 @@ class Result:
 
     @property
     def green(self) -> bool:
-        return self.verdict in ("pass", "xfail", "skip") or (self.verdict == "flaky" and self.declared_flaky)
+        return is_green(self.verdict, self.declared_flaky)
 
 
 _Stored = TypeVar("_Stored", Build, Observation, Result, Script)

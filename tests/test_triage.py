@@ -135,6 +135,12 @@ def test_a_known_bug_comes_with_its_status_and_workarounds(project):
     assert "Known: tile" in shown and "xfail" in shown and "\x1b" not in shown
     assert json.loads(project.kernrepro("triage", "-", "--json", input=TRACEBACK).stdout)["known"] == []
 
+    script = project.path / "repros" / "tile.py"
+    script.write_text(script.read_text() + "\nprint('edited')")
+    project.pytest("repros/tile.py", "-m", "workaround")
+    (known,) = json.loads(project.kernrepro("triage", log, "--json").stdout)["known"]
+    assert known["workarounds"][0]["proven_on"] == []
+
 
 def test_a_machine_fault_comes_with_its_remedy(project):
     done = project.kernrepro("triage", "-", input=OLD_PTXAS)

@@ -79,8 +79,8 @@ def _facts(known: Known, history: folder.History) -> dict[str, Any]:
         "workarounds": [
             {
                 "case": case.name,
-                "command": standing.command(repro, case),
-                "proven_on": standing.proven_on(case, repro, latest),
+                "command": case.command(repro.path.name),
+                "proven_on": standing.proven_on(history, repro, case),
             }
             for case in repro.cases
             if case.role == "workaround"

@@ -74,10 +74,6 @@ class News:
         return self.changes[0].after
 
 
-def is_red(state: State) -> bool:
-    return state.verdict not in ("pass", "xfail", "skip") and not (state.verdict == "flaky" and state.declared_flaky)
-
-
 def place(history: History, cell: Cell, standing: Standing) -> tuple[str, str, str]:
     """An `error` without a build goes under its stack's last build; no other result leaves its own mode."""
     sheet = cell.point.sheet
@@ -126,7 +122,7 @@ def _row(placed: list[tuple[int, Cell]], columns: list[Column], stale_before: fl
     for number, cell in placed:
         state = cell.point.state
         # A control that passes must not make a reproducer look well where its bug case did not run.
-        if not has_bug or state.role == "bug" or is_red(state):
+        if not has_bug or state.role == "bug" or state.red:
             squares[number].append(cell)
     marks = [
         _mark(square, column, stale_before) if square else None for square, column in zip(squares, columns, strict=True)
@@ -136,7 +132,7 @@ def _row(placed: list[tuple[int, Cell]], columns: list[Column], stale_before: fl
 
 
 def _mark(square: list[Cell], column: Column, stale_before: float) -> Mark:
-    worst = min(square, key=lambda cell: (not is_red(cell.point.state), _RANK[cell.point.state.verdict]))
+    worst = min(square, key=lambda cell: (not cell.point.state.red, _RANK[cell.point.state.verdict]))
     state, sheet = worst.point.state, worst.point.sheet
     verdicts: list[str] = [cell.point.state.verdict for cell in square if cell.point.state.verdict != "skip"]
     alike = verdicts.count(state.verdict)
@@ -146,7 +142,7 @@ def _mark(square: list[Cell], column: Column, stale_before: float) -> Mark:
         share=f"{alike}/{len(verdicts)}" if alike < len(verdicts) else "",
         old=sheet.time < stale_before or sheet.build not in (None, column.build_id),
         erred=any(cell.error for cell in square),
-        red=is_red(state),
+        red=state.red,
     )
 
 
@@ -155,7 +151,7 @@ def news(history: History, timelines: Iterable[Timeline], since: float) -> list[
     groups: dict[tuple[str, str, str], list[Change]] = {}
     for change in (change for line in timelines for change in line.changes if change.after.sheet.time >= since):
         state = change.after.state
-        if change.before is None and not is_red(state):
+        if change.before is None and not state.red:
             continue
         kind = change.kind if change.before else state.verdict
         groups.setdefault((kind, state.repro, why(history, change)), []).append(change)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.history.folder import History
-from pytest_kernrepro.history.latest import Cell
+from pytest_kernrepro.history.latest import Cell, proven_workarounds
 from pytest_kernrepro.history.records import CLEAN, FAILING, Point
 from pytest_kernrepro.history.timeline import Span, Timeline, place_of
 from pytest_kernrepro.model import KernreproError, Result
@@ -55,18 +54,10 @@ def always_clean(line: Timeline) -> bool:
 
 
 def workarounds(history: History, cells: Sequence[Cell], source: str) -> list[Workaround]:
-    """A workaround is verified where it ran clean on the very build, and script, with which a bug case failed."""
-
-    def setting(point: Point) -> tuple[object, ...]:
-        return point.sheet.stack, point.sheet.build, point.state.script
-
-    points = [cell.point for cell in cells]
-    failing = {setting(point) for point in points if point.state.role == "bug" and point.state.verdict in FAILING}
     verified: dict[str, list[Point]] = {}
-    for point in points:
-        if point.state.role == "workaround" and point.state.verdict in CLEAN and setting(point) in failing:
-            verified.setdefault(point.state.case, []).append(point)
-    commands = _commands(points[0].state.repro, source) if verified else {}
+    for point in proven_workarounds(cells):
+        verified.setdefault(point.state.case, []).append(point)
+    commands = _commands(cells[0].point.state.repro, source) if verified else {}
     return [
         Workaround(case, commands.get(case, ""), where, all(place_of(history, p.sheet)[2] == "compile" for p in where))
         for case, where in verified.items()
@@ -79,15 +70,7 @@ def _commands(id: str, source: str) -> dict[str, str]:
         repro = corpus.parse(source, Path(name), id, vendors.distributions())
     except KernreproError:  # a header from another release
         return {}
-    return {
-        case.name: " ".join(
-            [
-                *(f"{key}={shlex.quote(value)}" for key, value in case.env.items()),
-                shlex.join(["python", name, *case.args]),
-            ]
-        )
-        for case in repro.cases
-    }
+    return {case.name: case.command(name) for case in repro.cases}
 
 
 def strip(line: Timeline) -> Iterator[tuple[Span, float, float]]:

@@ -97,6 +97,17 @@ def standings(history: History) -> list[Standing]:
     return found
 
 
+def proven_workarounds(cells: Sequence[Cell]) -> list[Point]:
+    """Of one reproducer: where a workaround ran clean on the very build and script that failed a bug case."""
+
+    def setting(point: Point) -> tuple[object, ...]:
+        return point.sheet.stack, point.sheet.build, point.state.script
+
+    points = [cell.point for cell in cells]
+    failing = {setting(point) for point in points if point.state.role == "bug" and point.state.verdict in FAILING}
+    return [p for p in points if p.state.role == "workaround" and p.state.verdict in CLEAN and setting(p) in failing]
+
+
 def good_and_bad(history: History, repro: str, case: str, script: str | None = None) -> tuple[list[Point], list[Point]]:
     """The last result on each build where the case ran clean, and on each where it failed; oldest first.
 

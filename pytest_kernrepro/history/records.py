@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import NamedTuple
 
-from pytest_kernrepro.model import Role, Verdict
+from pytest_kernrepro.model import Role, Verdict, is_green
 
 DAY = 86400.0
 CLEAN = frozenset({"pass", "fixed"})
@@ -35,6 +35,10 @@ class State(NamedTuple):
     @property
     def name(self) -> str:
         return f"{self.repro}::{self.case}"
+
+    @property
+    def red(self) -> bool:
+        return not is_green(self.verdict, self.declared_flaky)
 
     @property
     def outcome(self) -> str:

@@ -30,9 +30,7 @@ class Proposal:
 
 
 def is_red(cell: Cell) -> bool:
-    state = cell.point.state
-    declared = state.verdict == "flaky" and state.declared_flaky
-    return cell.error is not None or not (declared or state.verdict in ("pass", "xfail", "skip"))
+    return cell.error is not None or cell.point.state.red
 
 
 def propose(repro: Repro, evidence: Evidence, stacks: Collection[str] | None) -> Proposal:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import shlex
 from dataclasses import dataclass
 
 from pytest_kernrepro.history.folder import History
-from pytest_kernrepro.history.latest import cells
-from pytest_kernrepro.history.records import CLEAN, OBSERVED
+from pytest_kernrepro.history.latest import cells, proven_workarounds
+from pytest_kernrepro.history.records import OBSERVED
+from pytest_kernrepro.history.timeline import place_of
 from pytest_kernrepro.history.words import minute
 from pytest_kernrepro.model import Case, Condition, Repro
 
@@ -36,18 +36,10 @@ def statuses(history: History, repro: Repro) -> list[Status]:
     return found
 
 
-def proven_on(case: Case, repro: Repro, known: list[Status]) -> list[str]:
-    """The stacks where a workaround's values were right while a bug case failed. Elsewhere a pass proves nothing."""
-    bugs = {each.name for each in repro.cases if each.role == "bug"}
-    failing = {(each.stack, each.build) for each in known if each.case in bugs and each.verdict not in CLEAN}
-    passed = (each for each in known if each.case == case.name and each.verdict in CLEAN and each.mode != "compile")
-    return [each.stack for each in passed if (each.stack, each.build) in failing]
-
-
-def command(repro: Repro, case: Case) -> str:
-    """The shell command that runs a case."""
-    variables = (f"{name}={shlex.quote(value)}" for name, value in case.env.items())
-    return " ".join([*variables, shlex.join(["python", repro.path.name, *case.args])])
+def proven_on(history: History, repro: Repro, case: Case) -> list[str]:
+    """The stacks where a workaround ran clean while a bug case failed, less those that check no values."""
+    points = proven_workarounds([cell for cell in cells(history) if cell.point.state.repro == repro.id])
+    return [p.sheet.stack for p in points if p.state.case == case.name and place_of(history, p.sheet)[2] != "compile"]
 
 
 def in_words(condition: Condition) -> str:

@@ -21,7 +21,6 @@ from pytest_kernrepro.history.records import Point
 from pytest_kernrepro.model import CORE_PACKAGES, Build, Case, KernreproError, Repro
 from pytest_kernrepro.signature import text_of
 from pytest_kernrepro.text import write_atomic
-from pytest_kernrepro.tools import standing
 from pytest_kernrepro.tools.report import standalone
 from pytest_kernrepro.tools.report.evidence import Evidence, says_cuda
 
@@ -165,9 +164,9 @@ def _others(evidence: Evidence, role: str) -> list[dict[str, Any]]:
 
 def _command(evidence: Evidence, case: Case) -> str:
     if not evidence.self_contained:
-        return standing.command(evidence.repro, replace(case, env={**evidence.variables, **case.env}))
+        return replace(case, env={**evidence.variables, **case.env}).command(evidence.repro.path.name)
     chosen = case != evidence.case and standalone.has_settings(evidence.repro)
-    return standing.command(evidence.repro, Case(env={standalone.SELECTOR: case.name} if chosen else {}))
+    return Case(env={standalone.SELECTOR: case.name} if chosen else {}).command(evidence.repro.path.name)
 
 
 def _matrix(build: Build) -> str:
