@@ -76,6 +76,12 @@ def test_the_github_report(torn):
     assert again.returncode == 2 and "may hold your edits" in again.stderr
 
 
+def test_another_failure_is_not_posted_under_the_known_bugs_title(torn):
+    torn.write("repros/_shapes.py", "WHY = 'the warp is bent'\n")
+    assert torn.kernrepro("report", "tile", "--out=out", "--device=old").returncode == 0
+    assert (torn.path / "out" / "github.md").read_text().startswith("# tile: ")
+
+
 def test_the_metax_form_keeps_its_order_and_marks_what_is_unknown(torn):
     assert torn.kernrepro("report", "repros/tile.py", "--template=metax", "--out=out", "--device=old").returncode == 0
     post = (torn.path / "out" / "metax.md").read_text()

@@ -19,7 +19,7 @@ from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import good_and_bad
 from pytest_kernrepro.history.records import Point
 from pytest_kernrepro.model import CORE_PACKAGES, Build, Case, KernreproError, Repro
-from pytest_kernrepro.signature import text_of
+from pytest_kernrepro.signature import matches, text_of
 from pytest_kernrepro.text import write_atomic
 from pytest_kernrepro.tools.report import standalone
 from pytest_kernrepro.tools.report.evidence import Evidence, says_cuda
@@ -115,11 +115,13 @@ def _facts(evidence: Evidence, history: History) -> dict[str, Any]:
         good.insert(0, now.label + f" (build {now.id})" * (now.label == build.label))
     facts = _build_facts(evidence)
     lines = identifying_lines(text_of(seen), evidence.patterns)
-    entries = [entry for entry in repro.entries if entry.covers(case) and entry.signature.match == evidence.patterns]
+    entries = [entry for entry in repro.entries if entry.covers(case)]
+    matched = [entry for entry in entries if matches(entry.signature, seen)]
+    title = repro.title if matched or not entries else ""  # it names the known bug, which this failure is not
     vendor = vendors.get(build.vendor if build.mode != "interpret" and build.vendor in vendors.names() else "cpu")
     unchanged = build.mode == "compile" or not evidence.self_contained
     return {
-        "title": repro.title or f"{repro.id}: {_headline(lines[0]) if lines else seen.ending}",
+        "title": title or f"{repro.id}: {_headline(lines[0]) if lines else seen.ending}",
         "target": f"sm_{build.arch}" if build.vendor == "nvidia" else build.arch,
         "url": repro.url if re.fullmatch(r"https?://[^\s<>`]+", repro.url) else "",
         "build": {**facts, "label": build.label},
@@ -132,7 +134,7 @@ def _facts(evidence: Evidence, history: History) -> dict[str, Any]:
         "variables": [f"{name}={value}" for name, value in build.switches.items()],
         "redirected": vendor.torch_device if unchanged and vendor.torch_device != "cuda" and says_cuda(repro) else "",
         "recorded": evidence.recorded,
-        "flaky": any(entry.flaky for entry in entries) or bool(now and now.id == build.id),
+        "flaky": any(entry.flaky for entry in matched) or bool(now and now.id == build.id),
         "controls": _others(evidence, "control"),
         "workarounds": _others(evidence, "workaround"),
         "good": good,
