@@ -12,6 +12,8 @@ from pathlib import Path
 from pytest_kernrepro.model import KernreproError
 
 MIB = 1 << 20
+#: What a terminal would obey, HTML forbids or reorders the text around it. Tabs and line feeds are not among them.
+UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
 
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
 _MARKS = (
@@ -139,6 +141,11 @@ def suggest(word: str, choices: Iterable[str]) -> str:
         return f"did you mean {by_lower[close[0]]!r}?"
     names = list(by_lower.values())
     return f"choose from {', '.join(names[:30])}{', ...' if names[30:] else ''}" if names else "there are none"
+
+
+def flattened(text: str) -> str:
+    """With a blank for each tab, line end and unprintable character."""
+    return UNPRINTABLE.sub(" ", text).replace("\t", " ").replace("\n", " ")
 
 
 def quoted(value: object) -> str:

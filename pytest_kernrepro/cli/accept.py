@@ -14,10 +14,10 @@ from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.cli import options, query
 from pytest_kernrepro.corpus import edit
 from pytest_kernrepro.history import folder, latest
-from pytest_kernrepro.history.words import one_line
+from pytest_kernrepro.history.words import count, one_line
 from pytest_kernrepro.model import KernreproError
 from pytest_kernrepro.stacks.matrix import Matrix, select
-from pytest_kernrepro.text import quoted, shown_path, suggest
+from pytest_kernrepro.text import UNPRINTABLE, quoted, shown_path, suggest
 from pytest_kernrepro.tools.accept import Proposal, is_red, propose
 from pytest_kernrepro.tools.evidence import Evidence
 
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
         _show(proposal)
     for reason in refused:
         print(one_line(f"refused {reason}"))
-    files = f"{len(edits)} file{'' if len(edits) == 1 else 's'}"
+    files = count(len(edits), "file")
     if edits and (args.yes or _confirmed(f"Write {files}?")):
         for proposal in edits:
             edit.save(proposal.before.path, proposal.before.source, proposal.after.source)
@@ -98,7 +98,7 @@ def _show(proposal: Proposal) -> None:
     name = shown_path(proposal.before.path)
     before, after = (repro.source.split("\n") for repro in (proposal.before, proposal.after))
     for line in difflib.unified_diff(before, after, name, name, lineterm=""):
-        print("".join(character if character.isprintable() or character == "\t" else " " for character in line))
+        print(UNPRINTABLE.sub(" ", line))
     print()
 
 

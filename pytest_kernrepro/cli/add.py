@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import argparse
 import os
-import sys
 
 from pytest_kernrepro import corpus, vendors
-from pytest_kernrepro.cli import options
+from pytest_kernrepro.cli import following, options
 from pytest_kernrepro.corpus import edit
 from pytest_kernrepro.history import folder
 from pytest_kernrepro.history.words import one_line
@@ -23,20 +22,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--title", default="", metavar="TEXT", help="the bug in one line")
     parser.add_argument("--url", default="", help="where it was reported")
     parser.add_argument(
-        "--timeout", type=_seconds, metavar="SECONDS", help="after how long a run is a hang (default: 300)"
+        "--timeout", type=following.count, metavar="SECONDS", help="after how long a run is a hang (default: 300)"
     )
     options.add(parser, "device", "case", "matrix", "results")
 
 
 def run(args: argparse.Namespace) -> int:
+    tell = following.teller("add")
     matrix = options.matrix(args)
     repro = target.find_repro(args.script, matrix)
     path = add.destination(matrix, repro.id if args.name is None else args.name, repro.path)
     source = edit.describe(repro.source, title=args.title, url=args.url, timeout=args.timeout)
     repro = corpus.parse(source, repro.path, corpus.repro_id(path, matrix.repros), vendors.distributions())
     stack = target.one_stack(matrix, args.device)
-    _tell(f"running {repro.path.name} on {stack.name}, for up to {repro.timeout:g} s, and again if it fails")
-    with Runner(stack, progress=_tell) as runner:
+    tell(f"running {repro.path.name} on {stack.name}, for up to {repro.timeout:g} s, and again if it fails")
+    with Runner(stack, progress=tell) as runner:
         made = add.draft(repro, args.case, runner)
     warnings = list(add.doubts(made, target.whole_corpus(matrix)[0], folder.load(options.results(args))))
     siblings = add.write(made, path)
@@ -47,15 +47,5 @@ def run(args: argparse.Namespace) -> int:
     for sibling in (each for each in siblings if corpus.is_repro(each, matrix.repros)):
         warnings.append(f"{sibling.name} will run as a reproducer too: start its name with _, and change the import")
     for warning in warnings:
-        _tell(f"warning: {warning}")
+        tell(f"warning: {warning}")
     return 0
-
-
-def _seconds(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError("give a whole number of seconds, at least 1")
-    return int(text)
-
-
-def _tell(text: str) -> None:
-    print(f"kernrepro add: {one_line(text)}", file=sys.stderr)

@@ -10,7 +10,7 @@ from pytest_kernrepro.cli import options
 from pytest_kernrepro.guest import packages
 from pytest_kernrepro.model import KernreproError
 from pytest_kernrepro.stacks.client import Guest
-from pytest_kernrepro.stacks.matrix import select
+from pytest_kernrepro.tools.target import one_stack
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -38,8 +38,6 @@ def run(args: argparse.Namespace) -> int:
 def _listing(args: argparse.Namespace, clear: list[str] | None) -> list[dict[str, Any]]:
     if args.device is None:
         return packages.listing(clear)
-    stack, *others = select(options.matrix(args), args.device)
-    if others:
-        raise KernreproError(f"--device={args.device} selects several stacks: name one")
+    stack = one_stack(options.matrix(args), args.device)
     with Guest(replace(stack, packages=())) as guest:
         return list(guest.call("packages.listing", timeout=600, clear=clear))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
-import re
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -15,6 +14,7 @@ from pytest_kernrepro.model import CORE_PACKAGES, Build
 from pytest_kernrepro.signature import plain
 from pytest_kernrepro.stacks.hardware import WARNINGS
 from pytest_kernrepro.stacks.matrix import select
+from pytest_kernrepro.text import flattened
 from pytest_kernrepro.tools.doctor import Examination, at_hand, examine
 
 
@@ -45,11 +45,11 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _say(text: str) -> None:
-    print(text, file=sys.stderr)
+    print(_printable(text), file=sys.stderr)
 
 
 def _printable(line: str) -> str:
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", plain(line))
+    return flattened(plain(line))
 
 
 def _lines(examination: Examination) -> Iterator[str]:

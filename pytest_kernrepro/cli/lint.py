@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 
 from pytest_kernrepro.cli import options
-from pytest_kernrepro.history.words import one_line
+from pytest_kernrepro.history.words import count, one_line
 from pytest_kernrepro.model import KernreproError
 from pytest_kernrepro.stacks.matrix import locate
 from pytest_kernrepro.text import shown_path
@@ -35,10 +35,6 @@ def run(args: argparse.Namespace) -> int:
     else:
         for each in findings:
             print(one_line(f"{shown_path(each.path)}:{each.line}: {each.level}: {each.message}"))
-        read = f"{_count(scripts, 'reproducer')}{' and the matrix' if matrix else ''}"
-        print(f"Checked {read}: {_count(errors, 'error')}, {_count(len(findings) - errors, 'warning')}.")
+        read = f"{count(scripts, 'reproducer')}{' and the matrix' if matrix else ''}"
+        print(f"Checked {read}: {count(errors, 'error')}, {count(len(findings) - errors, 'warning')}.")
     return 1 if errors else 0
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

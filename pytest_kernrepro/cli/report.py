@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import argparse
-import sys
 from pathlib import Path
 
-from pytest_kernrepro.cli import options
+from pytest_kernrepro.cli import following, options
 from pytest_kernrepro.cli.table import markdown
 from pytest_kernrepro.history import folder
 from pytest_kernrepro.history.words import one_line
@@ -26,11 +25,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    tell = following.teller("report")
     matrix = options.matrix(args)
     repro = target.find_repro(args.repro, matrix)
     post.check_folder(args.out, args.template, repro)
     history = folder.load(options.results(args))
-    found = evidence.gather(repro, args.case, args.device, matrix, history, _tell)
+    found = evidence.gather(repro, args.case, args.device, matrix, history, tell)
     files = post.files(found, history, args.template, markdown)
     post.write(args.out, files)
     *attached, name = files
@@ -40,7 +40,3 @@ def run(args: argparse.Namespace) -> int:
         print(f"to fill in: {blanks} marked {post.TEMPLATES[args.template].lstrip('*【')}")
     print("known names, paths and secrets are removed; read the files before you post them")
     return 0
-
-
-def _tell(text: str) -> None:
-    print(f"kernrepro report: {one_line(text)}", file=sys.stderr)

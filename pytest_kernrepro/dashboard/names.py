@@ -40,7 +40,3 @@ def slug(name: str) -> str:
 
 def is_web_link(url: str) -> bool:
     return bool(_WEB.fullmatch(url)) and url.isprintable()
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

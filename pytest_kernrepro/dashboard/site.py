@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections import Counter
 from functools import cache, partial
 from importlib import resources
@@ -22,15 +21,14 @@ from pytest_kernrepro.history import components, export, latest, records
 from pytest_kernrepro.history.compare import compare
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.timeline import Timeline, place_of, timelines
-from pytest_kernrepro.history.words import duration, minute
+from pytest_kernrepro.history.words import count, duration, minute
 from pytest_kernrepro.model import digest
 from pytest_kernrepro.signature import plain
+from pytest_kernrepro.text import UNPRINTABLE
 
 NEWS_DAYS = 7
 #: A longer log shows its end in the page, and gets a file of its own.
 _LOG_IN_PAGE = 8000
-# Characters that HTML forbids, and those that reorder the text around them.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def write(history: History, folder: Path, now: float, stale_before: float) -> None:
@@ -54,7 +52,7 @@ class _Site:
 
     def render(self, template: str, root: str, **values: Any) -> str:
         page = self.templates.get_template(f"{template}.html").render(root=root, **values)
-        return _UNPRINTABLE.sub("\ufffd", page)
+        return UNPRINTABLE.sub("\ufffd", page)
 
     def write_overviews(self) -> None:
         last = max(part.time for run in self.history.runs for part in run.parts)
@@ -114,7 +112,7 @@ class _Site:
         if len(log) <= _LOG_IN_PAGE:
             return log, ""
         name = f"logs/{digest(log)}.txt"
-        self.out.keep(name, "log", lambda: "\ufeff" + _UNPRINTABLE.sub("\ufffd", log))  # the mark: .txt has no charset
+        self.out.keep(name, "log", lambda: "\ufeff" + UNPRINTABLE.sub("\ufffd", log))  # the mark: .txt has no charset
         return log[-_LOG_IN_PAGE:], name
 
     def write_builds(self) -> None:
@@ -166,7 +164,7 @@ def _templates(history: History) -> jinja2.Environment:
         auto_reload=False,
     )
     templates.filters.update(slug=slug, minute=cache(minute), day=cache(lambda time: minute(time)[:10]))
-    templates.filters.update(duration=duration, count=names.count, plain=plain, summary=components.summary)
+    templates.filters.update(duration=duration, count=count, plain=plain, summary=components.summary)
     templates.tests["web_link"] = names.is_web_link
     templates.globals.update(
         history=history,

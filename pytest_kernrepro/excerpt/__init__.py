@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from pytest_kernrepro.excerpt.lines import Line, last_exception, read
 from pytest_kernrepro.signature import found, plain
+from pytest_kernrepro.text import flattened
 
 MAX_LINES = 6
 MAX_WIDTH = 400
@@ -26,7 +27,6 @@ _ECHO = re.compile(
     r"Failures have been detected|aborted due to errors|ERR99999|^`ptxas` stderr|\[Triton\]\[(?:BEG|END)\]"
     r"|error: loading file|^Fatal Python error"
 )
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
 def identifying_lines(text: str, patterns: Iterable[str] = ()) -> tuple[str, ...]:
@@ -54,7 +54,7 @@ def bounded(line: str, keep: int | None = None) -> str:
         start = 0 if keep < MAX_WIDTH // 2 else min(keep - MAX_WIDTH // 4, len(line) - MAX_WIDTH + 3)
         line = f"...{line[start:]}" if start else line
         line = f"{line[: MAX_WIDTH - 3]}..." if len(line) > MAX_WIDTH else line
-    return _CONTROLS.sub(" ", line).strip()
+    return flattened(line).strip()
 
 
 def _holding(text: str, patterns: Iterable[str]) -> list[str]:

@@ -1,20 +1,18 @@
-"""Times and other people's text, made fit to show."""
+"""Times, counts and other people's text, made fit to show."""
 
 from __future__ import annotations
 
 import functools
-import re
 from datetime import datetime, timezone
 
 from pytest_kernrepro.history.records import DAY
 from pytest_kernrepro.signature import plain
-
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
+from pytest_kernrepro.text import flattened
 
 
 def one_line(text: object, limit: int | None = None) -> str:
     """The text on one line, with nothing that a terminal would obey."""
-    line = _CONTROL.sub(" ", plain(str(text))).strip()
+    line = flattened(plain(str(text))).strip()
     return line if limit is None or len(line) <= limit else line[: limit - 3] + "..."
 
 
@@ -32,3 +30,7 @@ def duration(elapsed: float) -> str:
     if elapsed >= 2 * DAY:
         return f"{elapsed // DAY:.0f} days"
     return f"{elapsed // 3600:.0f} h" if elapsed >= 3600 else f"{max(elapsed, 0) // 60:.0f} min"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -10,6 +10,7 @@ import textwrap
 from pytest_kernrepro.guest import secrets
 from pytest_kernrepro.model import Build, Observation, Repro, Result, Stack
 from pytest_kernrepro.signature import plain
+from pytest_kernrepro.text import UNPRINTABLE
 
 _MEANING = {
     "xfail": "it failed in the known way",
@@ -33,13 +34,13 @@ _NEXT = {
     "error": "This says nothing about the bug. Put the cause right and run again; `kernrepro doctor {where}` checks "
     "the stack.",
 }
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _FRAMES_SHOWN = 14
 
 
 def printable(text: str) -> str:
     """Somebody else's text, without secrets, and unable to drive a terminal."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], secrets.redact(plain(text), os.environ))
+    escaped = UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], secrets.redact(plain(text), os.environ))
+    return escaped.encode("utf-8", "backslashreplace").decode()
 
 
 def headline(result: Result, repro: Repro, stack: Stack) -> str:

@@ -20,13 +20,12 @@ from pytest_kernrepro.history.latest import good_and_bad
 from pytest_kernrepro.history.records import Point
 from pytest_kernrepro.model import CORE_PACKAGES, Build, Case, KernreproError, Repro
 from pytest_kernrepro.signature import matches, text_of
-from pytest_kernrepro.text import write_atomic
+from pytest_kernrepro.text import UNPRINTABLE, write_atomic
 from pytest_kernrepro.tools.report import standalone
 from pytest_kernrepro.tools.report.evidence import Evidence, says_cuda
 
 #: Each template, and how it marks what the user must fill in.
 TEMPLATES = {"github": "**TODO", "metax": "【待填写"}
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _INLINE_LINES = 150  # a longer script is only attached
 _BUILDS = 10
 
@@ -59,7 +58,7 @@ def files(evidence: Evidence, history: History, template: str, escape: Callable[
     facts = {"repro": evidence.repro.path.stem, **_scrubbed(_build_facts(evidence), scrub)}
     attached = {
         **{name: scrub(text) if "\0" not in text else text for name, text in evidence.siblings.items()},
-        "log.txt": scrub(_CONTROLS.sub("", f"{log}\n\n[ended with: {seen.ending}]\n".lstrip("\n"))),
+        "log.txt": scrub(UNPRINTABLE.sub("", f"{log}\n\n[ended with: {seen.ending}]\n".lstrip("\n"))),
         "build.json": json.dumps(facts, indent=2) + "\n",
         **{f"ir/{scrub(name)}": scrub(text) for name, text in evidence.ir.items() if _is_inside(name)},
     }
@@ -182,11 +181,11 @@ def _fence(text: str, least: int) -> str:
 
 
 def _code(text: str) -> str:
-    line = _CONTROLS.sub("", text).replace("\n", " ")
+    line = UNPRINTABLE.sub("", text).replace("\n", " ")
     fence, gap = _fence(line, 1), " " * ("`" in line)
     return f"{fence}{gap}{line}{gap}{fence}"
 
 
 def _block(text: str, language: str = "text") -> str:
-    body = _CONTROLS.sub("", text).strip("\n")
+    body = UNPRINTABLE.sub("", text).strip("\n")
     return f"{_fence(body, 3)}{language}\n{body}\n{_fence(body, 3)}"
