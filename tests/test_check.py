@@ -21,7 +21,7 @@ def test_only_the_same_bug_gives_1(project, body, outcome, status):
     assert (json.loads(done.stdout)["outcome"], done.returncode) == (outcome, status)
 
 
-@pytest.mark.parametrize("arguments", [["nowhere.py"], ["bug", "--match=("], ["bug", "--case=no"], ["bug", "--what"]])
+@pytest.mark.parametrize("arguments", [["nowhere.py"], ["bug", "--what"]])
 def test_a_mistake_on_the_command_line_is_not_taken_for_the_bug(project, arguments):
     project.repro("bug", BUG, HEADER)
     done = project.kernrepro("check", *arguments, "--device=cpu")

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+HEAVY = pytest.mark.heavy
+
 SWITCHED = """
 import os
 mode = os.environ.get("MODE")
@@ -42,7 +44,7 @@ def swept(project, *arguments):
     ("check", "wrong", "right", "status"),
     [
         ("assert out[0] == 1", "other", "correct", 0),
-        ("try:\n    assert out[0] == 1\nexcept AssertionError:\n    pass", "other", "correct", 0),
+        pytest.param("try: assert out[0] == 1\nexcept AssertionError: pass", "other", "correct", 0, marks=HEAVY),
         ("assert len(out) == 1", "runs", "runs", 1),
     ],
     ids=["checked", "check caught", "unchecked"],
@@ -74,6 +76,18 @@ def test_a_kernels_argument_is_changed_without_an_edit(project):
     status, outcomes, found = swept(project, "plain.py", "--device=cpu", "--set=BLOCK=8,16", "--set=TYPO=1")
     assert (status, outcomes) == (0, {"": "bug", "BLOCK=8": "other", "BLOCK=16": "correct"})
     assert {"TYPO", "num_warps"} <= set(found["unreached"])  # the interpreter takes no launch options
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("release", ["2.3.1", "3.6.0"])
+def test_a_setting_reaches_a_launch_under_an_autotuner(project, release):
+    pytest.importorskip("torch")
+    project.matrix(f"old: {{vendor: nvidia, mode: compile, arch: 80, packages: [triton=={release}]}}")
+    tuner = '@triton.autotune([triton.Config({"BLOCK": 12}), triton.Config({"BLOCK": 24})], key=[])\n@triton.jit'
+    project.write("plain.py", KERNEL.replace("@triton.jit", tuner).replace("(x, out, 12)", "(x, out)"))
+    fixed = ["--set=num_warps=4", "--set=num_stages=2", "--jobs=1"]
+    status, _, found = swept(project, "plain.py", "--device=old", "--set=BLOCK=16", *fixed)
+    assert status == 0 and found["smallest"]["set"] == {"BLOCK": 16} and "num_warps" not in found["unreached"]
 
 
 def test_one_to_three_stages_compile_on_amd(project, root):

@@ -79,7 +79,8 @@ def _backend_defaults() -> dict[str, Any]:
     """The launch options of the active backend; none if its internals are not the usual ones."""
     try:
         driver = importlib.import_module("triton.runtime").driver
-        target = getattr(driver, "active", driver).get_current_target()
+        # Triton 2 has no `active`, and asking compile mode's driver for what it lacks spoils the run.
+        target = (driver.active if "active" in dir(driver) else driver).get_current_target()
         make = getattr(importlib.import_module("triton.compiler.compiler"), "make_backend", None)
         backend = (make or importlib.import_module("triton.compiler.backends.cuda").CUDABackend)(target)
         return dict(vars(backend.parse_options({})))

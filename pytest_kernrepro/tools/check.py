@@ -204,4 +204,5 @@ def as_options(signature: Signature) -> str:
 
 def _summary(seen: Observation) -> str:
     lines = identifying_lines(text_of(seen))
-    return f"{seen.ending} ({lines[0]})" if lines else seen.ending
+    line = lines[0] if lines else seen.ending
+    return line if line.startswith(seen.ending) else f"{seen.ending} ({line})"

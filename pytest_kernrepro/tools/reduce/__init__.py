@@ -166,7 +166,7 @@ class Reduction:
             if ambiguous:
                 raise KernreproError(
                     f"{target.repro.path}: a broken script would also end with {failure.ending}, as for any wrong "
-                    "value or hang: name a stack on which it must keep passing with --good, such as --good cpu"
+                    "value or hang: name a stack on which it must keep passing with --good"
                 )
             return []
         good = self._runners[1]
