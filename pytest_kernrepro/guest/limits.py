@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import glob
 import os
 import re
 import shutil
@@ -26,7 +28,7 @@ class Limits:
         if _total(pids, "status", "VmRSS") > self._memory and not 0 < _total(pids, *_PROPORTIONAL) <= self._memory:
             return f"it took over {self._memory / _GIB:.2f} GiB of memory; if it must, raise the stack's `memory`"
         taken = self._free - shutil.disk_usage(self._folder).free
-        if taken > self._disk and cache.size_of(self._folder) > self._disk:
+        if taken > self._disk and cache.size_of(self._folder) + _nameless(pids) > self._disk:
             return f"it wrote over {self._disk / _GIB:.2f} GiB of files, which is more than a case may"
         return ""
 
@@ -34,6 +36,17 @@ class Limits:
 def _total(pids: list[int], file: str, field: str) -> int:
     sizes = (re.search(rf"^{field}:\s*(\d+) kB", processes.read(f"/proc/{pid}/{file}"), re.M) for pid in pids)
     return sum(int(size.group(1)) * 1024 for size in sizes if size)
+
+
+def _nameless(pids: list[int]) -> int:
+    """The bytes of open files that no folder lists, such as a `tempfile.TemporaryFile`."""
+    sizes = {}
+    for path in (path for pid in pids for path in glob.glob(f"/proc/{pid}/fd/*")):
+        with contextlib.suppress(OSError):
+            file = os.stat(path)
+            if not file.st_nlink:
+                sizes[file.st_dev, file.st_ino] = file.st_blocks * 512
+    return sum(sizes.values())
 
 
 def _machine_memory() -> int:

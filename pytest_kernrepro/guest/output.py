@@ -52,12 +52,17 @@ class Log:
             at = self._tail.find(word, end, cut + len(word))
             if at < 0:
                 return
-            start = self._tail.find(b"\n", max(0, at - _BEFORE), at) + 1 or max(0, at - _BEFORE)
-            end = self._tail.rfind(b"\n", at, at + _AFTER) + 1 or at + _AFTER
+            start, end = self._around(at, at + len(word))
             self._hits_left[word] -= 1
             piece = bytes(self._tail[start:end])
             if piece not in self._middle:
                 self._middle.append(piece)
+
+    def _around(self, start: int, end: int) -> tuple[int, int]:
+        """The span widened to whole lines, or at least to whole words, for the same reason."""
+        low, high = max(0, start - _BEFORE), end + _AFTER
+        first = self._tail.find(b"\n", low, start) + 1 or low and (self._tail.find(b" ", low, start) + 1 or start)
+        return first, self._tail.rfind(b"\n", end, high) + 1 or self._tail.rfind(b" ", end, high) + 1 or end
 
     def text(self, forked: bool = False) -> str:
         if len(self._tail) > (2 if self._head else 3) * KEPT:

@@ -11,13 +11,15 @@ MASK = "***"
 
 _SECRET_NAME = re.compile(
     r"(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|COOKIE|(API|ACCESS|PRIVATE)KEY|AUTHORIZATION|WEBHOOK)"
-    r"(_|\d|$)|(^|_)(KEY|PASS|AUTH|PAT|JWT|DSN)(_|\d|$)|_PWD$",
+    r"(_|\d|$)|(^|_)(KEY|(SSH)?PASS|AUTH|PAT|JWT|DSN)(_|\d|$)|_PWD?$",
     re.IGNORECASE,
 )
 _NAMES_A_PLACE = re.compile(r"_(FILE|PATH|DIR|SOCK)$|^GIT_CONFIG_KEY_", re.IGNORECASE)
 # Masking these would garble a log, and with it the signatures that are matched against it.
 _ORDINARY = re.compile(r".{0,3}|\d{1,5}|true|false|none|null|auto|default|enabled|disabled", re.IGNORECASE)
 _URL_LOGIN = re.compile(r"(?<=://)([^\s/?#'\"<>]{1,2000})(?=@)")
+# In a variable, people leave out the scheme of a proxy, and do not escape the `#` or `/` of a password.
+_LOOSE_PASSWORD = re.compile(r"://[^\s/:@]{1,200}:(?!\d+[/,;])(\S{1,2000})@")
 _URL_QUERY = re.compile(
     r"([?&][\w-]{0,40}(?:token|key|secret|password|signature|sig|credential|auth)=)([^\s&#'\"<>]+)", re.IGNORECASE
 )
@@ -48,7 +50,10 @@ def _secrets(environ: Mapping[str, str]) -> set[str]:
         if is_secret(name):
             found.add(value)
             found.update(line.strip() for line in value.splitlines() if len(line.strip()) >= 16)
+        if name.lower().endswith("_proxy") and "://" not in value:
+            value = f"http://{value}"
         if "://" in value:
+            found.update(_LOOSE_PASSWORD.findall(value))
             for login in _URL_LOGIN.findall(value):
                 user, _, password = login.partition(":")
                 found.add(unquote(password or (user if len(user) >= 16 else "")))
