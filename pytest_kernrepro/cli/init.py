@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from importlib.util import find_spec
 from pathlib import Path
 
 from pytest_kernrepro.history.words import one_line
@@ -22,7 +23,9 @@ def run(args: argparse.Namespace) -> int:
         print(f"{action} {one_line(shown_path(path))}")
     if not started.changed:
         print("The corpus is already set up.")
-    if started.rival:
-        print(f"{one_line(shown_path(started.rival))} has a --device of its own, which stays as it is.")
-    print(f"Run the reproducers with: pytest {'--kernrepro-device' if started.rival else '--device'}=cpu")
+    plugin = "pytest-playwright" if find_spec("pytest_playwright") else ""
+    rival = one_line(shown_path(started.rival)) if started.rival else plugin
+    if rival:
+        print(f"{rival} has a --device of its own, which stays as it is.")
+    print(f"Run the reproducers with: pytest {'--kernrepro-device' if rival else '--device'}=cpu")
     return 0

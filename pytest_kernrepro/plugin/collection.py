@@ -7,13 +7,14 @@ import os
 from collections.abc import Generator
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 from pytest_kernrepro import corpus
 from pytest_kernrepro.plugin import settings
 from pytest_kernrepro.plugin.engine import Engine
-from pytest_kernrepro.plugin.items import AbsentStack, CaseItem, OurItem, ReproFile, marks_of
+from pytest_kernrepro.plugin.items import AbsentStack, CaseItem, OurItem, ReproFile, encodable, marks_of
 
 
 class Exclusion:
@@ -26,9 +27,11 @@ class Exclusion:
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         return True if collection_path == self._repros else None
 
-    def pytest_report_header(self) -> list[str]:
-        note = "kernrepro: --device belongs to another plugin or conftest here; --kernrepro-device runs the reproducers"
-        return [note] if self._device_was_swallowed else []
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        """Not in the header, which `-q` hides."""
+        if self._device_was_swallowed:
+            note = "--device belongs to another plugin or conftest here, so no reproducer ran: use --kernrepro-device"
+            terminalreporter.write_line(f"kernrepro: {note}", yellow=True)
 
 
 class Collection:
@@ -72,6 +75,8 @@ class Collection:
             return None
         if name.startswith(("_", ".")) or (collection_path / "pyvenv.cfg").exists():
             return True
+        if collection_path.is_symlink() and _leads_back(collection_path):
+            return True
         return False if any(fnmatch(name, pattern) for pattern in self._config.getini("norecursedirs")) else None
 
     @pytest.hookimpl(tryfirst=True)
@@ -81,19 +86,36 @@ class Collection:
         return pytest.Dir.from_parent(parent, path=path) if ours else None
 
     @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        """pytest passes over a link to nothing, and a reproducer would drop out unnoticed."""
+        report = yield
+        if isinstance(collector, pytest.Dir) and report.passed and self._folder_of(collector.path):
+            hook = collector.ihook
+            for path in sorted(collector.path.glob("[!_.]*")):
+                dangling = path.suffix == ".py" and not os.path.exists(path)
+                if dangling and not hook.pytest_ignore_collect(collection_path=path, config=self._config):
+                    report.result += self._files(path, collector)
+        return report
+
+    @pytest.hookimpl(wrapper=True)
     def pytest_collect_file(
         self, file_path: Path, parent: pytest.Collector
     ) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
         """Replaces the other plugins' answers, each of which would import the script."""
         others = yield
-        folder = file_path.parent if file_path in self._scripts else self._folder_of(file_path)
-        if folder is None:
-            return [] if self._engine.settings.standalone else others
-        if file_path not in self._scripts and not corpus.is_repro(file_path, folder):
+        ours = self._engine.settings.standalone or self._folder_of(file_path)
+        return self._files(file_path, parent) if ours else others
+
+    def _files(self, path: Path, parent: pytest.Collector) -> list[pytest.Collector]:
+        folder = path.parent if path in self._scripts else self._folder_of(path)
+        if folder is None or not (path in self._scripts or corpus.is_repro(path, folder)):
             return []
-        nodeid = os.path.relpath(file_path, self._config.rootpath)
-        repro_id = corpus.repro_id(file_path, folder)
-        return [ReproFile.from_parent(parent, path=file_path, nodeid=nodeid, repro_id=repro_id, engine=self._engine)]
+        shipped = self._engine.settings.shipped
+        base = shipped.parent if shipped and path.is_relative_to(shipped) else self._config.rootpath
+        nodeid, repro_id = encodable(os.path.relpath(path, base)), corpus.repro_id(path, folder)
+        return [ReproFile.from_parent(parent, path=path, nodeid=nodeid, repro_id=repro_id, engine=self._engine)]
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> None:
@@ -121,8 +143,15 @@ class Collection:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if isinstance(item, OurItem) and item.payload and (report.when != "setup" or not report.passed):
+        if not isinstance(item, OurItem):
+            return report
+        report.keywords = dict.fromkeys(map(encodable, report.keywords), 1)
+        if item.payload and (report.when != "setup" or not report.passed):
             report.kernrepro, item.payload = item.payload.encode(), None  # type: ignore[attr-defined]
             if report.skipped and isinstance(report.longrepr, tuple):  # else it points at the plugin's own line
-                report.longrepr = (str(item.path), item.line, report.longrepr[2])
+                report.longrepr = (encodable(item.path), item.line, report.longrepr[2])
         return report
+
+
+def _leads_back(link: Path) -> bool:
+    return any(os.path.realpath(link) == os.path.realpath(folder) for folder in link.parents)

@@ -7,7 +7,7 @@ import json
 import os
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -91,11 +91,13 @@ class Engine:
                 runner.close()
 
     @pytest.hookimpl(optionalhook=True)
-    def pytest_configure_node(self, node: Any) -> None:
+    def pytest_xdist_setupnodes(self, specs: Sequence[Any]) -> None:
         self._close()  # the controller runs no case
-        spec = node.gateway.spec
-        if not spec.popen or spec.via:
+        if any(not spec.popen or spec.via for spec in specs):
             raise pytest.UsageError("kernrepro cannot use remote xdist workers: give the stack a `launcher` instead")
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
         probed = {name: dataclasses.asdict(probed) for name, probed in self.probed.items()}
         node.workerinput["kernrepro"] = json.dumps({"token": self._token, "probed": probed})
 

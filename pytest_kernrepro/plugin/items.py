@@ -40,6 +40,11 @@ class Failure(Exception):
     """The case failed. Its text is the whole report."""
 
 
+def encodable(path: Path | str) -> str:
+    """A file name that is not UTF-8 would kill an xdist worker, and the JUnit writer."""
+    return os.fsencode(path).decode("utf-8", "backslashreplace")
+
+
 def marks_of(stack: Stack) -> list[str]:
     """The stack's tags that `-m` can select."""
     return [tag for tag in stack.tags if tag.isidentifier() and tag[0] != "_" and tag not in _MARKS_WITH_EFFECTS]
@@ -74,18 +79,24 @@ class OurItem(pytest.Item):
     #: Set once the item has a result, and taken by the report that carries it.
     payload: Payload | None = None
     line = 1
+    _recorded = False
 
     def __init__(self, *, name: str, parent: pytest.Collector, stack: Stack, **kwargs: Any) -> None:
         # Left to itself, pytest 9.2 gives a name with brackets an id that `--lf` does not find again.
         super().__init__(name, parent, nodeid=f"{parent.nodeid}::{name}".removeprefix("::"), **kwargs)
         self.stack = stack
 
+    def record(self, payload: Payload) -> None:
+        """Once only: a plugin that reruns failures sets the item up again."""
+        if not self._recorded:
+            self.payload, self._recorded = payload, True
+
     def runtest(self) -> None:
         """Nothing is left to do for an item whose `setup()` has failed."""
 
     def reportinfo(self) -> tuple[Path, int, str]:
         # pytest would turn the dot of `.py` into `::` if the node id ended in this heading.
-        return self.path, self.line - 1, self.nodeid.replace(".py::", "::")
+        return Path(encodable(self.path)), self.line - 1, self.nodeid.replace(".py::", "::")
 
 
 class AbsentStack(OurItem):
@@ -105,12 +116,13 @@ class BrokenHeader(OurItem):
 
     def setup(self) -> None:
         stored = self.reason.replace(str(self.path), f"{self.repro_id}.py")
-        self.payload = Payload(Result(self.repro_id, self.name, self.stack.name, None, "error", reason=stored))
+        self.record(Payload(Result(self.repro_id, self.name, self.stack.name, None, "error", reason=stored)))
         pytest.fail(explain.printable(self.reason), pytrace=False)
 
 
 class CaseItem(OurItem):
     _report = ""  # of a case that failed
+    _error = ""
 
     def __init__(self, *, repro: Repro, case: Case, engine: Engine, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -122,14 +134,25 @@ class CaseItem(OurItem):
             self.add_marker(_mark(name))
 
     def setup(self) -> None:
-        if not self.engine.runs_cases:
-            return
+        # A verdict is confirmed already. Rerunning the case until it is green would hide a `flaky`.
+        if self.engine.runs_cases and not self._recorded:
+            self._judge()
+        if self._error:
+            pytest.fail(self._error, pytrace=False)
+
+    def _judge(self) -> None:
         runner = self.engine.runner(self.stack)
-        result = runner.judge(self.repro, self.case)
+        try:
+            result = runner.judge(self.repro, self.case)
+        except pytest.fail.Exception as stopped:  # by pytest-timeout's alarm
+            reason = f"pytest stopped the case: {stopped}"
+            result = Result(
+                self.repro.id, self.case.name, self.stack.name, None, "error", self.case.role, reason=reason
+            )
         profile = runner.last_profile
         probed = self.engine.probed[self.stack.name].profile
         build = profile.build if profile and result.build else None
-        self.payload = Payload(result, None if probed and probed.build.id == result.build else build, self._script())
+        self.record(Payload(result, None if probed and probed.build.id == result.build else build, self._script()))
         self.user_properties += [("verdict", result.verdict), ("build", result.build or "")]
         if result.verdict == "skip":
             pytest.skip(explain.printable(result.reason))
@@ -138,7 +161,8 @@ class CaseItem(OurItem):
         command = rerun.command(self.stack, profile.env if profile else {}, runner.guest.overlay, self.repro, self.case)
         report = explain.report(result, self.repro, self.stack, build, command)
         if result.verdict == "error":
-            pytest.fail(report, pytrace=False)
+            self._error = report
+            return
         if result.green or result.verdict == "fixed":
             strict = result.verdict == "fixed" and self.engine.settings.strict_fixed
             reason = report if strict else explain.headline(result, self.repro, self.stack)

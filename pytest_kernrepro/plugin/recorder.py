@@ -23,6 +23,7 @@ from pytest_kernrepro.plugin.payload import Payload
 _COLOURS: dict[Verdict | None, str] = {"pass": "green", "xfail": "yellow", "flaky": "purple", "skip": "light"}
 _NODE = re.compile(r"(?P<path>.*)::(?P<case>[^\[]+)\[(?P<stack>.+)\](?:@.*)?")
 _IR_SHOWN = 20
+_REASONS_SHOWN = 3
 
 
 class Recorder:
@@ -36,6 +37,8 @@ class Recorder:
         self._recorded: set[str] = set()
         self._cells: grid.Cells = {}
         self._counts: Counter[Verdict] = Counter()
+        self._skips: Counter[str] = Counter()
+        self._lost = 0
         self._ir: list[str] = []
         self._problems: list[str] = []
         self._internal_error = False
@@ -97,6 +100,8 @@ class Recorder:
         if node is None or node["stack"] not in self._engine.probed:
             return None
         path = Path(os.path.abspath(self._config.rootpath / node["path"]))
+        if asked.shipped and not path.exists():
+            path = asked.shipped.parent / node["path"]
         if not (asked.standalone or path.is_relative_to(asked.matrix.repros)):
             return None
         return Result(
@@ -108,6 +113,8 @@ class Recorder:
         result = sent.result
         self._recorded.add(nodeid)
         self._counts[result.verdict] += 1
+        if result.verdict == "skip":
+            self._skips[result.reason] += 1
         row = f"{result.repro}::{result.case}" if self._config.get_verbosity() > 0 else result.repro
         self._cells.setdefault(printable(row), {}).setdefault(result.stack, []).append(result.verdict)
         if result.verdict == "xfail" and result.observation and result.observation.ir:
@@ -115,8 +122,11 @@ class Recorder:
         try:
             self._writer.add(result, sent.build or (self._build(result.stack) if result.build else None), sent.script)
         except KernreproError as error:
+            self._lost += 1
             self._problem(str(error))
             self._session.shouldfail = "results cannot be written"
+            if distributed := self._config.pluginmanager.get_plugin("dsession"):  # xdist's loop has a flag of its own
+                distributed.shouldstop = self._session.shouldfail
 
     def _problem(self, text: str) -> None:
         if text not in self._problems:
@@ -138,7 +148,9 @@ class Recorder:
             if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and not self._filtered():
                 session.exitstatus, finished = pytest.ExitCode.OK, True
         elif session.exitstatus == pytest.ExitCode.OK and self._nothing_ran():
-            self._problem("no case ran, so this run says nothing; `-rs` shows why cases were skipped")
+            self._problem("no case ran, so this run says nothing")
+            for reason, count in self._skips.most_common(_REASONS_SHOWN):
+                self._problem(f"{count} skipped: {reason}")
         try:
             self._writer.close(whole=finished and not self._filtered(), finished=finished)
         except KernreproError as error:
@@ -170,7 +182,8 @@ class Recorder:
         if self._ir[_IR_SHOWN:]:
             terminal.write_line(f"the result file names the IR of {len(self._ir) - _IR_SHOWN} more")
         counts = ", ".join(f"{count} {verdict}" for verdict, count in self._counts.most_common()) or "no verdicts"
-        terminal.write_line(printable(f"{counts}; recorded in {_near(self.path or '')}"))
+        but = f"all but {self._lost} " if self._lost else ""
+        terminal.write_line(printable(f"{counts}; {but}recorded in {_near(self.path or '')}"))
         for problem in self._problems:
             terminal.write_line(printable(f"kernrepro: {problem}"), red=True, bold=True)
 

@@ -26,6 +26,11 @@ class Settings:
     strict_fixed: bool
     standalone: bool  # `kernrepro run`: any script that is named is a reproducer
 
+    @property
+    def shipped(self) -> Path | None:
+        """The installed reproducers, where they stand in for a project's. Their node ids are those of a checkout."""
+        return None if self.matrix.path else self.matrix.repros
+
     def stacks(self) -> tuple[Stack, ...]:
         return select(self.matrix, self.device)
 
