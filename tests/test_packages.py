@@ -86,6 +86,7 @@ def test_an_interrupted_install_is_not_taken_for_a_whole_one(project):
     assert project.pytest(device="old").returncode == 0
 
 
+@pytest.mark.heavy
 def test_an_overlay_follows_what_it_borrows_from_a_python_without_pip(project):
     venv.create(project.path / "env", symlinks=True)
     site = next(project.path.glob("env/lib/*/site-packages"))

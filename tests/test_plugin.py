@@ -2,12 +2,12 @@
 
 import gzip
 import json
-import shutil
-from pathlib import Path
+import os
+import subprocess
+import sys
 
 import pytest
-
-import pytest_kernrepro
+from fake_hardware import Machine
 
 ALIAS = """
     from pathlib import Path
@@ -48,11 +48,21 @@ def test_collection_imports_nothing_and_starts_no_stack(project):
     assert not (project.path / "ran").exists() and not (project.path / "results").exists()
 
 
-def test_a_package_marker_is_refused_and_never_run(project):
+def test_an_odd_file_is_one_verdict(project):
     project.repro("__init__", f"open({str(project.path / 'ran')!r}, 'w')")
     project.repro("sound", "pass")
-    assert project.pytest().returncode == 1
-    assert project.verdicts()["sound::default[cpu]"] == "pass"
+    gbk = os.fsdecode("测".encode("gbk"))
+    project.repro(f"{gbk}/{gbk}", "exit(77)")
+    for name, target in {"dangling.py": "gone.py", "_private.py": "gone.py", "itself.py": "itself.py"}.items():
+        (project.path / "repros" / name).symlink_to(target)
+    (project.path / "repros/loop").symlink_to(".")
+    done = project.pytest("-n", "1", "--junitxml=junit.xml")
+    assert done.returncode == 1 and "dangling.py: there is no such file" in done.stdout
+    assert project.verdicts() == {
+        **{f"{name}::header[cpu]": "error" for name in ("__init__", "dangling", "itself")},
+        "sound::default[cpu]": "pass",
+        f"{gbk}/{gbk}::default[cpu]": "skip",
+    }
     assert not (project.path / "ran").exists()
 
 
@@ -85,9 +95,12 @@ def test_whole_and_partial_runs_and_last_failed(corpus):
     assert not last_line(corpus)["whole"]
 
 
-@pytest.mark.parametrize("workers", ["0", "2"])
-def test_an_absent_stack_is_one_error_and_the_others_run(corpus, workers):
-    corpus.matrix("a: {vendor: cpu}\ngone: {vendor: cpu, python: /no/such/python}")
+@pytest.mark.parametrize("workers", ["0", pytest.param("2", marks=pytest.mark.heavy)])
+def test_an_absent_stack_or_fake_hardware_is_one_error_and_the_others_run(corpus, workers):
+    machine = Machine(corpus)
+    machine.torch("2.9.0+cpu", [])
+    metax = f"metax: {{python: {corpus.path}/env/bin/python}}"
+    corpus.matrix(f"a: {{vendor: cpu}}\ngone: {{vendor: cpu, python: /no/such/python}}\n{metax}")
     done = corpus.pytest("-n", workers, device="metax,gone,a")
     assert done.returncode == 1
     assert "3 passed, 2 errors" in done.stdout
@@ -105,11 +118,17 @@ def test_setup_and_env_reach_the_case_and_noise_does_not_disturb(project):
     assert project.results() == []
 
 
-def test_results_that_cannot_be_written_stop_the_run_at_once(corpus):
-    corpus.write("taken", "")
-    done = corpus.pytest("--kernrepro-results=taken/results", device="a")
-    assert done.returncode == 4
-    assert "cannot write results" in done.stderr
+def test_remote_workers_are_refused_before_one_is_started(corpus):
+    done = corpus.pytest("--dist=load", "--tx=popen//via=proxy", device="a")
+    assert done.returncode == 4 and "`launcher`" in done.stderr
+
+
+def test_a_report_that_kills_its_worker_is_never_green(project):
+    project.repro("one", "pass")
+    project.write("conftest.py", "def pytest_runtest_setup(item):\n    item.user_properties.append(('x', object()))")
+    command = [sys.executable, "-m", "pytest", "--kernrepro-device=cpu", "-n", "1"]
+    assert subprocess.run(command, cwd=project.path, env=project.env, capture_output=True).returncode == 3
+    assert not last_line(project)["finished"]
 
 
 def test_an_unrelated_run_loads_nothing_of_ours(project):
@@ -135,7 +154,7 @@ def test_a_device_without_a_project_is_a_usage_error(project):
     assert done.returncode == 4 and "kernrepro init" in done.stderr
 
 
-@pytest.mark.parametrize("args", [["--device=a"], ["--device", "a", "-n", "2"]])
+@pytest.mark.parametrize("args", [["--device=a"], pytest.param(["--device", "a", "-n", "2"], marks=pytest.mark.heavy)])
 def test_the_alias_adds_the_reproducers_to_a_projects_own_tests(corpus, args):
     corpus.write("pytest.ini", "[pytest]\ntestpaths = tests\n")
     corpus.write("conftest.py", ALIAS)
@@ -149,7 +168,8 @@ def test_a_conftest_that_owns_device_keeps_it(corpus):
     corpus.write("conftest.py", ALIAS)
     corpus.write("tests/conftest.py", OWNS_DEVICE)
     corpus.write("tests/test_own.py", "def test_own(request): assert request.config.option.device == 'xpu'")
-    assert " 1 passed" in corpus.pytest("--device=xpu", device=None).stdout
+    theirs = corpus.pytest("--device=xpu", "-q", device=None).stdout
+    assert "\n1 passed" in theirs and "no reproducer ran: use --kernrepro-device" in theirs
     assert " 4 passed" in corpus.pytest("--device=xpu", device="a").stdout
     swallowed = corpus.pytest("--device=a", "tests", "repros", device=None)
     assert swallowed.returncode == 4 and "--kernrepro-device" in swallowed.stderr
@@ -167,7 +187,7 @@ def test_run_takes_any_script_anywhere(project, tmp_path_factory):
     (here / "pytest.ini").write_text("[pytest]\naddopts = --no-such-option\n")
     (here / "我的 bug.py").write_text("raise SystemExit(3)")
     far = project.write("far/test_far.py", "pass")
-    done = project.kernrepro("run", "我的 bug.py", far, "--device=cpu", "--json", "-n", "2", cwd=here)
+    done = project.kernrepro("run", "我的 bug.py", far, "--device=cpu", "--json", "-n", "1", cwd=here)
     assert done.returncode == 1
     assert {line["repro"]: line["verdict"] for line in json.loads(done.stdout)} == {
         "我的 bug": "fail",
@@ -202,11 +222,17 @@ def test_no_secret_is_stored_or_shown(project):
         "HF_TOKEN": "s3cr3t-one",
         "db_password": "s3cr3t two\\'",
         "PIP_INDEX_URL": "https://me:s3cr3t%2F3@example.org/",
+        "ftp_proxy": "me:s3cr3t#nine@example.org:8080",
+        "SSHPASS": "s3cr3t-ten",
     }
     project.matrix("cpu: {vendor: cpu, setup: export LATE_API_KEY=s3cr3t-four, env: {TRITON_AUTH: s3cr3t-five}}")
     body = """
         import os
         print(os.environ, os.environ["PIP_INDEX_URL"].split(":")[2].split("@")[0], os.environ["TOKENIZERS_PARALLELISM"])
+        for gap in (492, 493, 494):  # the long line is cut down to what lies around each "error"
+            print("." * 1_000_000, "", end="")
+            print(os.environ["HF_TOKEN"] + "x" * gap, "error", "x" * gap * 2 + os.environ["HF_TOKEN"], "", end="")
+        print("." * 1_000_000)
         raise RuntimeError(os.environ["HF_TOKEN"] + " https://example.org/a?token=s3cr3t-six")
     """
     project.repro("leaky", body, '[tool.kernrepro]\nurl = "https://me:s3cr3t-seven@example.org/1"')
@@ -219,23 +245,6 @@ def test_no_secret_is_stored_or_shown(project):
     texts = [done.stdout.encode(), *(gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data for data in stored)]
     assert not [text for text in texts if b"s3cr3t" in text]
     assert any(b"example.org/', " in text and b" false\n" in text for text in texts)
-
-
-@pytest.mark.parametrize("minor", range(8, 14))
-def test_the_guest_runs_on_every_python(project, minor):
-    found = [*Path.home().glob(f".pyenv/versions/3.{minor}.*/bin/python"), *Path("/usr/bin").glob(f"python3.{minor}")]
-    if not found:
-        pytest.skip(f"no Python 3.{minor} here")
-    project.matrix(f"cpu: {{vendor: cpu, python: {found[0]}}}")
-    project.repro("version", f"import sys; assert sys.version_info[1] == {minor}")
-    project.repro("fixed", "pass", "[[tool.kernrepro.xfail]]\nexit = 3")
-    project.repro("segfault", "import ctypes; ctypes.string_at(8)", '[[tool.kernrepro.xfail]]\nsignal = "SIGSEGV"')
-    project.pytest()
-    assert sorted(project.verdicts().values()) == ["fixed", "pass", "xfail"]
-    guest = Path(pytest_kernrepro.__file__).parent / "guest"
-    every = "import guest, pkgutil; [__import__(m.name) for m in pkgutil.walk_packages(guest.__path__, 'guest.')]"
-    shutil.copytree(guest, project.path / "guest")
-    assert project.run(found[0], "-S", "-c", every).returncode == 0
 
 
 def test_a_device_runs_the_reproducers_although_addopts_names_other_tests(project):

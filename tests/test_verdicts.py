@@ -64,7 +64,7 @@ UNSTEADY = {
 }
 
 
-@pytest.mark.parametrize("workers", ["0", "2"])
+@pytest.mark.parametrize("workers", [pytest.param("0", marks=pytest.mark.heavy), "2"])
 def test_every_cell_of_the_table_and_all_reports_agree(project, workers):
     for name, (body, header, *_) in TABLE.items():
         project.repro(name, body, header)
@@ -84,21 +84,22 @@ def test_every_cell_of_the_table_and_all_reports_agree(project, workers):
         assert f" {list(children.values()).count(tag)} {word}" in done.stdout.splitlines()[-1]
 
 
-@pytest.mark.parametrize(
-    ("body", "header", "args", "status"),
-    [
-        (KNOWN, OPEN, [], 0),
-        (KNOWN, OPEN, ["--runxfail"], 1),
-        (CLEAN, FLAKY, [], 0),
-        (CLEAN, OPEN, [], 1),
-        (CLEAN, OPEN, ["-o", "kernrepro_strict_fixed=false"], 0),
-        ("raise SystemExit(77)", None, [], 1),
-    ],
-    ids=["xfail", "runxfail", "declared-flaky", "fixed", "fixed-made-green", "nothing-ran"],
-)
-def test_exit_status(project, body, header, args, status):
-    project.repro("one", body, header)
-    assert project.pytest(*args).returncode == status
+def test_exit_status(project):
+    project.repro("known", KNOWN, OPEN)
+    project.repro("declared", CLEAN, FLAKY)
+    project.repro("gone", CLEAN, OPEN)
+    assert project.pytest("-o", "kernrepro_strict_fixed=false").returncode == 0
+    assert sorted(project.verdicts().values()) == ["fixed", "flaky", "xfail"]
+    assert project.pytest("-k", "gone").returncode == 1
+    assert project.pytest("-k", "known", "--runxfail").returncode == 1
+
+
+def test_a_run_of_skips_is_red_and_says_why(project):
+    project.repro("one", CLEAN, 'dependencies = ["no-such-package"]')
+    done = project.pytest("-rs")
+    assert done.returncode == 1
+    assert "kernrepro: 1 skipped: needs no-such-package" in done.stdout
+    assert "SKIPPED [1] repros/one.py:1: " in done.stdout
 
 
 def test_a_red_report_shows_both_sides_and_a_command_that_works_without_us(project):
