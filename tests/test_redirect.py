@@ -60,6 +60,7 @@ SCRIPTS = {
 
         assert f(torch.ones(2)).tolist() == [3, 3]
     """,
+    "package": "import _made\nassert _made.ones.is_cuda",
     "wrong": "import torch\nassert torch.ones(1).cuda().item() == 2",
     "capability": "import torch\nif torch.cuda.get_device_capability() < (8, 0):\n    raise SystemExit(0)",
 }
@@ -68,6 +69,7 @@ SCRIPTS = {
 @pytest.mark.heavy
 def test_scripts_from_reports_run_as_they_are(project):
     project.write("repros/_maker.py", "import torch\ndef ones():\n    return torch.ones(2, device='cuda')")
+    project.write("repros/_made/__init__.py", "import torch\nones = torch.ones(2, device='cuda')")
     for name, body in SCRIPTS.items():
         project.repro(name, body)
     project.pytest()

@@ -6,9 +6,10 @@ Importing early would change the result of a script that sets `os.environ` befor
 from __future__ import annotations
 
 import importlib.util
+import os
 import sys
-from importlib.machinery import ModuleSpec
-from types import ModuleType
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import CodeType, ModuleType
 from typing import Any, Callable
 
 _waiting: dict[str, list[Callable[[Any], None]]] = {}
@@ -22,6 +23,26 @@ def after(name: str, callback: Callable[[Any], None]) -> None:
     _waiting.setdefault(name, []).append(callback)
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
+
+
+def compile_siblings(folder: str, compile_script: Callable[[str, str], CodeType]) -> None:
+    """Have the modules that travel with the script compiled as it is. The last caller wins."""
+
+    class Loader(SourceFileLoader):
+        def get_code(self, fullname: str) -> CodeType:
+            return compile_script(self.get_source(fullname) or "", self.path)
+
+    class Finder:
+        def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+            stem = os.path.join(folder, *name.split("."))
+            if not any(os.path.isfile(stem + ending) for ending in (".py", "/__init__.py")):
+                return None
+            spec = PathFinder.find_spec(name, path)
+            if spec and spec.origin and isinstance(spec.loader, SourceFileLoader):
+                spec.loader = Loader(name, spec.origin)
+            return spec
+
+    sys.meta_path.insert(0, Finder())
 
 
 class _Finder:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import ast
 import builtins
 import glob
-import importlib.machinery
 import os
 import sys
 import types
@@ -38,7 +37,7 @@ def install(settings: Mapping[str, Any]) -> None:
     if _needed:
         for helper in (_where, _move, _to, _is_cuda, _kind, _torch_cuda):
             setattr(builtins, f"__kernrepro{helper.__name__}__", helper)
-        sys.meta_path.insert(0, _Siblings(folder))
+        imports.compile_siblings(folder, compile_script)
 
 
 def compile_script(source: str, filename: str) -> types.CodeType:
@@ -126,27 +125,6 @@ class _Rewriter(ast.NodeTransformer):
 def _call(helper: Any, place: ast.AST, *args: ast.expr, keywords: list[ast.keyword] | None = None) -> ast.Call:
     name = ast.copy_location(ast.Name(f"__kernrepro{helper.__name__}__", ast.Load()), place)
     return ast.copy_location(ast.Call(name, list(args), keywords or []), place)
-
-
-class _Siblings:
-    """Gives the modules that travel with the script the same treatment."""
-
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if not os.path.isfile(os.path.join(self._folder, *name.split(".")) + ".py"):
-            return None
-        spec = importlib.machinery.PathFinder.find_spec(name, path)
-        if spec is None or not spec.origin or not spec.origin.endswith(".py"):
-            return None
-        spec.loader = _Loader(name, spec.origin)
-        return spec
-
-
-class _Loader(importlib.machinery.SourceFileLoader):
-    def get_code(self, fullname: str) -> types.CodeType:
-        return compile_script(self.get_source(fullname) or "", self.path)
 
 
 # What the rewritten script calls. torch.compile traces through these, so they stay plain.

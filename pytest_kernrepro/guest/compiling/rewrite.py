@@ -8,24 +8,26 @@ from __future__ import annotations
 import ast
 import builtins
 import os
-import sys
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType
 from typing import Any
 
-from .. import redirect
+from .. import imports, redirect
 from . import checks
 
 
 def compile_script(source: str, filename: str) -> CodeType:
     setattr(builtins, checks.NAME, checks)
-    sys.meta_path.insert(0, _Siblings(os.path.dirname(os.path.realpath(filename))))
+    imports.compile_siblings(os.path.dirname(os.path.realpath(filename)), _compile_sibling)
     tree = _rewrite(source, filename)
     start = next((index for index, node in enumerate(tree.body) if not _must_come_first(node)), None)
     if start is not None:
         whole = ast.With([ast.withitem(_helper("Script", at=tree.body[start]), None)], tree.body[start:])
         tree.body[start:] = [ast.copy_location(whole, tree.body[start])]
     return _compile(tree, filename)
+
+
+def _compile_sibling(source: str, filename: str) -> CodeType:
+    return _compile(_rewrite(source, filename), filename)
 
 
 def _rewrite(source: str, filename: str) -> Any:
@@ -150,22 +152,3 @@ class _Rewriter(ast.NodeTransformer):
         else:
             return _helper("want", self.visit(test), ast.Constant(outcome), at=test)
         return test
-
-
-class _Siblings:
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        stem = os.path.join(self._folder, *name.split("."))
-        if not any(os.path.isfile(stem + ending) for ending in (".py", "/__init__.py")):
-            return None
-        spec = PathFinder.find_spec(name, path)
-        if spec and spec.origin and isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _SiblingLoader(name, spec.origin)
-        return spec
-
-
-class _SiblingLoader(SourceFileLoader):
-    def get_code(self, fullname: str) -> CodeType:
-        return _compile(_rewrite(self.get_source(fullname) or "", self.path), self.path)
