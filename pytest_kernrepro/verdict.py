@@ -10,7 +10,7 @@ from pytest_kernrepro import conditions, signature
 from pytest_kernrepro.model import EXIT_SKIP, Build, Case, Entry, Observation, Repro, Signature, Verdict
 
 #: How many runs in all must agree before a verdict is reported. Any other needs one.
-_RUNS: dict[Verdict, int] = {"fixed": 3, "fail": 2, "changed": 2, "regressed": 2}
+RUNS: dict[Verdict, int] = {"fixed": 3, "fail": 2, "changed": 2, "regressed": 2}
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP")
 
 
@@ -39,7 +39,7 @@ def standings(repro: Repro, case: Case, build: Build, stack_name: str) -> tuple[
     )
 
 
-def fault(seen: Observation, machine_fault: str, signatures: Sequence[Signature]) -> str:
+def _fault(seen: Observation, machine_fault: str, signatures: Sequence[Signature]) -> str:
     """Why this run says nothing about the build, or "". `machine_fault` is what the catalogue found in its log."""
     if seen.fault or seen.clean or seen.exit == EXIT_SKIP:
         return seen.fault
@@ -58,7 +58,7 @@ def fault(seen: Observation, machine_fault: str, signatures: Sequence[Signature]
 
 def judge(seen: Observation, expected: Sequence[Standing], machine_fault: str = "") -> Judgement:
     """One run."""
-    if why := fault(seen, machine_fault, [standing.entry.signature for standing in expected]):
+    if why := _fault(seen, machine_fault, [standing.entry.signature for standing in expected]):
         return Judgement("error", reason=why)
     if seen.exit == EXIT_SKIP:
         last_words = signature.plain(seen.log).strip().rpartition("\n")[2][:300]
@@ -71,7 +71,7 @@ def judge(seen: Observation, expected: Sequence[Standing], machine_fault: str = 
             return Judgement("fixed", steady[0])
         return Judgement("flaky", still_open[0], "a clean run of a bug that does not fail every time")
     matched = [standing for standing in expected if signature.matches(standing.entry.signature, seen)]
-    if fault(seen, machine_fault, []):  # only the signatures that were strong enough to overrule it count
+    if _fault(seen, machine_fault, []):  # only the signatures that were strong enough to overrule it count
         matched = [standing for standing in matched if standing.entry.signature.match] or matched
     if matched:
         best = min(matched, key=lambda standing: standing.fixed)
@@ -88,4 +88,4 @@ def settle(runs: Sequence[Judgement], expected: Sequence[Standing]) -> Judgement
         declared = [standing for standing in expected if standing.entry.flaky and not standing.fixed]
         story = ", then ".join("pass" if run.verdict == "flaky" else run.verdict for run in runs)
         return Judgement("flaky", declared[0] if declared else None, f"the runs disagree: {story}")
-    return runs[-1] if len(runs) >= _RUNS.get(runs[-1].verdict, 1) else None
+    return runs[-1] if len(runs) >= RUNS.get(runs[-1].verdict, 1) else None

@@ -268,5 +268,5 @@ raise RuntimeError("the launch failed")
     env = {"USUAL": str(usual), "ASCEND_PROCESS_LOG_PATH": str(usual)}
     with Runner(Stack("cpu", "cpu", "interpret", env=env)) as runner:
         seen = runner.observe(repro, repro.cases[0], hooks={"devicelogs": {}})
-        assert "npu-smi" in runner.fault_of(seen)
+        assert "npu-smi" in runner.weigh(seen).reason
     assert "another process" not in seen.log and "[INFO]" not in seen.log

@@ -18,6 +18,7 @@ from pytest_kernrepro.model import (
     EXIT_SKIP,
     Build,
     Case,
+    Entry,
     KernreproError,
     Observation,
     Repro,
@@ -65,6 +66,10 @@ class Runner:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def another(self) -> Runner:
+        """One more on this stack and in this run, for another thread."""
+        return Runner(self.stack, run_id=self._run_id, isolation=self._isolation, profile=self.profile)
+
     def close(self) -> None:
         """Ends the guest. The runner starts another if it is used again."""
         self.guest.close()
@@ -98,9 +103,10 @@ class Runner:
         """Run the case once, and keep its IR and what hooks noted."""
         return self._attempt(self.profile, repro, case, fresh, hooks or {}, want_ir)
 
-    def fault_of(self, seen: Observation, signatures: Sequence[Signature] = ()) -> str:
-        """Why a run says nothing about the build, or ""."""
-        return verdict.fault(seen, self._machine_fault(seen), signatures)
+    def weigh(self, seen: Observation, signatures: Sequence[Signature] = ()) -> verdict.Judgement:
+        """The verdict on one run, if these were the signatures of open bugs."""
+        expected = [verdict.Standing(index, Entry(each), fixed=False) for index, each in enumerate(signatures)]
+        return verdict.judge(seen, expected, self._machine_fault(seen))
 
     def judge(self, repro: Repro, case: Case) -> Result:
         """Run the case as often as its verdict needs. Whatever goes wrong is an `error` result."""

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from pytest_kernrepro import conditions
-from pytest_kernrepro.excerpt import identifying_lines
-from pytest_kernrepro.model import EXIT_SKIP, Case, Entry, KernreproError, Observation, Repro, Signature
-from pytest_kernrepro.signature import describe, plain, text_of
+from pytest_kernrepro import conditions, verdict
+from pytest_kernrepro.model import Case, Entry, KernreproError, Observation, Repro, Signature
+from pytest_kernrepro.signature import describe
 from pytest_kernrepro.stacks.jobs import Hooks, Ran
 from pytest_kernrepro.stacks.runner import Runner
 from pytest_kernrepro.tools import target as targets
@@ -21,7 +20,7 @@ from pytest_kernrepro.tools.target import Target
 Outcome = Literal["bug", "gone", "other", "error", "flaky"]
 
 #: How many runs must agree, as for a verdict.
-_RUNS: dict[Outcome, int] = {"bug": 2, "gone": 3}
+_RUNS: dict[Outcome, int] = {"bug": verdict.RUNS["fail"], "gone": verdict.RUNS["fixed"]}
 #: Runs on each side of a search's answer. Whatever a flaky bug's rate, it fakes both sides at most once in 1,024.
 SURE = 5
 #: With `--runs`, the greatest chance of a missed failure at which a search still gives its answer.
@@ -114,13 +113,13 @@ class Oracle:
         return Finding("flaky", f"the runs disagree ({story}): {_FLAKY_REMEDY}", tuple(runs))
 
     def _judge(self, runner: Runner, seen: Observation) -> tuple[Outcome, str]:
-        if fault := runner.fault_of(seen, self.target.signatures):
-            return "error", fault
-        if seen.exit == EXIT_SKIP:
-            last_words = plain(seen.log).strip().rpartition("\n")[2][:300]
-            return "error", f"the script cannot run here: {last_words or f'exit {EXIT_SKIP}'}"
+        judged = runner.weigh(seen, self.target.signatures)
+        if judged.verdict == "error":
+            return "error", judged.reason
+        if judged.verdict == "skip":
+            return "error", f"the script cannot run here: {judged.reason}"
         if not seen.clean:
-            return "bug" if self.target.shown_by(seen) else "other", _summary(seen)
+            return "bug" if judged.verdict == "xfail" else "other", targets.summary(seen)
         if runner.stack.mode == "compile" and not self.compiling_shows_it:
             return "error", "it compiles, but this bug shows only where kernels run"
         return "gone", ""
@@ -158,7 +157,7 @@ def derived(oracle: Oracle, runner: Runner, found: Finding, hooks: Hooks | None 
     """Follow the failure that was found, leaving out of its signature what a second run prints differently."""
     runs = [found.runs[-1], oracle._run(runner, hooks, fresh=True)]
     failures = [ran.observation for ran in runs if not ran.observation.clean]
-    target = replace(oracle.target, signatures=(derive(*failures, exact=False),), seen=failures[0])
+    target = replace(oracle.target, signatures=(derive(*failures, exact=False),))
     oracle = replace(oracle, target=target)
     return oracle, oracle.decide(runner, hooks, runs[:1] if oracle.runs else runs)
 
@@ -200,9 +199,3 @@ def as_options(signature: Signature) -> str:
     values += [("match", pattern) for pattern in signature.match]
     words = [f"--{name}={shlex.quote(str(value))}" for name, value in values if value is not None]
     return " ".join(["--hang", *words] if signature.hang else words)
-
-
-def _summary(seen: Observation) -> str:
-    lines = identifying_lines(text_of(seen))
-    line = lines[0] if lines else seen.ending
-    return line if line.startswith(seen.ending) else f"{seen.ending} ({line})"

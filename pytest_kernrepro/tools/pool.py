@@ -31,7 +31,7 @@ class Pool:
 
     def __init__(self, runners: list[Runner], jobs: int | None = None) -> None:
         count = jobs or default_jobs(runners[0])
-        more = ([Runner(each.stack, profile=each.profile) for each in runners] for _ in range(count - 1))
+        more = ([each.another() for each in runners] for _ in range(count - 1))
         self._lanes = [runners, *more]
 
     def __enter__(self) -> Pool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -31,7 +32,6 @@ class Target:
     repro: Repro
     case: Case
     signatures: tuple[Signature, ...]  # any of them is the bug
-    seen: Observation | None = None  # the failure that they were derived from; None when the header gave them
 
     def shown_by(self, seen: Observation) -> bool:
         return not seen.fault and any(matches(signature, seen) for signature in self.signatures)
@@ -121,9 +121,9 @@ def confirm(repro: Repro, case: Case, runner: Runner) -> tuple[Observation, Obse
         raise NoFailure(f"{repro.path}: does not fail on {runner.stack.name}: {advice}")
     second = _failure(repro, case, runner, fresh=True)
     if second is None or not matches(derive(first, second), second):
-        then = "ran cleanly" if second is None else f"with {_summary(second)}"
+        then = "ran cleanly" if second is None else f"with {summary(second)}"
         raise KernreproError(
-            f"{repro.path}: does not fail in the same way twice on {runner.stack.name}: first with {_summary(first)}, "
+            f"{repro.path}: does not fail in the same way twice on {runner.stack.name}: first with {summary(first)}, "
             f"then {then}. Seed its inputs, or write an xfail entry with `flaky = true`"
         )
     return first, second
@@ -133,14 +133,21 @@ def _failure(repro: Repro, case: Case, runner: Runner, *, fresh: bool) -> Observ
     seen = runner.observe(repro, case, fresh=fresh)
     if seen.clean:
         return None
-    if seen.exit == EXIT_SKIP:
-        raise KernreproError(f"{repro.path}: says that it cannot run on {runner.stack.name} (exit {EXIT_SKIP})")
-    if fault := runner.fault_of(seen):
-        unless = "" if seen.fault else " If the bug itself causes this, write an xfail entry with a `match`."
-        raise KernreproError(f"{repro.path}: the run on {runner.stack.name} shows no bug: {fault}{unless}")
+    require_bug(repro, runner, seen)
     return seen
 
 
-def _summary(seen: Observation) -> str:
+def require_bug(repro: Repro, runner: Runner, failure: Observation, signatures: Sequence[Signature] = ()) -> None:
+    """Raises `KernreproError` for a failure that says nothing about the build."""
+    judged = runner.weigh(failure, signatures)
+    if judged.verdict == "skip":
+        raise KernreproError(f"{repro.path}: says that it cannot run on {runner.stack.name} (exit {EXIT_SKIP})")
+    if judged.verdict == "error":
+        unless = "" if failure.fault else " If the bug itself causes this, write an xfail entry with a `match`."
+        raise KernreproError(f"{repro.path}: the run on {runner.stack.name} shows no bug: {judged.reason}{unless}")
+
+
+def summary(seen: Observation) -> str:
     lines = identifying_lines(text_of(seen))
-    return f"{seen.ending} ({lines[0]})" if lines else seen.ending
+    line = lines[0] if lines else seen.ending
+    return line if line.startswith(seen.ending) else f"{seen.ending} ({line})"

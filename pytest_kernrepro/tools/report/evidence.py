@@ -13,7 +13,7 @@ from pytest_kernrepro.guest import whoami
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Point
 from pytest_kernrepro.history.words import minute
-from pytest_kernrepro.model import EXIT_SKIP, Build, Case, KernreproError, Observation, Repro, Stack
+from pytest_kernrepro.model import Build, Case, KernreproError, Observation, Repro, Stack
 from pytest_kernrepro.signature import matches
 from pytest_kernrepro.stacks.matrix import Matrix
 from pytest_kernrepro.stacks.runner import Runner
@@ -82,11 +82,7 @@ def _observed(repro: Repro, case_name: str | None, runner: Runner, tell: Callabl
     ran = next((each for each in runs if not each.observation.clean), None)
     if ran is None:
         raise target.NoFailure(f"{repro.path}: does not fail on {runner.stack.name}")
-    if ran.observation.exit == EXIT_SKIP:
-        raise KernreproError(f"{repro.path}: says that it cannot run on {runner.stack.name} (exit {EXIT_SKIP})")
-    if fault := runner.fault_of(ran.observation, tuple(entry.signature for entry in entries)):
-        raise KernreproError(f"{repro.path}: the run on {runner.stack.name} shows no bug: {fault}")
-
+    target.require_bug(repro, runner, ran.observation, [entry.signature for entry in entries])
     machines = [whoami.names(), runner.guest.call("whoami.names")]
     made = _evidence(repro, case, runner.stack, runner.build, ran.observation, machines)
     made = replace(made, ir=ran.ir, endings=_other_cases(repro, case, runner, tell))
@@ -125,7 +121,7 @@ def _other_cases(repro: Repro, case: Case, runner: Runner, tell: Callable[[str],
         ):
             tell(f"running the {other.role} {other.name}")
             seen = runner.observe(repro, other)
-            if seen.clean or not (seen.exit == EXIT_SKIP or runner.fault_of(seen)):
+            if runner.weigh(seen).verdict not in ("skip", "error"):
                 endings[other.name] = "" if seen.clean else seen.ending
     return endings
 
