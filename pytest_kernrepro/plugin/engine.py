@@ -20,6 +20,10 @@ from pytest_kernrepro.stacks.jobs import Card, Profile
 from pytest_kernrepro.stacks.runner import Runner
 
 _PROBES_AT_ONCE = 4
+#: pytest's options under which no test runs.
+_ONLY_LISTING = (
+    "collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test", "markers", "cacheshow",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -32,10 +36,7 @@ class Engine:
     def __init__(self, config: pytest.Config, settings: Settings) -> None:
         self.settings = settings
         self.stacks = settings.stacks()
-        self.runs_cases = not any(
-            config.getoption(name, False)
-            for name in ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test", "markers")
-        )
+        self.runs_cases = not any(config.getoption(name, False) for name in _ONLY_LISTING)
         shared = json.loads(getattr(config, "workerinput", {}).get("kernrepro", "{}"))
         self._token: str = shared.get("token") or os.urandom(8).hex()
         self.probed = {name: _probed_from(data) for name, data in shared.get("probed", {}).items()}
