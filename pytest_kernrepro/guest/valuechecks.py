@@ -1,6 +1,6 @@
 """A hook that tells a script which checked its values from one that merely ran.
 
-It notes `checked`: a value check ran after each kernel's first launch. And `check_failed`, even if the script caught it.
+It notes `checked`: a value check ran after each kernel's first launch. And `check_failed`, even if it was caught.
 """
 
 from __future__ import annotations
