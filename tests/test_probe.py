@@ -140,7 +140,7 @@ def test_an_entry_point_adds_a_vendor_with_fake_hardware(machine, project):
     assert "no_such_module" in done.stdout + done.stderr
 
 
-def test_a_faulty_added_vendor_fails_only_its_own_stack(project):
+def test_a_faulty_added_vendor_fails_only_its_own_stack_with_fake_hardware(project):
     source = "from pytest_kernrepro.vendors import Vendor\n"
     source += "a = Vendor('a', 'A', read=lambda facts: facts.tools['a-smi'])\nb = Vendor('b', 'B', marker='+b')\n"
     project.write("host/faulty.py", source)
