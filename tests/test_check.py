@@ -28,7 +28,6 @@ def test_a_mistake_on_the_command_line_is_not_taken_for_the_bug(project, argumen
     assert done.returncode == 125 and "Traceback" not in done.stderr
 
 
-@pytest.mark.heavy
 def test_a_plain_script_is_told_the_options_that_follow_its_failure(project):
     project.write("plain.py", BUG)
     done = project.kernrepro("check", "plain.py", "--device=cpu")
@@ -42,7 +41,6 @@ def test_a_commit_that_does_not_build_is_skipped(project):
     assert project.kernrepro("check", "bug", "--device=tree").returncode == 125
 
 
-@pytest.mark.heavy
 def test_a_flaky_bug_is_never_gone_unless_runs_says_when(project):
     counter = project.write("count", "")
     body = f"open({str(counter)!r}, 'a').write('x')\nif len(open({str(counter)!r}).read()) % 3 == 0: {BUG}"

@@ -90,6 +90,7 @@ def test_a_setting_reaches_a_launch_under_an_autotuner(project, release):
     assert status == 0 and found["smallest"]["set"] == {"BLOCK": 16} and "num_warps" not in found["unreached"]
 
 
+@pytest.mark.heavy
 def test_one_to_three_stages_compile_on_amd(project, root):
     pytest.importorskip("torch")
     place = ["--matrix", root / "matrix.yaml", "--device=gfx942-triton3.6"]
