@@ -21,6 +21,8 @@ class Standing:
     index: int
     entry: Entry
     fixed: bool
+    #: False on a compile stack that the entry covers only by naming no mode: the bug may lie in values.
+    visible: bool = True
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,14 @@ class Judgement:
 def standings(repro: Repro, case: Case, build: Build, stack_name: str) -> tuple[Standing, ...]:
     """Raises `conditions.Unprobed` rather than guess."""
     return tuple(
-        Standing(index, entry, conditions.is_fixed(entry, build, stack_name))
+        Standing(index, entry, conditions.is_fixed(entry, build, stack_name), _is_visible(entry, build))
         for index, entry in enumerate(repro.entries)
         if entry.covers(case) and conditions.applies(entry, build, stack_name)
     )
+
+
+def _is_visible(entry: Entry, build: Build) -> bool:
+    return build.mode != "compile" or "mode" in entry.when or "stack" in entry.when
 
 
 def _fault(seen: Observation, machine_fault: str, signatures: Sequence[Signature]) -> str:
@@ -65,6 +71,7 @@ def judge(seen: Observation, expected: Sequence[Standing], machine_fault: str = 
         return Judgement("skip", reason=last_words or f"the script exited with {EXIT_SKIP}: it cannot run here")
     still_open = [standing for standing in expected if not standing.fixed]
     if seen.clean:
+        still_open = [standing for standing in still_open if standing.visible]
         if not still_open:
             return Judgement("pass")
         if steady := [standing for standing in still_open if not standing.entry.flaky]:

@@ -10,6 +10,7 @@
 # def = { args = ["--def"], role = "workaround" }
 #
 # [[tool.kernrepro.xfail]]
+# when = { mode = ["device", "compile"] }
 # raises = "RenderedParserError"
 # match = "'Assign' object has no attribute 'decorator_list'"
 # ///

@@ -7,6 +7,7 @@
 # requires = { vendor = ["nvidia", "amd"], mode = ["device", "compile"] }
 #
 # [[tool.kernrepro.xfail]]
+# when = { mode = ["device", "compile"] }
 # raises = "RuntimeError"
 # match = ["'scf\\.if' op .*has 2 operands, but \\w+ successor needs 1", 'failed while executing \[`TritonGPUFuseNestedLoops`']
 # fixed = { triton = ">=3.9" }
