@@ -17,7 +17,7 @@ AWKWARD = {
         "[tool.kernrepro.cases]\n"
         + "".join(
             f'{name} = {{ args = ["{n}"], env = {{ OPENBLAS_NUM_THREADS = "{n}" }} }}\n'
-            for name, n in "a1 b2 c2 d2".split()
+            for name, n in ("a1", "b2", "c2", "d2")
         ),
     ),
     "env_of_a_sibling": ("import _switch, torch_probe\nassert torch_probe.SEEN == 'sibling'", None),

@@ -16,7 +16,7 @@ VERDICTS = {
     "xfail": "a known bug, failing in the known way",
     "error": "a fault of the machine; says nothing of the build",
     "fixed": "a known bug is gone",
-    "pass": "ran clean",
+    "pass": "ran clean; on a compile-only stack, it compiles",
     "skip": "cannot run here",
 }
 MODES = {

@@ -65,7 +65,7 @@ class Supervisor:
             ending = self._see_through(parent or self._parents.bare(self._space.environment(job["env"], {})), job, log)
             if forked and ending.get("exit") == 0:
                 tritoncache.copy_helpers(triton_cache, self._helpers)
-            return self._answer(job, env, ending, log.text(forked and bool(job["preload"])), forked)
+            return self._answer(job, env, ending, log.text(forked and bool(job["preload"])))
         finally:
             self._space.empty()
 
@@ -136,14 +136,12 @@ class Supervisor:
             self._parents.discard(parent)
         return ending
 
-    def _answer(
-        self, job: dict[str, Any], env: dict[str, str], ending: dict[str, Any], log: str, forked: bool
-    ) -> dict[str, Any]:
+    def _answer(self, job: dict[str, Any], env: dict[str, str], ending: dict[str, Any], log: str) -> dict[str, Any]:
         def clean(text: str) -> str:
             text = text.encode("utf-8", "backslashreplace").decode()
             return secrets.redact(self._space.without_paths(text), {**os.environ, **env})
 
-        noted = {**notes.read(self._space.folder), "forked": forked, "stuck": ending.pop("stuck", False)}
+        noted = {**notes.read(self._space.folder), "stuck": ending.pop("stuck", False)}
         failed = ending.get("exit") != 0
         if failed:
             log += self._space.collect(job["hooks"])
