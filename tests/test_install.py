@@ -159,7 +159,7 @@ def test_the_host_gives_every_verdict_with_and_without_xdist(project, environmen
     assert env.run("pip", "uninstall", "-qy", "pytest-xdist").returncode == 0
     agrees("pytest")
     agrees("kernrepro", "run")
-    for command in (["status"], ["dashboard"], ["report", "none_other", "--template=github"]):
+    for command in (["status"], ["dashboard"], ["report", "none_other", "--template=github", "--out=post"]):
         assert env.run("kernrepro", *command).returncode == 0
 
 
