@@ -38,6 +38,7 @@ def check(got, want):
 
 # Each of these would fail on the placeholders.
 ON_VALUES = """
+import pytest, statistics
 assert torch.allclose(out, ref), "differs"
 assert out.equal(ref) and torch.equal(out.cpu(), ref.cpu())
 assert (out > 0).all() and out.sum() != 0 and not (out == 0).any()
@@ -75,6 +76,36 @@ if error > 1e-3:
 assert ok and not wrong
 while out.sum() == 0:
     run(x, 2)
+while True:
+    if out[0].item() >= 1:
+        break
+if torch.cosine_similarity(out, ref, dim=0) < 0.99:
+    ok = False
+if (out == 0).all():
+    wrong.append("nothing was written")
+
+def similar():
+    if torch.cosine_similarity(out, ref, dim=0) < 0.99:
+        return False
+    return True
+
+def explain():
+    if torch.allclose(out, ref):
+        return
+    run(x, 1)
+    raise RuntimeError("differs")
+
+explain()
+assert ok and not wrong and similar()
+assert out[0].item() not in (0.0, -1.0) and 0.0 not in out.tolist() and torch.equal(out, ref) is True
+assert out.numpy() == pytest.approx(ref.numpy()) and out[0].item() == pytest.approx(2)
+assert torch.from_numpy(out.numpy()).min() > 0 and statistics.mean(out.tolist()) > 0 and int(out[0] / out[0]) == 1
+low = [i for i in range(32) if out[i] <= 0]
+assert not low and len(low) == 0 and sum(1 for value in out.tolist() if value > 0) == 32
+torch._assert_async(out.sum() > 0)
+assert torch.ones(3, pin_memory=True).pin_memory().sum() == 3
+if x.device.type != "cuda":
+    raise ValueError("no fallback")
 from _helpers import check
 check(out, ref)
 
@@ -101,6 +132,9 @@ STANDING = [
     'assert all([out.sum() > 0, "tt.dot" in kernel.asm["ttgir"]])',
     'if (out != ref).any() or "tt.dot" not in kernel.asm["ttgir"]:\n    raise AssertionError',
     'assert np.all(["tt.dot" in text for text in (kernel.asm["ttir"], kernel.asm["ttgir"])])',
+    'ok = out.equal(ref)\nok &= "tt.dot" in kernel.asm["ttgir"]\nassert ok',
+    'n = 0\nn += not out.equal(ref)\nn += "tt.dot" not in kernel.asm["ttgir"]\nassert n == 0',
+    'assert not [ok for ok in (out.equal(ref), "tt.dot" in kernel.asm["ttgir"]) if not ok]',
     "assert out.shape == (3,)",
     "assert len(out) == 3 or out.numel() == 3 or np.size(out.numpy()) == 3",
     "assert out.dtype == torch.int8",
@@ -147,10 +181,45 @@ def test_a_kernels_inputs_still_steer_the_script(compiled):
         longest = lengths.max().item()
         _, sized = run(torch.zeros(64, device="cuda"), 64 if longest > 32 else 32)
         assert "tensor<64xf32>" in sized.asm["ttir"]
-        run(x, out.long()[0].item() + 2)
     """
     result = compiled(steered=script)["steered"]
-    assert (result["verdict"], result["observation"]["kernels"]) == ("pass", 4)
+    assert (result["verdict"], result["observation"]["kernels"]) == ("pass", 3)
+
+
+def test_a_test_of_values_goes_the_way_that_launches(compiled):
+    script = """
+        if int((out > 0).sum()) > 0:
+            run(x, 1)
+
+        def unless_empty():
+            if out.count_nonzero() == 0:
+                return
+            run(x, 2)
+
+        unless_empty()
+        for _ in range(int(out.max())):
+            run(x, 4)
+        if out.sum() == 0:
+            sys.exit(0)
+        run(x, 8)
+    """
+    result = compiled(guarded=script)["guarded"]
+    assert (result["verdict"], result["observation"]["kernels"]) == ("pass", 5)
+
+
+@pytest.mark.heavy
+def test_a_script_that_runs_pytest_on_itself(compiled):
+    script = """
+        def test_values():
+            assert out.min() > 0
+            run(x, 2)
+
+        if __name__ == "__main__":
+            import pytest
+            sys.exit(pytest.main([__file__, "-p", "no:cacheprovider"]))
+    """
+    result = compiled(own_tests=script)["own_tests"]
+    assert (result["verdict"], result["observation"]["kernels"]) == ("pass", 2)
 
 
 def test_rewriting_keeps_what_python_means(project):

@@ -51,6 +51,12 @@ assert torch.allclose(c, torch.ones(32, 32))
 assert product.best_config.kwargs["K"] != 64, "that one needs more shared memory than the device has"
 """
 
+OWN_TARGET = """
+types = {"x_ptr": "*fp32", "out_ptr": "*fp32", "n": "i32", "N": "constexpr", "BROKEN": "constexpr"}
+source = triton.compiler.ASTSource(copy, types, {"N": 16, "BROKEN": False})
+triton.compile(source, target=triton.backends.compiler.GPUTarget("cuda", 90, 32))
+"""
+
 KNOWN_PTXAS_FAILURE = '[[tool.kernrepro.xfail]]\nmatch = "ptxas.*error"'
 
 
@@ -112,12 +118,22 @@ def test_a_failure_of_the_compiler_is_never_swallowed(project):
     write(project, "in_a_check", f"copy[(1,)](x, out, 9)\nassert out.equal({broken} and x)", KNOWN_PTXAS_FAILURE)
     caught = "copy[(1,)](x, out, 9)\ntry:\n    {}\nexcept Exception:\n    pass\n{}"
     write(project, "caught", caught.format(broken, "sys.exit(0)"), KNOWN_PTXAS_FAILURE)
+    write(project, "hurried", caught.format(broken, "os._exit(0)"), KNOWN_PTXAS_FAILURE)
     rejected = "copy[(1,)](x, out, 9, N=2048)"
     write(project, "expected", caught.format(rejected, ""))
     header = '[[tool.kernrepro.xfail]]\nraises = "CompilationError"'
     write(project, "left_to_a_check", caught.format(rejected, "assert out.equal(x)"), header)
     verdicts = {name: result["verdict"] for name, result in results(project, "sm80").items()}
-    assert verdicts == {"in_a_check": "xfail", "caught": "xfail", "expected": "pass", "left_to_a_check": "xfail"}
+    assert verdicts.pop("expected") == "pass"
+    assert verdicts == dict.fromkeys(["in_a_check", "caught", "hurried", "left_to_a_check"], "xfail")
+
+
+def test_a_bug_that_was_never_known_in_this_mode_is_not_called_fixed(project):
+    project.matrix(SM80)
+    header = '[[tool.kernrepro.xfail]]\nmatch = "not close"'
+    write(project, "values", "copy[(1,)](x, out, 64, N=64)\ntorch.testing.assert_close(out, x)", header)
+    project.pytest(device="sm80")
+    assert project.verdicts() == {"values::default[sm80]": "pass"}
 
 
 def test_what_compile_mode_cannot_do_is_never_blamed_on_the_build(project):
@@ -126,6 +142,9 @@ def test_what_compile_mode_cannot_do_is_never_blamed_on_the_build(project):
     write(project, "no_kernel", "", anything)
     write(project, "driver", "triton.runtime.driver.active.utils.cuMemAlloc(8)", anything)
     write(project, "values", "copy[(1,)](x, out, 9)\ntorch.linalg.cholesky(out.view(8, 8))", anything)
+    write(project, "sized", "copy[(1,)](x, out, 9)\ntorch.empty(int(out[0])).max()", anything)
+    write(project, "block", "copy[(1,)](x, out, 9)\ncopy[(1,)](x, out, 9, triton.next_power_of_2(int(out[0])))")
+    write(project, "target", OWN_TARGET, anything)
     write(project, "inductor", "torch.compile(torch.sin)(x)", anything)
     write(
         project, "interpreter", 'os.environ["TRITON_INTERPRET"] = "1"\ntriton.jit(copy.fn)[(1,)](x, out, 9)', anything
@@ -135,6 +154,9 @@ def test_what_compile_mode_cannot_do_is_never_blamed_on_the_build(project):
         "no_kernel": ("error", "compiled no kernel"),
         "driver": ("error", "has no `cuMemAlloc`"),
         "values": ("error", "values that no kernel computed"),
+        "sized": ("error", "values that no kernel computed"),
+        "block": ("error", "they decide the constexpr N"),
+        "target": ("skip", "its own target, 90"),
         "inductor": ("skip", "torch.compile needs the device"),
         "interpreter": ("skip", "never reaches the compiler"),
         "torch_alone": ("error", "uses no compiler"),
@@ -153,6 +175,7 @@ def test_a_fake_triton_with_other_internals_is_an_error(project):
     assert result["verdict"] == "error" and "does not know the internals of triton 9.0.0" in result["reason"]
 
 
+@pytest.mark.heavy
 def test_a_script_for_a_compiler_that_the_stack_lacks_is_skipped(project):
     pytest.importorskip("jax")
     project.matrix(f"{SM80}\nnpu: {{vendor: ascend, mode: compile, arch: Ascend910B4}}")
@@ -190,16 +213,16 @@ def test_each_release_of_triton(project, release, vendor, arch):
     script = f"""
         assert triton.__version__ == "{release}"
         kernel = tuned({{"N": 16}}, {{"N": 32}})[(1,)](x, out, 9)
-        assert torch.equal(out, x) and "tt.store" in kernel.asm["ttgir"] and kernel.n_regs > 0
+        assert torch.equal(out, x) and "tt.store" in kernel.asm["ttir"] and kernel.n_regs > 0
         assert not 0 < x.max() < 1 or copy[(1,)](x, out, int(out[0]) + 9, N=64)
         assert type(x.max().item()) is float, "the input is known"
-        triton.testing.do_bench(lambda: copy[(1,)](x, out, 9, N=16))
+        triton.testing.do_bench(lambda: copy[(1,)](x, out, 9, N=128))
     """
     write(project, "copy_tuned", script)
     if vendor == "nvidia":
         write(project, "product", TUNED_PRODUCT)
         write(project, "broken", 'tuned({"BROKEN": False}, {"BROKEN": True})[(1,)](x, out, 9)', KNOWN_PTXAS_FAILURE)
-    expected = {"copy_tuned": ("pass", 3), "product": ("pass", 3), "broken": ("xfail", 1)}
+    expected = {"copy_tuned": ("pass", 4), "product": ("pass", 3), "broken": ("xfail", 1)}
     for name, result in results(project, "pinned").items():
         assert summary(result) == expected[name], name
 

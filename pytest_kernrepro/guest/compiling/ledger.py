@@ -76,11 +76,16 @@ class Script:
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         clean = error is None or (isinstance(error, SystemExit) and not error.code)
-        if clean and failures:
-            print("kernrepro: the script went on after this failure of the compiler", file=sys.stderr)
-            raise failures[0]
+        if clean:
+            refuse_clean_exit()
         if not clean and not _skipped(error) and "torch" in sys.modules and not _COMPILERS & sys.modules.keys():
             notes.note(fault="the script uses no compiler, and failed on the processor that stands in for the device")
+
+
+def refuse_clean_exit() -> None:
+    if failures:
+        print("kernrepro: the script went on after this failure of the compiler", file=sys.stderr)
+        raise failures[0]
 
 
 def _skipped(error: BaseException | None) -> bool:

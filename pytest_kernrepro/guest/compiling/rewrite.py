@@ -12,11 +12,13 @@ from types import CodeType
 from typing import Any
 
 from .. import imports, redirect
-from . import checks
+from . import branches, checks
 
 
 def compile_script(source: str, filename: str) -> CodeType:
     setattr(builtins, checks.NAME, checks)
+    # A script that calls `pytest.main` on itself is then imported by us, and not by pytest's own rewriter.
+    os.environ["PYTEST_ADDOPTS"] = f"{os.environ.get('PYTEST_ADDOPTS', '')} --assert=plain"
     imports.compile_siblings(os.path.dirname(os.path.realpath(filename)), _compile_sibling)
     tree = _rewrite(source, filename)
     start = next((index for index, node in enumerate(tree.body) if not _must_come_first(node)), None)
@@ -31,7 +33,8 @@ def _compile_sibling(source: str, filename: str) -> CodeType:
 
 
 def _rewrite(source: str, filename: str) -> Any:
-    return _Rewriter().visit(redirect.rewrite(ast.parse(source, filename), source))
+    tree = redirect.rewrite(ast.parse(source, filename), source)
+    return _Rewriter(branches.outcomes(tree)).visit(tree)
 
 
 def _compile(tree: ast.Module, filename: str) -> CodeType:
@@ -49,42 +52,24 @@ def _helper(name: str, *args: ast.expr, at: ast.AST) -> ast.expr:
     return ast.copy_location(ast.Call(function, list(args), []), at)
 
 
-def _fails(block: list[ast.stmt]) -> bool:
-    """Whether a branch plainly ends in failure."""
-    return any(map(_is_failure, block))
-
-
-def _is_failure(node: ast.stmt) -> bool:
-    if isinstance(node, ast.Assert):
-        return isinstance(node.test, ast.Constant) and not node.test.value
-    if isinstance(node, ast.Return):
-        return isinstance(node.value, ast.Constant) and type(node.value.value) is int and node.value.value != 0
-    if isinstance(node, ast.Raise):
-        return _called(node.exc) != "SystemExit" or _has_bad_status(node.exc)
-    if isinstance(node, ast.Expr):
-        name = _called(node.value)
-        return name in ("fail", "abort") or (name in ("exit", "_exit", "quit") and _has_bad_status(node.value))
-    return False
-
-
-def _called(node: ast.expr | None) -> str:
-    function = getattr(node, "func", None)
-    return getattr(function, "attr", "") or getattr(function, "id", "")
-
-
-def _has_bad_status(call: Any) -> bool:
-    return any(not isinstance(status, ast.Constant) or status.value for status in call.args)
-
-
 def _can_be_deferred(node: ast.expr) -> bool:
     """Whether an expression means the same inside a lambda."""
     bound = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)
-    return not any(isinstance(part, bound) or _called(part) in ("super", "locals") for part in ast.walk(node))  # type: ignore[arg-type]
+    return not any(isinstance(part, bound) or branches.called(part) in ("super", "locals") for part in ast.walk(node))  # type: ignore[arg-type]
+
+
+def _is_flag(node: ast.AST | None) -> bool:
+    return isinstance(node, ast.Constant) and isinstance(node.value, bool)
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self) -> None:
+    def __init__(self, outcomes: dict[ast.If, bool]) -> None:
+        self._outcomes = outcomes
         self._in_class_body = False
+        self._ways_out: set[ast.If] = set()
+
+    def _place(self, node: ast.stmt) -> ast.expr:
+        return ast.Constant(f"{id(self)}:{node.lineno}")
 
     def visit(self, node: ast.AST) -> Any:
         outer = self._in_class_body
@@ -101,15 +86,42 @@ class _Rewriter(ast.NodeTransformer):
         return self._test(node, True)
 
     def visit_If(self, node: ast.If) -> ast.AST:
-        if _fails(node.body) == _fails(node.orelse):
-            return self.generic_visit(node)
-        return self._test(node, _fails(node.orelse))
+        if node in self._outcomes and node not in self._ways_out:
+            return self._test(node, self._outcomes[node])
+        self.generic_visit(node)
+        node.test = _helper("leave" if node in self._ways_out else "guess", node.test, self._place(node), at=node.test)
+        for each in (*node.body, *node.orelse):
+            if isinstance(each, (ast.Assign, ast.Return)) and each.value and _is_flag(each.value):
+                each.value = _helper("flag", each.value, self._place(node), at=each.value)
+        return node
 
     def visit_While(self, node: ast.While) -> ast.AST:
+        tests = (each for each in node.body if isinstance(each, ast.If))
+        self._ways_out.update(each for each in tests if isinstance(each.body[-1], (ast.Break, ast.Return)))
         self.generic_visit(node)
         if not isinstance(node.test, ast.Constant):
-            node.test = _helper("repeat", node.test, ast.Constant(f"{id(self)}:{node.lineno}"), at=node.test)
+            node.test = _helper("repeat", node.test, self._place(node), at=node.test)
         return node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        self.generic_visit(node)
+        name, right = type(node.ops[0]).__name__, node.comparators[0]
+        if getattr(node.left, "attr", "") == "type" and "cuda" in (getattr(n, "value", 0) for n in ast.walk(right)):
+            node.left = _helper("device_type", node.left, at=node.left)
+        if len(node.ops) > 1 or name not in checks.COMPARISONS or (name.startswith("Is") and not _is_flag(right)):
+            return node
+        return _helper("compare", ast.Constant(name), node.left, right, at=node)
+
+    def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
+        self.generic_visit(node)
+        node.ifs = [_helper("sift", test, at=test) for test in node.ifs]
+        return node
+
+    def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
+        self.generic_visit(node)
+        if not any(part.ifs for part in node.generators):
+            return node
+        return _helper("sifted", _helper("siftings", at=node), node, at=node)
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
         self.generic_visit(node)

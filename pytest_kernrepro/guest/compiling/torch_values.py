@@ -12,6 +12,7 @@ from .target import Target
 
 _READS = {"item", "tolist", "numpy", "__array__", "equal", "allclose", "is_nonzero", "__contains__"}
 _FROM_LAYOUT = {"new_empty", "new_zeros", "new_ones", "new_full"}
+_FROM_SIZES = {"empty", "zeros", "ones", "rand", "randn", "arange", "new_empty", "new_zeros", "new_ones"}
 _UPDATES = {"__setitem__", *(f"__i{name}__" for name in ("add", "sub", "mul", "div", "truediv", "and", "or", "xor"))}
 _SELECTIONS = {"nonzero", "argwhere", "unique", "unique_consecutive", "masked_select", "bincount"}
 _SIZES = {"numel", "nelement", "size", "shape"}
@@ -72,9 +73,16 @@ def _follow(function: Any, args: Any, kwargs: Any) -> Any:
     name = getattr(function, "__name__", "")
     if name == "__get__":
         name = getattr(function.__self__, "__name__", "")
+    if name == "pin_memory":  # which takes a driver, and changes no value
+        function, args, kwargs = sys.modules["torch"].clone, args[:1], {}
+    kwargs = {key: value for key, value in kwargs.items() if key != "pin_memory"}
     # Autograd works out of this mode's sight, so any gradient may have come from a kernel.
     derived = unknown.holds_unknown((args, kwargs)) or (name == "grad" and bool(_storages))
+    if derived and name == "_assert_async":
+        return None
     result = _on_processor(function, unknown.plain(args), unknown.plain(kwargs), derived)
+    if name in _FROM_SIZES and any(isinstance(size, unknown.Unknown) for size in unknown.leaves(args)):
+        _selections.update(map(_storage, tensors_in(result)))
     if "empty" in name:
         return _cleared(result)
     if not derived or name.endswith("_like") or name in _FROM_LAYOUT:
@@ -98,7 +106,7 @@ def _on_processor(function: Any, args: Any, kwargs: Any, derived: bool) -> Any:
         reason = str(error).partition("\n")[0][:200]
         if _ONLY_ON_DEVICE.search(reason):
             ledger.fault(f"compile mode keeps tensors on the processor, where torch cannot do this: {reason}")
-        if derived and (_holds_selection(args) or _ABOUT_VALUES.search(reason)):
+        if _holds_selection(args) or (derived and _ABOUT_VALUES.search(reason)):
             ledger.fault(f"the script needs values that no kernel computed: {reason}")
         raise
 

@@ -12,7 +12,7 @@ from . import ledger, resources, triton_driver
 from .patching import wrap
 from .target import Target
 from .triton_releases import Release, release_of
-from .unknown import plain
+from .unknown import Unknown, plain
 
 #: ptxas says that a configuration asks for more than the device has, as `OutOfResources` does.
 _TOO_BIG = re.compile(r"Insufficient registers|uses too much (shared|local|parameter)")
@@ -43,9 +43,13 @@ def _refuse_interpreter(interpreter: Any) -> None:
     interpreter.GridExecutor.__call__ = lambda *args, **kwargs: ledger.cannot_run(reason)
 
 
-def _run(release: Release, run: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _run(release: Release, run: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+    given = {**dict(zip(getattr(kernel, "arg_names", ()), args)), **kwargs}
+    for parameter in getattr(kernel, "params", ()):
+        if isinstance(given.get(parameter.name), Unknown) and parameter.is_constexpr:
+            ledger.fault(f"the script needs values that no kernel computed: they decide the constexpr {parameter.name}")
     try:
-        return run(*plain(args), **plain(kwargs))
+        return run(kernel, *plain(args), **plain(kwargs))
     except Exception as error:
         if not release.known and not _from_compiler(error):
             ledger.unknown_internals(release.triton, error)
@@ -71,6 +75,9 @@ def _bench(bench: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _add_stages(release: Release, target: Target, add_stages: Any, /, *args: Any, **kwargs: Any) -> None:
+    arch = str(getattr(getattr(args[0], "target", None), "arch", target.arch))
+    if arch != target.arch:  # the result would be filed under the stack's
+        ledger.cannot_run(f"the script compiles for its own target, {arch}, and this stack's is {target.arch}")
     add_stages(*args, **kwargs)
     stages = args[1]
     release.trim(target, stages)

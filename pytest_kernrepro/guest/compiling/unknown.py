@@ -108,6 +108,10 @@ class _Int(_Number, int):
         return int.__int__(self)
 
 
+class _Count(_Int):
+    """A sum of unknown checks."""
+
+
 class _Bool(_Number, int):
     def placeholder(self) -> bool:
         return int.__bool__(self)
@@ -141,9 +145,19 @@ def _operator(name: str, *, reflected: bool = False) -> Callable[..., Any]:
     def method(*operands: Any) -> Any:
         if not all(isinstance(one, (int, float)) or type(one).__module__ == "numpy" for one in operands):
             return NotImplemented
-        return derive(name, getattr(operator, f"__{name}__"), *(operands[::-1] if reflected else operands))
+        result = derive(name, getattr(operator, f"__{name}__"), *(operands[::-1] if reflected else operands))
+        return _tally(name, operands[-1], result) if isinstance(operands[0], (_Bool, _Count)) else result
 
     return method
+
+
+def _tally(name: str, other: Any, result: Any) -> Any:
+    """Unknown checks must not hide a known one in `ok &= ...` or `failures += ...`: they count as presumed."""
+    if name in ("and", "or") and other is (name == "or"):
+        return plain(result)
+    if name != "add" or type(other) not in (bool, int, _Bool, _Count):
+        return result
+    return plain(result) if type(other) is bool or (type(other) is int and other) else _Count(result)
 
 
 for _name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert"):

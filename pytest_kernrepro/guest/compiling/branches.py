@@ -1,0 +1,96 @@
+"""Which way each `if` of a script should go when its test is unknown: away from failure, and towards launches."""
+
+from __future__ import annotations
+
+import ast
+import re
+from typing import Any, Iterable
+
+_COMPLAINTS = re.compile(r"fail|err|bad|wrong|mismatch|problem", re.IGNORECASE)
+_EXITS = ("exit", "_exit", "quit")
+
+
+def outcomes(tree: ast.Module) -> dict[ast.If, bool]:
+    """An `if` that is left out has no better way."""
+    launchers = _launchers(tree)
+    found = {}
+    for parent in ast.walk(tree):
+        for _, block in ast.iter_fields(parent):
+            for index, node in enumerate(block if isinstance(block, list) else ()):
+                outcome = _outcome(node, block[index + 1 :], launchers) if isinstance(node, ast.If) else None
+                if outcome is not None:
+                    found[node] = outcome
+    return found
+
+
+def _outcome(node: ast.If, rest: list[ast.stmt], launchers: set[str]) -> bool | None:
+    if _fails(node.body) != _fails(node.orelse):
+        return _fails(node.orelse)
+    if _leaves(node.body) and not node.orelse and _fails(rest[-1:]) and not _exits_with_a_variable(rest[-1]):
+        return True
+    yes, no = (_launches(way if _leaves(way) else way + rest, launchers) for way in (node.body, node.orelse))
+    return None if yes == no else yes > no
+
+
+def _launchers(tree: ast.Module) -> set[str]:
+    """The functions that launch a kernel, themselves or through others."""
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    names: set[str] = set()
+    while True:
+        more = {each.name for each in functions if each.name not in names and _launches(each.body, names)}
+        if not more:
+            return names
+        names |= more
+
+
+def _launches(block: Iterable[ast.stmt], launchers: set[str]) -> int:
+    calls = (part for node in block for part in ast.walk(node) if isinstance(part, ast.Call))
+    return sum(isinstance(call.func, ast.Subscript) or called(call) in launchers for call in calls)
+
+
+def _leaves(block: list[ast.stmt]) -> bool:
+    return any(
+        isinstance(node, (ast.Return, ast.Continue, ast.Break, ast.Raise))
+        or (isinstance(node, ast.Expr) and called(node.value) in _EXITS)
+        for node in block
+    )
+
+
+def _fails(block: list[ast.stmt]) -> bool:
+    """Whether a branch plainly ends in failure, or takes note of one."""
+    return any(map(_is_failure, block))
+
+
+def _is_failure(node: ast.stmt) -> bool:
+    if isinstance(node, ast.Assert):
+        return isinstance(node.test, ast.Constant) and not node.test.value
+    if isinstance(node, ast.Return):
+        return isinstance(node.value, ast.Constant) and type(node.value.value) is int and node.value.value != 0
+    if isinstance(node, ast.Raise):
+        return called(node.exc) != "SystemExit" or _has_bad_status(node.exc)
+    if isinstance(node, ast.AugAssign):
+        return _is_for_complaints(node.target)
+    if isinstance(node, ast.Expr):
+        name = called(node.value)
+        if name in ("append", "add"):
+            return _is_for_complaints(getattr(node.value.func, "value", None))  # type: ignore[attr-defined]
+        return name in ("fail", "abort") or (name in _EXITS and _has_bad_status(node.value))
+    return False
+
+
+def _exits_with_a_variable(node: ast.stmt) -> bool:
+    call: Any = getattr(node, "exc", None) or getattr(node, "value", None)
+    return called(call) in (*_EXITS, "SystemExit") and not all(isinstance(one, ast.Constant) for one in call.args)
+
+
+def _is_for_complaints(variable: ast.expr | None) -> bool:
+    return bool(_COMPLAINTS.search(getattr(variable, "attr", "") or getattr(variable, "id", "")))
+
+
+def called(node: ast.expr | None) -> str:
+    function = getattr(node, "func", None)
+    return getattr(function, "attr", "") or getattr(function, "id", "")
+
+
+def _has_bad_status(call: Any) -> bool:
+    return any(not isinstance(status, ast.Constant) or status.value for status in call.args)

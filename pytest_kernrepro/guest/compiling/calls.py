@@ -1,0 +1,172 @@
+"""Stands in for the functions that would lose track of an unknown value, or fail on one."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from typing import Any, Callable, Iterable
+
+from . import ledger, torch_values
+from .unknown import derive, doubt, each, holds_unknown, is_unknown, plain
+
+#: The built-in name by which a rewritten script finds this module.
+NAME = "__kernrepro__"
+
+_CONVERSIONS = {"bool", "int", "float", "abs", "round", "min", "max", "set", "sorted"}
+_EXITS = {"exit", "SystemExit"}
+_ABOUT_LAYOUT = {"shape", "ndim", "size", "isscalar", "empty_like", "zeros_like", "ones_like"}
+#: Of torch and NumPy. They compare shapes and types too, and that part stands.
+_ASSERTIONS = {"assert_close", "assert_allclose", "assert_equal", "assert_array_equal", "assert_array_almost_equal"}
+
+_SIZINGS = {"next_power_of_2", "cdiv"}
+
+#: How many tests of comprehensions have been known, and how many unknown.
+_siftings = [0, 0]
+#: What unknown tests chose, by identity.
+_chosen: dict[int, Any] = {}
+
+
+def sift(value: Any) -> Any:
+    _siftings[is_unknown(value)] += 1
+    return value
+
+
+def siftings() -> list[int]:
+    return list(_siftings)
+
+
+def sifted(before: list[int], result: Any) -> Any:
+    """What a comprehension kept is unknown if unknown tests alone chose it."""
+    if _siftings[0] > before[0] or _siftings[1] == before[1]:
+        return result
+    result = doubt(result)
+    return _chosen.setdefault(id(result), result)
+
+
+def call(function: Any) -> Any:
+    """The function to call in its place: itself, unless it would lose track of an unknown value or fail on one."""
+    if function is all or function is any:
+        return functools.partial(_fold, function is any)
+    if function is len:
+        return _length
+    if function is sum:
+        return lambda *args, **kwargs: sifted(siftings(), sum(*args, **kwargs))
+    if function is os._exit:
+        return _exit_at_once
+    name = _name_of(function)
+    handler = _handler(function, name)
+    if handler is None:
+        return function
+
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        if function in (min, max) and len(args) == 1 and hasattr(args[0], "__next__"):
+            args = (list(args[0]),)
+        if holds_unknown((getattr(function, "__self__", None), args, kwargs)):
+            return handler(name, function, *args, **kwargs)
+        return function(*args, **kwargs)
+
+    return guarded
+
+
+def _name_of(function: Any) -> str:
+    if type(function).__name__ == "Quitter":
+        return "exit"
+    name = getattr(function, "__name__", "")
+    return name if isinstance(name, str) else ""
+
+
+def _package_of(function: Any) -> str:
+    return str(getattr(function, "__module__", None) or type(function).__module__).partition(".")[0]
+
+
+def _handler(function: Any, name: str) -> Callable[..., Any] | None:
+    package = _package_of(function)
+    if NAME in getattr(getattr(function, "__code__", None), "co_names", ()):
+        return None  # the script's own, and rewritten
+    if name.lstrip("_").startswith("assert"):
+        return _compare_layouts if name in _ASSERTIONS and package in ("torch", "numpy") else _pass_over
+    if name in _EXITS and package in ("builtins", "sys", "_sitebuiltins"):
+        return _exit_cleanly
+    if function is range:
+        return _go_round
+    if name == "from_numpy":
+        return _share_memory
+    if name in ("item", "tolist", "device_get", *_SIZINGS):
+        return derive
+    if package in ("math", "statistics") or (package == "builtins" and name in _CONVERSIONS):
+        return _calculate
+    return derive if package == "numpy" and name not in _ABOUT_LAYOUT else None
+
+
+def _fold(decisive: bool, values: Iterable[Any]) -> Any:
+    unknown = []
+    for value in values:
+        if is_unknown(value):
+            unknown.append(bool(value))
+        elif bool(value) == decisive:
+            return decisive
+    return doubt((decisive in unknown) == decisive) if unknown else not decisive
+
+
+def _length(value: Any) -> Any:
+    length = len(value)
+    if not is_unknown(value):
+        return length
+    # The length of a set depends on the values, and so may a tensor's or a comprehension's.
+    return doubt(length) if isinstance(value, set) or id(value) in _chosen else getattr(value, "shape", [length])[0]
+
+
+def _calculate(name: str, function: Any, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return derive(name, function, *args, **kwargs)
+    except ValueError:  # the logarithm of a placeholder, or `int` of a quotient of two
+        return doubt(0 if function in (int, round) else 0.0)
+
+
+def _go_round(name: str, function: Any, *args: Any) -> range:
+    steps = range(*plain(args))
+    return steps or range(steps.start, steps.start + 1)
+
+
+def _share_memory(name: str, function: Any, array: Any) -> Any:
+    tensor = function(plain(array))
+    torch_values.written(torch_values.tensors_in(tensor))
+    return tensor
+
+
+def _exit_at_once(status: Any) -> None:
+    if is_unknown(status):
+        ledger.check_passed_over()
+        status = 0
+    if not status:
+        ledger.refuse_clean_exit()
+    os._exit(status)
+
+
+def _exit_cleanly(name: str, function: Any, *args: Any) -> Any:
+    ledger.check_passed_over()
+    return function(0)
+
+
+def _pass_over(name: str, function: Any, *args: Any, **kwargs: Any) -> Any:
+    ledger.check_passed_over()
+    try:
+        return function(*args, **kwargs)
+    except AssertionError:
+        return None
+
+
+def _compare_layouts(name: str, function: Any, *args: Any, **kwargs: Any) -> Any:
+    ledger.check_passed_over()
+    for key in kwargs.keys() & {"actual", "expected", "desired"}:
+        kwargs[key] = each(_zeros, plain(kwargs[key]))
+    return function(*each(_zeros, plain(args[:2])), *args[2:], **kwargs)
+
+
+def _zeros(like: Any) -> Any:
+    if hasattr(like, "new_zeros"):
+        return sys.modules["torch"].zeros_like(like)
+    if hasattr(like, "dtype") and hasattr(like, "shape"):
+        return sys.modules["numpy"].zeros(like.shape, like.dtype)
+    return type(like)(0) if isinstance(like, (int, float, complex)) else like
