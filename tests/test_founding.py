@@ -41,7 +41,9 @@ def copy(project, root):
     ("stack", "names"),
     [
         pytest.param("{vendor: cpu}", [*FLA, *MAMBA, SMT, JAX], id="installed"),
-        pytest.param("{vendor: cpu, packages: [triton==3.6.0]}", [*FLA, *MAMBA, SMT], id="triton3.6"),
+        pytest.param(
+            "{vendor: cpu, packages: [triton==3.6.0]}", [*FLA, *MAMBA, SMT], id="triton3.6", marks=pytest.mark.heavy
+        ),
     ],
 )
 def test_the_cpu_runs_every_case_that_needs_no_vendors_compiler(project, copy, stack, names):
@@ -131,6 +133,7 @@ triton.backends.backends["spine_triton"] = None
 """
 
 
+@pytest.mark.heavy
 def test_the_parallel_kernels_compute_the_right_values_on_a_stand_in_for_smt(root):
     repro = corpus.load(root / f"repros/{SMT}.py", SMT)
     source = STAND_IN_FOR_SMT + edited(repro.source, "size=512", "size=256")
@@ -178,7 +181,10 @@ def test_every_mamba_reduction_aborts_triton_2_3_for_sm_61_and_compiles_on_3_0(p
 
 @pytest.mark.parametrize(
     "stack",
-    ["{vendor: nvidia, mode: compile, arch: 80, packages: [triton==3.0.0]}", None],
+    [
+        pytest.param("{vendor: nvidia, mode: compile, arch: 80, packages: [triton==3.0.0]}", marks=pytest.mark.heavy),
+        None,
+    ],
     ids=["triton3.0", "shipped"],
 )
 def test_all_four_fla_kernels_emit_async_commit_group(project, copy, stack):
@@ -191,6 +197,7 @@ def test_all_four_fla_kernels_emit_async_commit_group(project, copy, stack):
     assert project.verdicts() == {f"{name}::witness[sm80]": "pass" for name in FLA}
 
 
+@pytest.mark.heavy
 def test_a_script_that_lost_its_trigger_turns_its_witness_red(project, copy):
     (script,) = copy("fla/kkt")
     script.write_text(edited(script.read_text(), "def run(BK=32,", "def run(BK=128,"))
