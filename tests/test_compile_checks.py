@@ -76,6 +76,11 @@ if error > 1e-3:
 assert ok and not wrong
 while out.sum() == 0:
     run(x, 2)
+rounds = 3
+while rounds := rounds - 1:
+    if not out.equal(ref):
+        wrong.append(rounds)
+        break
 while True:
     if out[0].item() >= 1:
         break
@@ -103,6 +108,7 @@ assert torch.from_numpy(out.numpy()).min() > 0 and statistics.mean(out.tolist())
 low = [i for i in range(32) if out[i] <= 0]
 assert not low and len(low) == 0 and sum(1 for value in out.tolist() if value > 0) == 32
 torch._assert_async(out.sum() > 0)
+torch._check(bool(out.sum() > 0))
 assert torch.ones(3, pin_memory=True).pin_memory().sum() == 3
 if x.device.type != "cuda":
     raise ValueError("no fallback")

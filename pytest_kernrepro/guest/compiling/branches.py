@@ -23,6 +23,12 @@ def outcomes(tree: ast.Module) -> dict[ast.If, bool]:
     return found
 
 
+def ways_out(loop: ast.While) -> list[ast.If]:
+    """The `if`s that end a loop in the ordinary way."""
+    tests = (node for node in loop.body if isinstance(node, ast.If) and not _fails(node.body))
+    return [node for node in tests if isinstance(node.body[-1], (ast.Break, ast.Return))]
+
+
 def _outcome(node: ast.If, rest: list[ast.stmt], launchers: set[str]) -> bool | None:
     if _fails(node.body) != _fails(node.orelse):
         return _fails(node.orelse)

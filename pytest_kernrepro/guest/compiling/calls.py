@@ -88,6 +88,8 @@ def _handler(function: Any, name: str) -> Callable[..., Any] | None:
         return _compare_layouts if name in _ASSERTIONS and package in ("torch", "numpy") else _pass_over
     if name in _EXITS and package in ("builtins", "sys", "_sitebuiltins"):
         return _exit_cleanly
+    if (package, name) == ("torch", "_check"):
+        return lambda *args, **kwargs: ledger.check_passed_over()
     if function is range:
         return _go_round
     if name == "from_numpy":

@@ -96,8 +96,7 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_While(self, node: ast.While) -> ast.AST:
-        tests = (each for each in node.body if isinstance(each, ast.If))
-        self._ways_out.update(each for each in tests if isinstance(each.body[-1], (ast.Break, ast.Return)))
+        self._ways_out.update(branches.ways_out(node))
         self.generic_visit(node)
         if not isinstance(node.test, ast.Constant):
             node.test = _helper("repeat", node.test, self._place(node), at=node.test)

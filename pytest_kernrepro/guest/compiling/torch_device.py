@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import SimpleNamespace
 from typing import Any, Callable
 
-from .. import redirect
+from .. import imports, redirect
 from . import ledger
 from .target import MAX_THREADS, MEMORY, PROCESSORS, Target
 from .unknown import doubt
@@ -13,6 +13,7 @@ from .unknown import doubt
 
 def adapt(target: Target, torch: Any) -> None:
     torch.compile = lambda model=None, **options: torch.compile if model is None else _refuse_inductor
+    imports.after("torch._inductor.compile_fx", lambda module: setattr(module, "compile_fx", _refuse_inductor))
     if target.vendor == "ascend":
         return
     for name, answer in _answers(target).items():
