@@ -13,7 +13,8 @@ import struct
 from . import processes
 
 _INT = struct.Struct("i")
-_MADV_POPULATE_WRITE = 23  # Linux 5.14; an older kernel refuses it, which only costs the time that it saves
+# Linux 5.14 and 6.1. An older kernel refuses them, which only costs the time that they save.
+_MADV_POPULATE_WRITE, _MADV_COLLAPSE = 23, 25
 _MAPPING = re.compile(r"^(\w+)-(\w+) rw-p .*?^Anonymous: +(\d+) kB", re.M | re.S)
 
 
@@ -52,8 +53,7 @@ class Spare:
             return
         control.close()
         self._line.close()
-        if _a_core_is_idle():
-            _copy_memory()
+        _copy_memory([_MADV_COLLAPSE, _MADV_POPULATE_WRITE] if _a_core_is_idle() else [_MADV_COLLAPSE])
         with theirs:
             _, output = receive(theirs)
         if output is None:
@@ -101,8 +101,11 @@ def _a_core_is_idle() -> bool:
     return running is not None and int(running[1]) <= len(os.sched_getaffinity(0))
 
 
-def _copy_memory() -> None:
-    """Take our own copy of the parent's heap now. The case, and above all its exit, would copy it page by page."""
+def _copy_memory(ways: list[int]) -> None:
+    """Take our own copy of the parent's heap now. The case, and above all its exit, would copy it page by page.
+
+    Collapsing it into huge pages costs less than those faults. Copying small pages only moves the cost earlier.
+    """
     with contextlib.suppress(ImportError):  # some minimal Pythons lack ctypes
         import ctypes
 
@@ -110,4 +113,5 @@ def _copy_memory() -> None:
         for start, end, kilobytes in _MAPPING.findall(processes.read("/proc/self/smaps")):
             size = int(end, 16) - int(start, 16)
             if 2 * 1024 * int(kilobytes) > size:  # not the ones that are mostly reserved, and never used
-                advise(ctypes.c_void_p(int(start, 16)), ctypes.c_size_t(size), _MADV_POPULATE_WRITE)
+                for way in ways:
+                    advise(ctypes.c_void_p(int(start, 16)), ctypes.c_size_t(size), way)
