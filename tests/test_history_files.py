@@ -64,6 +64,15 @@ def test_damaged_duplicated_and_newer_files_are_named_and_the_rest_load(project)
     assert ask(project, "log", "good")["timelines"][0]["observed"] == 1
 
 
+@pytest.mark.parametrize("kind", ["resutl", "end"])
+def test_a_result_with_a_damaged_type_is_named_and_its_run_is_not_whole(project, kind):
+    path = night(project, 1, {"a": "fail", "b": "pass"}).path
+    path.write_text(path.read_text().replace('"type": "result"', f'"type": "{kind}"', 1))
+    status = ask(project, "status")
+    assert f"it is a result, but its `type` is '{kind}'" in str(status["problems"])
+    assert [r["repro"] for r in status["results"]] == ["b"] and not status["stacks"][0]["run"]["whole"]
+
+
 @pytest.mark.parametrize("encoding, end", [("utf-8-sig", "\n"), ("utf-16", "\r\n"), ("gbk", "\r\n"), ("utf-8", "\r")])
 def test_a_file_that_was_saved_again_reads_the_same(project, encoding, end):
     path = night(project, 1, {"内核/归约": "xfail", "b": "error"}, log="设备已掉线,请检查驱动").path

@@ -96,6 +96,8 @@ def check(kind: str, fields: Mapping[str, Any]) -> None:
     """Raises ValueError, with the cause, unless readers can use the fields as they are."""
     if kind in _REQUIRED and not fields.keys() >= _REQUIRED[kind]:
         raise ValueError(f"it has no `{min(_REQUIRED[kind] - fields.keys())}`")
+    if kind != "result" and fields.keys() >= _REQUIRED["result"]:
+        raise ValueError(f"it is a result, but its `type` is {kind!r:.40}")
     types = FIELDS.get(kind, {})
     for name, value in fields.items():
         allowed = types.get(name)
