@@ -247,6 +247,16 @@ def test_no_secret_is_stored_or_shown(project):
     assert any(b"example.org/', " in text and b" false\n" in text for text in texts)
 
 
+def test_colours_hide_neither_a_path_nor_a_secret(project):
+    body = r"""
+        print(f"\x1b[1m{__file__}:1\x1b[0m", "\x1b[32mghp_" + "a" * 36, "s3cr3t\x1b[01;31m\x1b[K-one")
+        exit(3)
+    """
+    project.repro("gaudy", body)
+    project.pytest(env={"HF_TOKEN": "s3cr3t-one"})
+    assert project.results()[0]["observation"]["log"] == "gaudy.py:1 *** ***\n"
+
+
 def test_a_device_runs_the_reproducers_although_addopts_names_other_tests(project):
     project.write("pytest.ini", "[pytest]\naddopts = own\n")
     project.write("own/test_own.py", "def test_own(): pass")

@@ -17,6 +17,7 @@ _SECRET_NAME = re.compile(
 _NAMES_A_PLACE = re.compile(r"_(FILE|PATH|DIR|SOCK)$|^GIT_CONFIG_KEY_", re.IGNORECASE)
 # Masking these would garble a log, and with it the signatures that are matched against it.
 _ORDINARY = re.compile(r".{0,3}|\d{1,5}|true|false|none|null|auto|default|enabled|disabled", re.IGNORECASE)
+_COLOUR = re.compile(r"\x1b\[[\d;:]*[mK]")
 _URL_LOGIN = re.compile(r"(?<=://)([^\s/?#'\"<>]{1,2000})(?=@)")
 # In a variable, people leave out the scheme of a proxy, and do not escape the `#` or `/` of a password.
 _LOOSE_PASSWORD = re.compile(r"://[^\s/:@]{1,200}:(?!\d+[/,;])(\S{1,2000})@")
@@ -34,10 +35,16 @@ def is_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _NAMES_A_PLACE.search(name)
 
 
+def uncoloured(text: str) -> str:
+    """A colour code ends in a letter, which hides where a path or a token starts, and it can split a secret."""
+    return _COLOUR.sub("", text)
+
+
 def redact(text: str, environ: Mapping[str, str]) -> str:
     """The text without the secrets of this environment, the logins in URLs, and well-known kinds of token."""
     if not text:
         return text
+    text = uncoloured(text)
     for secret in sorted(_secrets(environ), key=len, reverse=True):
         text = text.replace(secret, MASK)
     text = _URL_QUERY.sub(r"\1" + MASK, _URL_LOGIN.sub(MASK, text))

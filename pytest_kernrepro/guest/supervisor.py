@@ -138,7 +138,7 @@ class Supervisor:
 
     def _answer(self, job: dict[str, Any], env: dict[str, str], ending: dict[str, Any], log: str) -> dict[str, Any]:
         def clean(text: str) -> str:
-            text = text.encode("utf-8", "backslashreplace").decode()
+            text = secrets.uncoloured(text.encode("utf-8", "backslashreplace").decode())
             return secrets.redact(self._space.without_paths(text), {**os.environ, **env})
 
         noted = {**notes.read(self._space.folder), "stuck": ending.pop("stuck", False)}
