@@ -187,6 +187,26 @@ def test_an_edit_of_the_script_is_not_blamed_on_the_build(project):
     assert "script edited" in project.kernrepro("diff").stdout
 
 
+def test_no_table_says_pass_of_a_stack_that_only_compiles(project):
+    night(project, 2, {"a": "xfail"}, build("3.1.0", mode="compile"))
+    night(project, 1, {"a": "pass", "new": "pass"}, build("3.2.0", mode="compile"))
+    for command in (["status"], ["diff"], ["log", "a"]):
+        shown = project.kernrepro(*command).stdout
+        assert "compiles" in shown and "pass" not in shown
+    assert latest(project)["a[gpu]"] == "pass"
+    project.kernrepro("dashboard", "--out=site")
+    pages = [page.read_text() for page in project.path.glob("site/*/*.html")]
+    assert any(">compiles<" in page for page in pages) and not any(">pass<" in page for page in pages)
+
+
+def test_status_lists_skips_only_for_the_reproducers_that_are_named(project):
+    night(project, 1, {"ran": "pass", "elsewhere": "skip"})
+    shown = project.kernrepro("status").stdout
+    assert "ran::default" in shown and "elsewhere" not in shown and "1 skipped case not listed" in shown
+    assert "elsewhere::default" in project.kernrepro("status", "elsewhere").stdout
+    assert latest(project)["elsewhere[gpu]"] == "skip"
+
+
 def test_a_stack_that_turns_compile_only_has_fixed_nothing(project):
     night(project, 2, {"a": "xfail"})
     night(project, 1, {"a": "pass"}, build(mode="compile"))

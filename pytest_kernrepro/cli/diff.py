@@ -101,21 +101,21 @@ def _show(page: Page, history: History, found: Comparison) -> None:
     )
     if not found.same_mode:
         page.say("A and B run in different modes, so a difference here need not be a fix or a break.")
+    shown = history.outcome
     page.table(
         ("Change", "Case", "A", "B", "Note"),
         (
-            (c.kind, c.after.state.name, c.before and c.before.state.outcome, c.after.state.outcome, _note(c, found))
+            (c.kind, c.after.state.name, c.before and shown(c.before), shown(c.after), _note(c, found))
             for c in found.changes
         ),
     )
     page.table(("Workaround that B no longer needs",), ((f"{repro}::{case}",) for repro, case in found.unneeded))
     page.table(("Component", "A", "B"), ((name, old or "-", new or "-") for name, old, new in found.components))
     in_a, in_b = (
-        {key: point.state.verdict for key, point in latest.newest(history, side.sheets).items()}
-        for side in (found.a, found.b)
+        {key: shown(point) for key, point in latest.newest(history, side.sheets).items()} for side in (found.a, found.b)
     )
-    rows = [(p.state.name, in_a.get(p.state[:2], "not run"), p.state.outcome) for p in found.only_b]
-    rows += [(p.state.name, p.state.outcome, in_b.get(p.state[:2], "not run")) for p in found.only_a]
+    rows = [(p.state.name, in_a.get(p.state[:2], "not run"), shown(p)) for p in found.only_b]
+    rows += [(p.state.name, shown(p), in_b.get(p.state[:2], "not run")) for p in found.only_a]
     more = [(f"and {len(rows) - _LISTED} more", "", "")] if rows[_LISTED:] else []
     page.table(("Not compared", "A", "B"), [*rows[:_LISTED], *more])
 

@@ -9,7 +9,7 @@ from pytest_kernrepro.cli.table import Page
 from pytest_kernrepro.history import export
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.timeline import Change, Timeline, explain, timelines
-from pytest_kernrepro.history.words import minute
+from pytest_kernrepro.history.words import minute, said
 from pytest_kernrepro.model import KernreproError
 
 
@@ -50,7 +50,7 @@ def _show(page: Page, history: History, found: list[Timeline]) -> None:
                 line.stack,
                 minute(c.after.sheet.time),
                 c.kind,
-                c.after.state.outcome,
+                history.outcome(c.after),
                 c.after.sheet.build or "-",
                 _why(history, c),
             )
@@ -64,7 +64,7 @@ def _show(page: Page, history: History, found: list[Timeline]) -> None:
             (
                 line.case,
                 line.stack,
-                line.spans[-1].last.state.verdict,
+                said(line.spans[-1].last.state.verdict, line.mode),
                 minute(line.spans[-1].last.sheet.time),
                 line.observed,
                 _rate(line),

@@ -12,7 +12,7 @@ from pytest_kernrepro.cli.table import Page
 from pytest_kernrepro.history import export, latest
 from pytest_kernrepro.history.export import Plain
 from pytest_kernrepro.history.records import DAY
-from pytest_kernrepro.history.words import duration, one_line
+from pytest_kernrepro.history.words import count, duration, one_line, said
 from pytest_kernrepro.model import Verdict
 
 
@@ -32,11 +32,11 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         options.print_json(status)
     else:
-        _show(query.page(args, history), status)
+        _show(query.page(args, history), status, with_skips=bool(wanted))
     return 0
 
 
-def _show(page: Page, status: Plain) -> None:
+def _show(page: Page, status: Plain, with_skips: bool) -> None:
     counts = Counter((result["stack"], result["verdict"]) for result in status["results"])
     page.table(
         ("Stack", "Build", "Age", "Verdicts", "Holds", "Last run"),
@@ -45,7 +45,11 @@ def _show(page: Page, status: Plain) -> None:
                 stack["stack"],
                 stack["build"] or "-",
                 _age(stack),
-                ", ".join(f"{n} {verdict}" for verdict in get_args(Verdict) if (n := counts[stack["stack"], verdict])),
+                ", ".join(
+                    f"{n} {said(verdict, stack['mode'])}"
+                    for verdict in get_args(Verdict)
+                    if (n := counts[stack["stack"], verdict])
+                ),
                 stack["label"],
                 stack["run"]["id"],
             )
@@ -57,13 +61,15 @@ def _show(page: Page, status: Plain) -> None:
         *(f"Run {run} is partial: {gap}" for run, gap in gaps.items()),
         *(f"{s['stack']} could not be run: {one_line(s['error'], 400)}" for s in status["stacks"] if s["error"]),
     )
-    page.table(
-        ("Case", "Stack", "Verdict", "Build", "Age", "Note"),
-        (
-            (f"{r['repro']}::{r['case']}", r["stack"], r["verdict"], r["build"] or "-", _age(r), _note(r))
-            for r in status["results"]
-        ),
-    )
+    listed = [r for r in status["results"] if with_skips or r["verdict"] != "skip" or r["later_error"]]
+    page.table(("Case", "Stack", "Verdict", "Build", "Age", "Note"), map(_row, listed))
+    if left := len(status["results"]) - len(listed):
+        page.say(f"{count(left, 'skipped case')} not listed: name a reproducer to see why.")
+
+
+def _row(result: Plain) -> tuple[str, ...]:
+    case, verdict = f"{result['repro']}::{result['case']}", said(result["verdict"], result["mode"])
+    return case, result["stack"], verdict, result["build"] or "-", _age(result), _note(result)
 
 
 def _age(fact: Plain) -> str:

@@ -15,7 +15,7 @@ from pytest_kernrepro.history.words import one_line
 _MARKUP = re.compile(r"[\\`*\[\]|~#$]|(?<![^\W_])_|_(?![^\W_])|:(?=//|[\w+-]+:)(?<!::)|(?<=www)\.|^[-+=]")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", "@": "@&#8203;"})
 _COLOURS = {
-    **dict.fromkeys(("pass", "fixed", "first good"), 32),
+    **dict.fromkeys(("pass", "compiles", "fixed", "first good"), 32),
     **dict.fromkeys(("xfail", "flaky", "first bad"), 33),
     **dict.fromkeys(("fail", "regressed", "changed", "broken"), 31),
     "error": 35,

@@ -11,7 +11,7 @@ from typing import Any
 from pytest_kernrepro.cli import options
 from pytest_kernrepro.cli.table import Page
 from pytest_kernrepro.history import folder
-from pytest_kernrepro.history.words import one_line
+from pytest_kernrepro.history.words import one_line, said
 from pytest_kernrepro.model import KernreproError
 from pytest_kernrepro.text import MIB, decode, read_text
 from pytest_kernrepro.tools import standing
@@ -97,7 +97,8 @@ def _print(facts: dict[str, Any]) -> None:
         page.heading(f"Known: {known['repro']}")
         page.say(*_about(known))
         columns = ("case", "stack", "verdict", "build", "time")
-        page.table(columns, ([status[key] for key in columns] for status in known["status"]))
+        rows = ({**status, "verdict": said(status["verdict"], status["mode"])} for status in known["status"])
+        page.table(columns, ([row[key] for key in columns] for row in rows))
     if facts["similar"]:
         page.say(f"Not a known bug, but the log holds a part of the signature of {', '.join(facts['similar'])}.")
     elif not facts["known"] and facts["class"] != "machine":

@@ -21,7 +21,7 @@ from pytest_kernrepro.history import components, export, latest, records
 from pytest_kernrepro.history.compare import compare
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.timeline import Timeline, place_of, timelines
-from pytest_kernrepro.history.words import count, duration, minute
+from pytest_kernrepro.history.words import count, duration, minute, said
 from pytest_kernrepro.model import digest
 from pytest_kernrepro.signature import plain
 from pytest_kernrepro.text import UNPRINTABLE
@@ -164,7 +164,7 @@ def _templates(history: History) -> jinja2.Environment:
         auto_reload=False,
     )
     templates.filters.update(slug=slug, minute=cache(minute), day=cache(lambda time: minute(time)[:10]))
-    templates.filters.update(duration=duration, count=count, plain=plain, summary=components.summary)
+    templates.filters.update(duration=duration, count=count, said=said, plain=plain, summary=components.summary)
     templates.tests["web_link"] = names.is_web_link
     templates.globals.update(
         history=history,

@@ -10,6 +10,7 @@ from typing import Any
 
 from pytest_kernrepro.history import components, index, lines, runs, texts
 from pytest_kernrepro.history.records import Point, Sheet
+from pytest_kernrepro.history.words import said
 from pytest_kernrepro.model import Build, KernreproError, Result, digest, from_plain
 
 
@@ -78,6 +79,11 @@ class History:
         if id not in self._labels:
             self._labels[id] = build.label if (build := self.build(id)) else "unknown build"
         return self._labels[id]
+
+    def outcome(self, point: Point) -> str:
+        """The verdict as it is shown, with how a failure ended."""
+        build = self.build(point.sheet.build)
+        return said(point.state.outcome, build.mode if build else None)
 
     def difference(self, before: str | None, after: str | None) -> list[components.Component]:
         """What differs between two builds."""

@@ -32,5 +32,10 @@ def duration(elapsed: float) -> str:
     return f"{elapsed // 3600:.0f} h" if elapsed >= 3600 else f"{max(elapsed, 0) // 60:.0f} min"
 
 
+def said(verdict: str, mode: str | None) -> str:
+    """Where nothing ran, "pass" would claim too much."""
+    return "compiles" if (verdict, mode) == ("pass", "compile") else verdict
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
