@@ -2,10 +2,10 @@
 
 import json
 import platform
-import shutil
 from importlib import metadata
 
 import pytest
+from test_install import python
 
 from pytest_kernrepro import corpus, signature, vendors
 from pytest_kernrepro.history import folder as results_folder
@@ -40,7 +40,7 @@ STACKS = {
     "gfx942-3.9": triton("3.9.0", "amd", "gfx942"),
     "jax-0.4.31": jax("0.4.31"),
     "jax-0.10.2": jax("0.10.2"),
-    "jax-0.12.0": jax("0.12.0", python="python3.12"),
+    "jax-0.12.0": jax("0.12.0", python=12),
     "hopper": {"vendor": "nvidia"},
 }
 
@@ -89,11 +89,8 @@ def repros(root):
 
 def absent(stack):
     """Why this machine cannot stand for the stack, if it cannot."""
-    python = STACKS[stack].get("python")
     if platform.machine() != "x86_64":
         return "the verdicts are those of x86-64"
-    if python and not shutil.which(python):
-        return f"needs {python}"
     if stack == "hopper" and (vendors.present() != "nvidia" or metadata.version("triton") != "3.6.0"):
         return "needs a Hopper card and Triton 3.6.0"
     return ""
@@ -113,9 +110,8 @@ def test_each_bug_gets_its_verdict(project, root, repros, stack):
         pytest.skip(reason)
     want = {name: "xfail" for name, (failing, _) in SEEN.items() if stack in failing.split()}
     want |= {name: "pass" for name, (_, passing) in SEEN.items() if stack in passing.split()}
-    project.write(
-        "matrix.yaml", json.dumps({"version": 1, "repros": str(root / "repros"), "stacks": {stack: STACKS[stack]}})
-    )
+    keys = {key: python(value) if key == "python" else value for key, value in STACKS[stack].items()}
+    project.write("matrix.yaml", json.dumps({"version": 1, "repros": str(root / "repros"), "stacks": {stack: keys}}))
 
     done = project.kernrepro("run", *(repros[name].path for name in want), f"--device={stack}", timeout=1800)
 
