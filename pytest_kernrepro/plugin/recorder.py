@@ -13,6 +13,7 @@ from typing import Any
 import pytest
 
 from pytest_kernrepro import corpus
+from pytest_kernrepro.history.words import said
 from pytest_kernrepro.history.writer import RunWriter
 from pytest_kernrepro.model import Build, KernreproError, Result, Verdict
 from pytest_kernrepro.plugin import grid, payload, settings
@@ -36,7 +37,8 @@ class Recorder:
         self._reported: set[str] = set()
         self._recorded: set[str] = set()
         self._cells: grid.Cells = {}
-        self._counts: Counter[Verdict] = Counter()
+        self._counts: Counter[str] = Counter()
+        self._modes = {stack.name: stack.mode for stack in engine.stacks}
         self._skips: Counter[str] = Counter()
         self._lost = 0
         self._ir: list[str] = []
@@ -112,7 +114,7 @@ class Recorder:
         assert self._writer and self._session
         result = sent.result
         self._recorded.add(nodeid)
-        self._counts[result.verdict] += 1
+        self._counts[said(result.verdict, self._modes.get(result.stack))] += 1
         if result.verdict == "skip":
             self._skips[result.reason] += 1
         row = f"{result.repro}::{result.case}" if self._config.get_verbosity() > 0 else result.repro
