@@ -214,6 +214,14 @@ def test_a_wrong_launcher_is_one_error_and_other_stacks_run(project, servers, na
     assert_nothing_is_left(project, far)
 
 
+def test_a_late_banner_does_not_hide_the_launchers_error(project):
+    project.write("door.sh", "echo 'no such node' >&2; sleep 0.3; echo Welcome; echo 'quota: 93%'; exit 1")
+    project.matrix("far: {vendor: cpu, launcher: sh door.sh}")
+    project.repro("a", "pass")
+    done = project.pytest(device="far")
+    assert done.returncode == 1 and "no such node" in done.stdout
+
+
 @pytest.mark.heavy
 def test_a_queue_is_reported_and_a_long_case_keeps_its_connection(project, servers):
     far = servers("slurm")

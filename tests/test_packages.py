@@ -1,5 +1,6 @@
 """`packages` stacks, with the real pip and a folder of wheels as the user's index."""
 
+import fcntl
 import json
 import os
 import signal
@@ -81,8 +82,11 @@ def test_an_interrupted_install_is_not_taken_for_a_whole_one(project):
         time.sleep(0.01)
     os.killpg(run.pid, signal.SIGKILL)
     run.communicate()
-    project.write(next(project.path.glob("cache/packages/*.use")).with_suffix(".partial") / "site-packages/kc.py", "")
-    assert all(entry["state"] == "unfinished" for entry in cached(project))
+    (lock,) = project.path.glob("cache/packages/*.install")
+    with lock.open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)  # the guest has finished cleaning up
+    project.write(lock.with_suffix(".partial") / "site-packages/kc.py", "")  # as if it had been killed too
+    assert [entry["state"] for entry in cached(project)] == ["unfinished"]
     assert project.pytest(device="old").returncode == 0
 
 

@@ -89,7 +89,7 @@ class Connection:
         self._stack = stack
         self._progress = progress
         self._heard = bytearray()
-        self._noise = b""
+        self._noise = self._errors = b""  # what else came on stdout, and what came on stderr
         self._hellos = 0
         self._greeted = False
         self.closed = False
@@ -113,7 +113,7 @@ class Connection:
         self._selector.register(self._stderr, selectors.EVENT_READ)
         self._exchange(os.fsencode(_shell_line(stack)), CONNECT_TIME)
         self._exchange(_line({"files": _guest_files(), "env": dict(stack.env)}), SILENCE)
-        self._greeted, self._noise = True, b""
+        self._greeted, self._noise, self._errors = True, b"", b""
 
     def ask(self, request: str, **arguments: Any) -> Any:
         answer = self._exchange(_line({"request": request, **arguments}), SILENCE)
@@ -193,7 +193,7 @@ class Connection:
                 if key.fileobj is self._stdout:
                     self._heard += data
                 else:
-                    self._noise = (self._noise + data)[-_NOISE_KEPT:]
+                    self._errors = (self._errors + data)[-_NOISE_KEPT:]
             elif key.fileobj is self._stdout:
                 raise self._lost("")
             else:
@@ -215,10 +215,10 @@ class Connection:
         return None
 
     def _lost(self, why: str) -> Lost:
-        self._ended(0.5)
+        self._ended(2.0)
         os.set_blocking(self._stderr.fileno(), False)
         with contextlib.suppress(BlockingIOError):
-            self._noise += os.read(self._stderr.fileno(), 1 << 20)
+            self._errors += os.read(self._stderr.fileno(), 1 << 20)
         why = why or self._said()
         aside = f" ({why})" if why else ""
         if self._greeted:
@@ -229,8 +229,9 @@ class Connection:
         return Lost(f"its Python did not start ({why or 'it was killed'}); check the stack's {keys}")
 
     def _said(self) -> str:
-        """The last of what the launcher and `setup` printed."""
-        said = [line.strip() for line in self._noise.decode("utf-8", "replace").splitlines() if line.strip()]
+        """The last of what the launcher and `setup` printed. A banner on stdout may arrive later than the error."""
+        printed = (self._noise + self._errors).decode("utf-8", "replace")
+        said = [line.strip() for line in printed.splitlines() if line.strip()]
         return self._redact("; ".join(said[-2:]))[-400:]
 
     def _redact(self, text: str) -> str:
