@@ -12,14 +12,13 @@ import argparse
 import dataclasses
 import importlib
 import importlib.util
-import os
 import random
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
+
+import timing
 
 from pytest_kernrepro.cli.table import Page
 from pytest_kernrepro.history.records import DAY
@@ -84,14 +83,8 @@ class Farm:
 
 
 def measure(name: str, target: str, *arguments: object) -> tuple[str, ...]:
-    started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    wall = time.perf_counter() - started
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode and not (process.returncode == 1 and "diff" in arguments):
-        sys.exit(f"{name} failed")
-    return name, f"{wall:.2f}", f"{usage.ru_utime + usage.ru_stime:.2f}", f"{usage.ru_maxrss / 1024:.0f}", target
+    cost = timing.run(arguments, Path.cwd(), statuses=(0, 1) if "diff" in arguments else (0,))
+    return name, f"{cost.seconds:.2f}", f"{cost.cpu_seconds:.2f}", f"{cost.mebibytes:.0f}", target
 
 
 def in_browser(page: Path) -> tuple[str, ...]:

@@ -16,22 +16,30 @@ from pathlib import Path
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    cpu_seconds: float
     mebibytes: float  # the peak of its largest process
 
 
-def run(arguments: Sequence[object], folder: Path, env: Mapping[str, str] | None = None, expect: str = "") -> Cost:
-    """Run this Python. A command that fails, or does not print `expect`, ends the benchmark."""
+def run(
+    arguments: Sequence[object],
+    folder: Path,
+    env: Mapping[str, str] | None = None,
+    expect: str = "",
+    statuses: Sequence[int] = (0,),
+) -> Cost:
+    """Run this Python. A command that ends with another status, or does not print `expect`, ends the benchmark."""
     command = [sys.executable, *map(str, arguments)]
     with tempfile.TemporaryFile("w+", errors="replace") as output:
         began = time.perf_counter()
         process = subprocess.Popen(command, cwd=folder, env={**os.environ, **(env or {})}, stdout=output, stderr=output)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
+        _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
+        process.returncode = os.waitstatus_to_exitcode(status)
         output.seek(0)
         text = output.read()
-    if process.returncode or expect not in text:
+    if process.returncode not in statuses or expect not in text:
         sys.exit(f"{text[-3000:]}\n{' '.join(command)[:200]} did not pass, so its time means nothing")
-    return Cost(seconds, usage.ru_maxrss / 1024)
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
 def spread(values: Sequence[float], digits: int = 1) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from pytest_kernrepro.cli import options
 from pytest_kernrepro.cli.table import Page
-from pytest_kernrepro.history import folder
+from pytest_kernrepro.history import folder, latest
 from pytest_kernrepro.history.words import one_line, said
 from pytest_kernrepro.model import KernreproError
 from pytest_kernrepro.text import MIB, decode, read_text
@@ -39,13 +39,14 @@ def run(args: argparse.Namespace) -> int:
     for problem in (*problems, *found.problems):
         print(f"kernrepro triage: left out {one_line(problem)}", file=sys.stderr)
     history = folder.load(options.results(args)) if found.known else None
+    cells = latest.cells(history) if history else []
     facts = {
         "class": found.kind,
         "lines": list(found.lines),
         "fault": found.fault and found.fault.name,
         "meaning": found.fault.meaning if found.fault else "",
         "remedy": found.fault.remedy if found.fault else "" if found.known else _NEXT,
-        "known": [_facts(each, history) for each in found.known if history],
+        "known": [_facts(each, history, cells) for each in found.known if history],
         "similar": list(found.similar),
     }
     if args.json:
@@ -65,9 +66,9 @@ def _read(name: str) -> str:
     return text
 
 
-def _facts(known: Known, history: folder.History) -> dict[str, Any]:
+def _facts(known: Known, history: folder.History, cells: list[latest.Cell]) -> dict[str, Any]:
     repro = known.repro
-    latest = standing.statuses(history, repro)
+    own = [cell for cell in cells if cell.point.state.repro == repro.id]
     covered = {case.name for case in repro.cases if known.entry.covers(case)}
     return {
         "repro": repro.id,
@@ -75,12 +76,12 @@ def _facts(known: Known, history: folder.History) -> dict[str, Any]:
         "url": repro.url,
         "when": standing.in_words(known.entry.when),
         "fixed": [standing.in_words(each) for each in known.entry.fixed],
-        "status": [asdict(status) for status in latest if status.case in covered],
+        "status": [asdict(status) for status in standing.statuses(history, own) if status.case in covered],
         "workarounds": [
             {
                 "case": case.name,
                 "command": case.command(repro.path.name),
-                "proven_on": standing.proven_on(history, repro, case),
+                "proven_on": standing.proven_on(history, own, case),
             }
             for case in repro.cases
             if case.role == "workaround"

@@ -20,6 +20,7 @@ from pytest_kernrepro.plugin import grid, payload, settings
 from pytest_kernrepro.plugin.engine import Engine
 from pytest_kernrepro.plugin.explain import printable
 from pytest_kernrepro.plugin.payload import Payload
+from pytest_kernrepro.text import shown_path
 
 _COLOURS: dict[Verdict | None, str] = {"pass": "green", "xfail": "yellow", "flaky": "purple", "skip": "light"}
 _NODE = re.compile(r"(?P<path>.*)::(?P<case>[^\[]+)\[(?P<stack>.+)\](?:@.*)?")
@@ -120,7 +121,8 @@ class Recorder:
         row = f"{result.repro}::{result.case}" if self._config.get_verbosity() > 0 else result.repro
         self._cells.setdefault(printable(row), {}).setdefault(result.stack, []).append(result.verdict)
         if result.verdict == "xfail" and result.observation and result.observation.ir:
-            self._ir.append(f"IR of {result.repro}::{result.case}[{result.stack}]: {_near(result.observation.ir)}")
+            folder = shown_path(Path(result.observation.ir))
+            self._ir.append(f"IR of {result.repro}::{result.case}[{result.stack}]: {folder}")
         try:
             self._writer.add(result, sent.build or (self._build(result.stack) if result.build else None), sent.script)
         except KernreproError as error:
@@ -185,10 +187,6 @@ class Recorder:
             terminal.write_line(f"the result file names the IR of {len(self._ir) - _IR_SHOWN} more")
         counts = ", ".join(f"{count} {verdict}" for verdict, count in self._counts.most_common()) or "no verdicts"
         but = f"all but {self._lost} " if self._lost else ""
-        terminal.write_line(printable(f"{counts}; {but}recorded in {_near(self.path or '')}"))
+        terminal.write_line(printable(f"{counts}; {but}recorded in {shown_path(self.path) if self.path else ''}"))
         for problem in self._problems:
             terminal.write_line(printable(f"kernrepro: {problem}"), red=True, bold=True)
-
-
-def _near(path: Path | str) -> str:
-    return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else str(path)

@@ -10,13 +10,14 @@ from pytest_kernrepro.guest import secrets
 from pytest_kernrepro.model import Case, Repro, Stack
 from pytest_kernrepro.stacks.connection import python_of
 from pytest_kernrepro.stacks.jobs import Env
+from pytest_kernrepro.text import shown_path
 
 _ASSIGNMENT = re.compile(r"""(\w+)=("[^"]*"|'[^']*'|[^\s;]+)""")
 
 
 def command(stack: Stack, env: Env, overlay: str, repro: Repro, case: Case) -> str:
     """One line. `env` is the profile's, and `overlay` the folder of the stack's `packages`."""
-    script = os.path.relpath(repro.path) if repro.path.is_relative_to(os.getcwd()) else str(repro.path)
+    script = shown_path(repro.path)
     if not stack.launcher:
         line = _line(stack, env, overlay, script, case)
         return f"bash -c {shlex.quote(line)}" if stack.setup else line

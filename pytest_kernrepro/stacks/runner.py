@@ -187,7 +187,6 @@ class Runner:
             for name, text in ir.items():
                 path = Path(os.path.normpath(folder / name))
                 if folder in path.parents and not path.exists():
-                    path.parent.mkdir(parents=True, exist_ok=True)
                     write_atomic(path, text)
         except (OSError, KernreproError):
             return ""  # the verdict stands without it, and the result file will report a full disk

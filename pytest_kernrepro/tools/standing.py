@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pytest_kernrepro.history.folder import History
-from pytest_kernrepro.history.latest import cells, proven_workarounds
+from pytest_kernrepro.history.latest import Cell, proven_workarounds
 from pytest_kernrepro.history.records import OBSERVED
 from pytest_kernrepro.history.timeline import place_of
 from pytest_kernrepro.history.words import minute
-from pytest_kernrepro.model import Case, Condition, Repro
+from pytest_kernrepro.model import Case, Condition
 
 
 @dataclass(frozen=True)
@@ -24,21 +25,24 @@ class Status:
     time: str
 
 
-def statuses(history: History, repro: Repro) -> list[Status]:
-    found = []
-    for point in (cell.point for cell in cells(history)):
-        if point.state.repro == repro.id and point.state.verdict in OBSERVED:
-            build = history.build(point.sheet.build)
-            label, mode = (build.label, build.mode) if build else ("unknown build", "")
-            found.append(
-                Status(point.state.case, point.sheet.stack, point.state.verdict, label, mode, minute(point.sheet.time))
-            )
-    return found
+def statuses(history: History, cells: Sequence[Cell]) -> list[Status]:
+    return [
+        Status(
+            point.state.case,
+            point.sheet.stack,
+            point.state.verdict,
+            history.label(point.sheet.build),
+            place_of(history, point.sheet)[2],
+            minute(point.sheet.time),
+        )
+        for point in (cell.point for cell in cells)
+        if point.state.verdict in OBSERVED
+    ]
 
 
-def proven_on(history: History, repro: Repro, case: Case) -> list[str]:
+def proven_on(history: History, cells: Sequence[Cell], case: Case) -> list[str]:
     """The stacks where a workaround ran clean while a bug case failed, less those that check no values."""
-    points = proven_workarounds([cell for cell in cells(history) if cell.point.state.repro == repro.id])
+    points = proven_workarounds(cells)
     return [p.sheet.stack for p in points if p.state.case == case.name and place_of(history, p.sheet)[2] != "compile"]
 
 

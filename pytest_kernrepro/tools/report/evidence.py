@@ -102,6 +102,11 @@ def _observed(repro: Repro, case_name: str | None, runner: Runner, tell: Callabl
     return replace(made, script=made.scrub(repro.source), self_contained=False)
 
 
+def vendor_of(build: Build) -> vendors.Vendor:
+    """The one whose device the script's reader uses."""
+    return vendors.get(build.vendor if build.mode != "interpret" and build.vendor in vendors.names() else "cpu")
+
+
 def says_cuda(repro: Repro) -> bool:
     return any(re.search(r"[\"'.]cuda\b", text) for text in target.own_files(repro).values())
 
@@ -171,7 +176,7 @@ def _evidence(
     files = target.own_files(repro)
     environs = [os.environ, stack.env, *(each.env for each in repro.cases)]
     scrub = Scrubber(machines, environs, [seen.log, seen.where, *files.values(), *stack.env.values()])
-    vendor = vendors.get(build.vendor if build.mode != "interpret" and build.vendor in vendors.names() else "cpu")
+    vendor = vendor_of(build)
     variables = standalone.settings(build, stack.env, vendor.torch_device, "\n".join(files.values()))
     source = repro.source
     if vendor.torch_device != "cuda" and build.mode != "compile":

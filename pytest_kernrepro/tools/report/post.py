@@ -22,7 +22,7 @@ from pytest_kernrepro.model import CORE_PACKAGES, Build, Case, KernreproError, R
 from pytest_kernrepro.signature import matches, text_of
 from pytest_kernrepro.text import UNPRINTABLE, write_atomic
 from pytest_kernrepro.tools.report import standalone
-from pytest_kernrepro.tools.report.evidence import Evidence, says_cuda
+from pytest_kernrepro.tools.report.evidence import Evidence, says_cuda, vendor_of
 
 #: Each template, and how it marks what the user must fill in.
 TEMPLATES = {"github": "**TODO", "metax": "【待填写"}
@@ -117,7 +117,7 @@ def _facts(evidence: Evidence, history: History) -> dict[str, Any]:
     entries = [entry for entry in repro.entries if entry.covers(case)]
     matched = [entry for entry in entries if matches(entry.signature, seen)]
     title = repro.title if matched or not entries else ""  # it names the known bug, which this failure is not
-    vendor = vendors.get(build.vendor if build.mode != "interpret" and build.vendor in vendors.names() else "cpu")
+    vendor = vendor_of(build)
     unchanged = build.mode == "compile" or not evidence.self_contained
     return {
         "title": title or f"{repro.id}: {_headline(lines[0]) if lines else seen.ending}",
