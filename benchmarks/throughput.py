@@ -94,7 +94,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--runners", nargs="+", choices=RUNNERS, default=RUNNERS)
     args = parser.parse_args()
-    count = args.cases or (100 if (args.kind, args.device) == ("triton", "cpu") else 40)
+    count = args.cases or workloads.usual_count(args.kind, args.device)
     page = Page(as_markdown=True)
     for workers in args.workers:
         work = Work(args.kind, args.device, count, workers)

@@ -73,7 +73,12 @@ _JAX = (
 IMPORTS = {"triton": ("torch", "triton", "triton.language"), "jax": ("jax", "jax.numpy", "numpy")}
 
 
-def scripts(kind: str, count: int) -> dict[str, str]:
-    """By file name."""
+def usual_count(kind: str, device: str) -> int:
+    return 100 if (kind, device) == ("triton", "cpu") else 40
+
+
+def scripts(kind: str, count: int, before: str = "", after: str = "") -> dict[str, str]:
+    """By file name. `before` goes between the imports and the work, and `after` goes last."""
     head, bodies = (_TRITON_HEAD, _TRITON) if kind == "triton" else (_JAX_HEAD, _JAX)
-    return {f"case_{n:03}.py": head + bodies[n % len(bodies)].replace("NUMBER", f"{n + 2}.0") for n in range(count)}
+    works = (bodies[n % len(bodies)].replace("NUMBER", f"{n + 2}.0") for n in range(count))
+    return {f"case_{n:03}.py": head + before + work + after for n, work in enumerate(works)}
