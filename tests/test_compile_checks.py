@@ -180,6 +180,24 @@ def test_every_other_assertion_stands(compiled):
     assert compiled(standing=script)["standing"]["verdict"] == "pass"
 
 
+def test_a_value_check_that_is_expected_to_fail_is_no_failure_of_the_build(compiled):
+    check = "torch.testing.assert_close(out, ref + 1)"
+    caught = "except AssertionError:\n    pass"
+    results = compiled(
+        raises=f"import pytest\nwith pytest.raises(AssertionError, match='not close'):\n    {check}",
+        case="with unittest.TestCase().assertRaises(Exception):\n    assert out.equal(ref + 1)",
+        otherwise=f"errors = []\ntry:\n    {check}\n{caught}\nelse:\n    errors.append(1)\nassert not errors",
+        onwards=f"try:\n    {check}\n    sys.exit('no difference')\n{caught}",
+        other="import pytest\nwith pytest.raises(ValueError):\n    if (out != ref + 1).any(): raise ValueError",
+        accepted="import pytest\nwith pytest.raises(triton.CompilationError):\n    assert run(x, 2)[0].equal(ref)",
+        known="import pytest\nassert out.equal(ref)\nwith pytest.raises(AssertionError):\n    assert x.sum() > 0",
+        reporting=f"try:\n    {check}\nexcept AssertionError:\n    sys.exit(1)\nelse:\n    run(x, 2)",
+    )
+    assert [results.pop(name)["verdict"] for name in ("accepted", "known", "reporting")] == ["fail", "fail", "pass"]
+    for name, result in results.items():
+        assert result["verdict"] == "error" and "expects a check on them to fail" in result["reason"], name
+
+
 def test_a_kernels_inputs_still_steer_the_script(compiled):
     script = """
         lengths = torch.tensor([3, 40, 5, 6], device="cuda")

@@ -1,4 +1,4 @@
-"""Which way each `if` of a script should go when its test is unknown: away from failure, and towards launches."""
+"""Where a script's branches lead. An `if` whose test is unknown goes away from failure, and towards launches."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any, Iterable
 
 _COMPLAINTS = re.compile(r"fail|err|bad|wrong|mismatch|problem", re.IGNORECASE)
 _EXITS = ("exit", "_exit", "quit")
+_REJECTIONS = re.compile("Compil|OutOfResources")
 
 
 def outcomes(tree: ast.Module) -> dict[ast.If, bool]:
@@ -27,6 +28,25 @@ def ways_out(loop: ast.While) -> list[ast.If]:
     """The `if`s that end a loop in the ordinary way."""
     tests = (node for node in loop.body if isinstance(node, ast.If) and not _fails(node.body))
     return [node for node in tests if isinstance(node.body[-1], (ast.Break, ast.Return))]
+
+
+def must_fail(node: ast.With | ast.Try) -> int:
+    """How many statements at the start of the body must raise, perhaps in a check, or else the script fails."""
+    if isinstance(node, ast.With):
+        calls: list[Any] = [item.context_expr for item in node.items]
+        expecting = (call for call in calls if re.fullmatch(r"raises|assert_?[rR]aises\w*", called(call)))
+        return len(node.body) if any(map(_covers_a_check, expecting)) else 0
+    handler = next((each for each in node.handlers if each.type is None or _covers_a_check(each.type)), None)
+    if handler is None or _fails(handler.body):
+        return 0
+    if _fails(node.body[-1:]):
+        return len(node.body) - 1
+    return len(node.body) if _fails(node.orelse) else 0
+
+
+def _covers_a_check(node: ast.expr) -> bool:
+    """No check on values raises what Triton turns a kernel down with."""
+    return not _REJECTIONS.search(ast.dump(node))
 
 
 def _outcome(node: ast.If, rest: list[ast.stmt], launchers: set[str]) -> bool | None:

@@ -7,10 +7,11 @@ from typing import Any, Callable
 
 from . import ledger
 from .calls import NAME, call, sift, sifted, siftings
-from .ledger import Script
+from .ledger import Script, await_failure, miss_failure
 from .unknown import doubt, is_unknown, plain
 
-__all__ = ["NAME", "Script", "call", "sift", "sifted", "siftings"]  # a script reaches these through here too
+# A script reaches these through here too.
+__all__ = ["NAME", "Script", "await_failure", "call", "miss_failure", "sift", "sifted", "siftings"]
 
 #: Those whose result Python may reduce to a plain `bool`, by the name of their syntax node.
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {

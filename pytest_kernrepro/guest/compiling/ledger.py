@@ -20,6 +20,8 @@ _finished = itertools.count(1)
 failures: list[Exception] = []
 #: Kernels turned down for their source or their size, which a script may expect and catch.
 _rejections: list[Exception] = []
+#: The places in the script that await a failure, and whether a check has been passed over since.
+_awaiting: dict[str, bool] = {}
 
 
 class Kernel:
@@ -47,6 +49,17 @@ def check_passed_over() -> None:
     """The check that was not made may have been how the script would notice a rejected kernel."""
     failures.extend(_rejections)
     _rejections.clear()
+    _awaiting.update(dict.fromkeys(list(_awaiting), True))
+
+
+def await_failure(place: str) -> None:
+    _awaiting[place] = False
+
+
+def miss_failure(place: str) -> None:
+    """The script will fail now, because a check did not. That is our doing if we passed one over."""
+    if _awaiting.pop(place, False):
+        notes.note(fault="the script needs values that no kernel computed: it expects a check on them to fail")
 
 
 @contextlib.contextmanager

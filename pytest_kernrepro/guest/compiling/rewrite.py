@@ -102,6 +102,17 @@ class _Rewriter(ast.NodeTransformer):
             node.test = _helper("repeat", node.test, self._place(node), at=node.test)
         return node
 
+    def visit_With(self, node: ast.With | ast.Try) -> ast.AST:
+        count = branches.must_fail(node)
+        self.generic_visit(node)
+        if count:
+            for index, name in ((count, "miss_failure"), (0, "await_failure")):
+                node.body.insert(index, ast.copy_location(ast.Expr(_helper(name, self._place(node), at=node)), node))
+        return node
+
+    def visit_Try(self, node: ast.Try) -> ast.AST:
+        return self.visit_With(node)
+
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
         name, right = type(node.ops[0]).__name__, node.comparators[0]
