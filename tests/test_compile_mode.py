@@ -128,6 +128,30 @@ def test_a_failure_of_the_compiler_is_never_swallowed(project):
     assert verdicts == dict.fromkeys(["in_a_check", "caught", "hurried", "left_to_a_check"], "xfail")
 
 
+def test_a_failure_in_a_forked_child_is_not_lost(project):
+    project.matrix(SM80)
+    script = """
+        import multiprocessing
+        def work():
+            {}
+        copy[(1,)](x, out, 9)
+        child = multiprocessing.get_context("fork").Process(target=work)
+        child.start()
+        child.join()
+        {}
+    """
+    broken = "copy[(1,)](x, out, 9, BROKEN=True)"
+    aborts = "triton.backends.backends['nvidia'].compiler.make_ptx = lambda *_: os.abort(); copy[(1,)](x, out, 9, 8)"
+    write(project, "sound", script.format("copy[(1,)](x, out, 9, 8)", "sys.exit(child.exitcode)"))
+    write(project, "checked", script.format(broken, "sys.exit(child.exitcode)"), KNOWN_PTXAS_FAILURE)
+    write(project, "ignored", script.format(broken, ""), KNOWN_PTXAS_FAILURE)
+    write(project, "aborted", script.format(aborts, ""))
+    found = results(project, "sm80")
+    assert [found.pop(name)["verdict"] for name in ("sound", "checked")] == ["pass", "xfail"]
+    for name, result in found.items():
+        assert result["verdict"] == "error" and "forked child" in result["reason"], name
+
+
 def test_a_bug_that_was_never_known_in_this_mode_is_not_called_fixed(project):
     project.matrix(SM80)
     header = '[[tool.kernrepro.xfail]]\nmatch = "not close"'

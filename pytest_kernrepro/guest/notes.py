@@ -9,6 +9,9 @@ import json
 import os
 from typing import Any
 
+#: Starts the key of a compile in a forked child, which is true until that has ended well.
+UNFINISHED = "unfinished "
+
 _folder = ""
 
 

@@ -24,6 +24,7 @@ _WHERE_WAIT = 2.0
 _PIPE_SIZE = 1024 * 1024
 _F_SETPIPE_SZ = 1031
 _PARENT_LOST = "the case's parent process was killed from outside"
+_CHILD_IGNORED = "a compile failed or was cut short in a forked child, and the script went on: check the child's status"
 
 
 class Supervisor:
@@ -143,6 +144,9 @@ class Supervisor:
 
         noted = {**notes.read(self._space.folder), "stuck": ending.pop("stuck", False)}
         failed = ending.get("exit") != 0
+        unfinished = [noted.pop(key) for key in list(noted) if key.startswith(notes.UNFINISHED)]
+        if any(unfinished) and not failed:
+            noted.setdefault("fault", _CHILD_IGNORED)
         if failed:
             log += self._space.collect(job["hooks"])
         observation = {

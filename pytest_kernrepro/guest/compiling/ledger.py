@@ -7,13 +7,15 @@ import itertools
 import os
 import re
 import sys
-from typing import Any, Iterator, NoReturn
+from typing import Any, Callable, Iterator, NoReturn
 
 from .. import notes
 
 _COMPILERS = {"triton", "jax", "pypto"}
 _EXIT_SKIP = 77
 
+_CASE = os.getpid()
+_trips = itertools.count()
 _started = itertools.count(1)
 _finished = itertools.count(1)
 #: Failures of the compiler. A script that catches one does not thereby compile.
@@ -63,12 +65,25 @@ def miss_failure(place: str) -> None:
 
 
 @contextlib.contextmanager
-def compiling() -> Iterator[None]:
+def compiling(is_rejection: Callable[[Exception], object] = lambda error: False) -> Iterator[None]:
+    """A child that the script forked has its own `failures`, and may abort unseen. So it notes what it has begun."""
+    trip = f"{notes.UNFINISHED}{os.getpid()}.{next(_trips)}"
+
+    def unfinished(value: bool) -> None:
+        if os.getpid() != _CASE:
+            notes.note(**{trip: value})
+
+    unfinished(True)
     try:
         yield
     except Exception as error:
-        failures.append(error)
+        if is_rejection(error):
+            rejected(error)
+            unfinished(False)
+        else:
+            failures.append(error)
         raise
+    unfinished(False)
 
 
 @contextlib.contextmanager

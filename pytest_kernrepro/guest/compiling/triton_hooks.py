@@ -99,11 +99,8 @@ class _Pipeline:
             source = str(module)
             self._kernel = ledger.Kernel((re.findall(r"func public @(\w+)", source) or ["kernel"])[0])
             self._kernel.keep("source", source)
-        try:
+        with ledger.compiling(lambda error: _TOO_BIG.search(str(error))):
             result = stage(module, metadata)
-        except Exception as error:
-            (ledger.rejected if _TOO_BIG.search(str(error)) else ledger.failures.append)(error)
-            raise
         if name == self._last:
             triton_driver.sources[result] = self._ttir
             ledger.compiled()
