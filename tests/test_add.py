@@ -86,10 +86,10 @@ def test_a_header_is_kept_and_only_the_siblings_in_use_come_along(project):
     script = project.write("in/bug.py", header + "import sys, _lib\nassert not sys.argv[1:], _lib.WHY\n")
     project.write("in/_lib.py", "WHY = 'the second tile is stale'\n")
     project.write("in/_private.py", "")
-    assert project.kernrepro("add", script, "--name=x/bug", "--case=b").returncode == 0
+    assert project.kernrepro("add", script, "--name=x/bug", "--case=b", "--device=cpu").returncode == 0
     assert sorted(path.name for path in (project.path / "repros/x").iterdir()) == ["_lib.py", "bug.py"]
     added = (project.path / "repros/x/bug.py").read_text()
-    assert project.kernrepro("add", "x/bug", "--case=b").returncode == 0  # in place, and already declared
+    assert project.kernrepro("add", "x/bug", "--case=b", "--device=cpu").returncode == 0  # in place, and declared
     assert (project.path / "repros/x/bug.py").read_text() == added and "# # why\n" in added
     project.pytest()
     assert project.verdicts() == {"x/bug::a[cpu]": "pass", "x/bug::b[cpu]": "xfail"}
@@ -113,7 +113,7 @@ def test_a_header_is_kept_and_only_the_siblings_in_use_come_along(project):
 def test_refusals_write_nothing(project, body, options, said):
     project.repro("taken", "pass")
     script = project.write("in/bug.py", body.replace("MARK", repr(str(project.path / "mark"))))
-    done = project.kernrepro("add", script, *options)
+    done = project.kernrepro("add", script, "--device=cpu", *options)
     assert done.returncode == 2 and said in done.stderr and "Traceback" not in done.stderr
     assert [path.read_text() for path in (project.path / "repros").iterdir()] == ["pass"]
 

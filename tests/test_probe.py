@@ -31,7 +31,7 @@ def machine(project):
 
 
 def test_doctor_runs_real_kernels_on_the_cpu(project):
-    done = project.kernrepro("doctor")
+    done = project.kernrepro("doctor", "--device=cpu")
     assert done.returncode == 0
     assert done.stdout.startswith("cpu: cpu interpreter on")
     assert [line.split()[1] for line in done.stdout.splitlines() if line.startswith("  ok")] == [

@@ -159,7 +159,7 @@ def test_a_setting_that_cannot_be_written_in_goes_into_the_command(project):
 )
 def test_refusals_write_nothing(project, body, arguments, said):
     project.repro("bug", body)
-    done = project.kernrepro("report", *arguments)
+    done = project.kernrepro("report", "--device=cpu", *arguments)
     assert done.returncode == 2 and said in done.stderr
     assert not (project.path / "out").exists() and os.listdir(project.path / "repros") == ["bug.py"]
 
