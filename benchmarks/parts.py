@@ -14,6 +14,7 @@ from pathlib import Path
 
 import timing
 import workloads
+from throughput import Work, lay_out, time_kernrepro
 
 from pytest_kernrepro.cli.table import Page
 
@@ -22,18 +23,14 @@ _BEFORE = "import time\nbegan = time.monotonic()\n{open_device}\nopened = time.m
 _AFTER = "with open({path!r}, 'a') as file:\n    print(began, opened, time.monotonic(), file=file)\n"
 
 
-def measure(kind: str, device: str, count: int) -> tuple[float, list[list[float]]]:
+def measure(work: Work) -> tuple[float, list[list[float]]]:
     """The seconds of the command, and for each case when it began, had its device, and was done."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         readings = folder / "readings"
-        before, after = _BEFORE.format(open_device=_OPEN_DEVICE[kind]), _AFTER.format(path=str(readings))
-        (folder / "repros").mkdir()
-        for name, source in workloads.scripts(kind, count, before, after).items():
-            (folder / "repros" / name).write_text(source)
-        (folder / "matrix.yaml").write_text(f"version: 1\nstacks:\n  it: {{vendor: {device}}}\n")
-        command = ["-m", "pytest", "-p", "pytest_kernrepro.plugin", "--kernrepro-device=it", "repros"]
-        whole = timing.run(command, folder, {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}, f"{count} passed").seconds
+        before, after = _BEFORE.format(open_device=_OPEN_DEVICE[work.kind]), _AFTER.format(path=str(readings))
+        lay_out(work, folder, before, after)
+        whole = time_kernrepro(work, folder)
         return whole, [[float(word) for word in line.split()] for line in readings.read_text().splitlines()]
 
 
@@ -42,7 +39,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu", help="a vendor")
     parser.add_argument("--kind", choices=list(workloads.IMPORTS), default="triton")
     args = parser.parse_args()
-    whole, cases = measure(args.kind, args.device, workloads.usual_count(args.kind, args.device))
+    whole, cases = measure(Work(args.kind, args.device, workloads.usual_count(args.kind, args.device), workers=1))
     parts = {
         "Opening the device": [opened - began for began, opened, _ in cases],
         "Compiling and running": [done - opened for _, opened, done in cases],

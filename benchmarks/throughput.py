@@ -33,6 +33,7 @@ def test_script(name):
     os.environ["TRITON_CACHE_DIR"] += "/" + name
     runpy.run_path("repros/" + name, run_name="__main__")
 """
+_ENV = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 RUNNERS = ("kernrepro", "lit", "pytest-forked", "floor")
 
 
@@ -44,9 +45,9 @@ class Work:
     workers: int
 
 
-def lay_out(work: Work, folder: Path) -> list[str]:
+def lay_out(work: Work, folder: Path, before: str = "", after: str = "") -> list[str]:
     """One copy of the scripts, and beside it what each runner needs."""
-    scripts = workloads.scripts(work.kind, work.count)
+    scripts = workloads.scripts(work.kind, work.count, before, after)
     (folder / "repros").mkdir()
     for name, source in scripts.items():
         (folder / "repros" / name).write_text(f"# RUN: env TRITON_CACHE_DIR=%t.cache {sys.executable} %s\n{source}")
@@ -58,17 +59,22 @@ def lay_out(work: Work, folder: Path) -> list[str]:
     return [f"repros/{name}" for name in scripts]
 
 
+def _xdist(work: Work) -> list[object]:
+    return ["-p", "xdist.plugin", "-n", work.workers] if work.workers > 1 else []
+
+
+def time_kernrepro(work: Work, folder: Path) -> float:
+    ours = ["-p", "pytest_kernrepro.plugin", "--kernrepro-device=it"]
+    return timing.run(["-m", "pytest", *ours, *_xdist(work), "repros"], folder, _ENV, f"{work.count} passed").seconds
+
+
 def time_once(runner: str, work: Work, peers: Path) -> float:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         scripts = lay_out(work, folder)
-        env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-        xdist = ["-p", "xdist.plugin", "-n", work.workers] if work.workers > 1 else []
-        passed = f"{work.count} passed"
         if runner == "kernrepro":
-            ours = ["-p", "pytest_kernrepro.plugin", "--kernrepro-device=it"]
-            return timing.run(["-m", "pytest", *ours, *xdist, "repros"], folder, env, passed).seconds
-        env.update(TRITON_CACHE_DIR=f"{folder}/cache", XLA_PYTHON_CLIENT_PREALLOCATE="false")
+            return time_kernrepro(work, folder)
+        env = dict(_ENV, TRITON_CACHE_DIR=f"{folder}/cache", XLA_PYTHON_CLIENT_PREALLOCATE="false")
         if work.device == "cpu":
             env.update(KERNREPRO_DEVICE="cpu", TRITON_INTERPRET="1", JAX_PLATFORMS="cpu", CUDA_VISIBLE_DEVICES="")
         if runner == "floor":
@@ -80,8 +86,8 @@ def time_once(runner: str, work: Work, peers: Path) -> float:
         if runner == "lit":
             lit = ["-c", "from lit.main import main; main()", f"-j{work.workers}", "repros"]
             return timing.run(lit, folder, env, f"Passed: {work.count} ").seconds
-        forked = ["-m", "pytest", "-p", "pytest_forked", "--forked", *xdist, "test_forked.py"]
-        return timing.run(forked, folder, env, passed).seconds
+        forked = ["-m", "pytest", "-p", "pytest_forked", "--forked", *_xdist(work), "test_forked.py"]
+        return timing.run(forked, folder, env, f"{work.count} passed").seconds
 
 
 def main() -> None:
