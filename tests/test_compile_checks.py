@@ -187,11 +187,12 @@ def test_a_value_check_that_is_expected_to_fail_is_no_failure_of_the_build(compi
         raises=f"import pytest\nwith pytest.raises(AssertionError, match='not close'):\n    {check}",
         case="with unittest.TestCase().assertRaises(Exception):\n    assert out.equal(ref + 1)",
         otherwise=f"errors = []\ntry:\n    {check}\n{caught}\nelse:\n    errors.append(1)\nassert not errors",
-        onwards=f"try:\n    {check}\n    sys.exit('no difference')\n{caught}",
+        onwards=f"try:\n    {check}\n    sys.exit(f'no difference in {{len(x)}}')\n{caught}",
         other="import pytest\nwith pytest.raises(ValueError):\n    if (out != ref + 1).any(): raise ValueError",
         accepted="import pytest\nwith pytest.raises(triton.CompilationError):\n    assert run(x, 2)[0].equal(ref)",
         known="import pytest\nassert out.equal(ref)\nwith pytest.raises(AssertionError):\n    assert x.sum() > 0",
-        reporting=f"try:\n    {check}\nexcept AssertionError:\n    sys.exit(1)\nelse:\n    run(x, 2)",
+        reporting=f"try:\n    {check}\nexcept AssertionError:\n    sys.exit(1)\nelse:\n    run(x, 2)\n"
+        "try:\n    ok = out.equal(ref)\n    assert ok\n    sys.exit(0 if ok else 1)\nexcept KeyError:\n    pass",
     )
     assert [results.pop(name)["verdict"] for name in ("accepted", "known", "reporting")] == ["fail", "fail", "pass"]
     for name, result in results.items():

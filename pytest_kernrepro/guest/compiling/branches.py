@@ -44,6 +44,12 @@ def must_fail(node: ast.With | ast.Try) -> int:
     return len(node.body) if _fails(node.orelse) else 0
 
 
+def fails_by_status(node: ast.With | ast.Try) -> bool:
+    """Whether only an exit with a computed status follows the statements that must fail. It may well be 0."""
+    ending = [*node.body[-1:], *node.orelse] if isinstance(node, ast.Try) else []
+    return bool(ending) and all(map(_exits_with_a_variable, filter(_is_failure, ending)))
+
+
 def _covers_a_check(node: ast.expr) -> bool:
     """No check on values raises what Triton turns a kernel down with."""
     return not _REJECTIONS.search(ast.dump(node))

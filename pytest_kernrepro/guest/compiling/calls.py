@@ -143,6 +143,8 @@ def _exit_at_once(status: Any) -> None:
         status = 0
     if not status:
         ledger.refuse_clean_exit()
+    else:
+        ledger.exits_badly(status)
     os._exit(status)
 
 

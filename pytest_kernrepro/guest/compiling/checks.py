@@ -7,11 +7,21 @@ from typing import Any, Callable
 
 from . import ledger
 from .calls import NAME, call, sift, sifted, siftings
-from .ledger import Script, await_failure, miss_failure
+from .ledger import Script, await_failure, miss_failure, miss_failure_if_status_says
 from .unknown import doubt, is_unknown, plain
 
 # A script reaches these through here too.
-__all__ = ["NAME", "Script", "await_failure", "call", "miss_failure", "sift", "sifted", "siftings"]
+__all__ = [
+    "NAME",
+    "Script",
+    "await_failure",
+    "call",
+    "miss_failure",
+    "miss_failure_if_status_says",
+    "sift",
+    "sifted",
+    "siftings",
+]
 
 #: Those whose result Python may reduce to a plain `bool`, by the name of their syntax node.
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {

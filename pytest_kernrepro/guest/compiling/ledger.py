@@ -13,6 +13,7 @@ from .. import notes
 
 _COMPILERS = {"triton", "jax", "pypto"}
 _EXIT_SKIP = 77
+_MISSED = "the script needs values that no kernel computed: it expects a check on them to fail"
 
 _CASE = os.getpid()
 _trips = itertools.count()
@@ -24,6 +25,8 @@ failures: list[Exception] = []
 _rejections: list[Exception] = []
 #: The places in the script that await a failure, and whether a check has been passed over since.
 _awaiting: dict[str, bool] = {}
+#: Those where a check was passed over, and the exit status will tell whether it was meant to fail.
+_perhaps_missed: set[str] = set()
 
 
 class Kernel:
@@ -61,7 +64,17 @@ def await_failure(place: str) -> None:
 def miss_failure(place: str) -> None:
     """The script will fail now, because a check did not. That is our doing if we passed one over."""
     if _awaiting.pop(place, False):
-        notes.note(fault="the script needs values that no kernel computed: it expects a check on them to fail")
+        notes.note(fault=_MISSED)
+
+
+def miss_failure_if_status_says(place: str) -> None:
+    if _awaiting.pop(place, False):
+        _perhaps_missed.add(place)
+
+
+def exits_badly(status: Any) -> None:
+    if _perhaps_missed and not failures and status != _EXIT_SKIP:
+        notes.note(fault=_MISSED)
 
 
 @contextlib.contextmanager
@@ -106,6 +119,8 @@ class Script:
         clean = error is None or (isinstance(error, SystemExit) and not error.code)
         if clean:
             refuse_clean_exit()
+        elif isinstance(error, SystemExit):
+            exits_badly(error.code)
         if not clean and not _skipped(error) and "torch" in sys.modules and not _COMPILERS & sys.modules.keys():
             notes.note(fault="the script uses no compiler, and failed on the processor that stands in for the device")
 

@@ -104,9 +104,10 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_With(self, node: ast.With | ast.Try) -> ast.AST:
         count = branches.must_fail(node)
+        miss = "miss_failure_if_status_says" if branches.fails_by_status(node) else "miss_failure"
         self.generic_visit(node)
         if count:
-            for index, name in ((count, "miss_failure"), (0, "await_failure")):
+            for index, name in ((count, miss), (0, "await_failure")):
                 node.body.insert(index, ast.copy_location(ast.Expr(_helper(name, self._place(node), at=node)), node))
         return node
 
