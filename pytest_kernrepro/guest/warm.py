@@ -71,7 +71,9 @@ def _warm_up(modules: list[str]) -> bool:
     descriptors = _descriptors()
     try:
         for name in modules:
-            importlib.import_module(name)
+            module = importlib.import_module(name, __package__)
+            if name.startswith("."):  # one of ours
+                module.load()
     except BaseException:
         return False  # the script will meet the same failure by itself
     if descriptors is None or _descriptors() != descriptors or " /dev/" in _shared_maps():

@@ -109,5 +109,7 @@ class Guest:
 
 def _imports(job: Job) -> dict[str, Any]:
     shadows = preload.shadows_a_module(job.files)
-    leading = () if shadows else preload.leading_imports(job.files[job.script])
-    return {"preload": leading, "deferred": preload.deferred_imports(job.files, leading), "fresh": job.fresh or shadows}
+    source = job.files[job.script]
+    leading = () if shadows else preload.leading_imports(source)
+    deferred = preload.deferred_imports(job.files, leading) + preload.deferred_libraries(source, leading)
+    return {"preload": leading, "deferred": deferred, "fresh": job.fresh or shadows}

@@ -18,18 +18,17 @@ _DEFERRED = (
 )
 _SETS_SWITCHES = r"environ(?!\.get\(|\[[^]]*\](?!\s*\+?=[^=]))|putenv|sys\.modules|sys\.path|setattr"
 
+# Which copy of a CUDA library a process gets depends on who loads it first. These could come before JAX, or look.
+_MINDS_LIBRARIES = (
+    r"ctypes|importlib|__import__|\bexec\(|/proc\b|multiprocessing|fork"
+    r"|experimental|extend|_src|\bffi\b|profiler|distributed|mlir"
+)
 
-@functools.lru_cache(maxsize=16)
+
 def leading_imports(source: str) -> tuple[str, ...]:
     """The heavy packages that the script imports, in order, before it does anything that could affect them."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            body = ast.parse(source).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return ()
     found: dict[str, None] = {}
-    for name in _names_imported_first(body):
+    for name in _names_imported_first(_parsed(source).body):
         if _HEAVY.fullmatch(name):
             found[name] = None
         elif name not in sys.stdlib_module_names:
@@ -47,13 +46,37 @@ def deferred_imports(files: Mapping[str, str], leading: Collection[str]) -> tupl
     )
 
 
+def deferred_libraries(source: str, leading: Collection[str]) -> tuple[str, ...]:
+    """The guest's module that loads JAX's libraries, for a script that uses nothing else that may load them."""
+    if "jax" not in leading or re.search(f"{_MINDS_LIBRARIES}|{_SETS_SWITCHES}", source):
+        return ()
+    imported = {name for node in ast.walk(_parsed(source)) for name in _packages(node)}
+    return (".jaxlibs",) if imported - sys.stdlib_module_names <= {"jax", "numpy", "scipy"} else ()
+
+
+@functools.lru_cache(maxsize=16)
+def _parsed(source: str) -> ast.Module:
+    """Empty for a script that this Python cannot read."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return ast.Module([], [])
+
+
+def _packages(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.Import):
+        return [alias.name.partition(".")[0] for alias in node.names]
+    if isinstance(node, ast.ImportFrom) and node.module and not node.level:
+        return [node.module.partition(".")[0]]
+    return []
+
+
 def _names_imported_first(body: list[ast.stmt]) -> Iterable[str]:
     for statement in body:
-        if isinstance(statement, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in statement.names)
-        elif isinstance(statement, ast.ImportFrom) and statement.module and not statement.level:
-            yield statement.module.partition(".")[0]
-        elif not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)):
+        yield from (names := _packages(statement))
+        if not (names or (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant))):
             return
 
 
