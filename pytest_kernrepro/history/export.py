@@ -75,7 +75,7 @@ def change(history: History, change: Change) -> Plain:
 
 
 def timeline(history: History, line: Timeline) -> Plain:
-    first = {change.kind: change.after.sheet.build for change in reversed(line.changes)}
+    first = {each.kind: each.after.sheet.build for each in reversed(line.changes)}
     return {
         **{name: getattr(line, name) for name in ("repro", "case", "stack", "vendor", "mode", "observed", "flakes")},
         "flake_rate": line.flakes / line.observed if line.observed else None,
