@@ -28,7 +28,7 @@ def raised(message, name="AssertionError", log=""):
 def test_the_next_run_is_xfail_and_another_failure_is_changed(project):
     script = project.write("incoming/bug.py", NOISY_ABORT)
     done = project.kernrepro(
-        "add", script, "--name", "mlir/tile", "--title", 'A "tile"', "--url", "https://example.org/1"
+        "add", script, "--device=cpu", "--name", "mlir/tile", "--title", 'A "tile"', "--url", "https://example.org/1"
     )
     assert done.returncode == 0 and "warning" not in done.stderr
     entry = entry_of(project, "mlir/tile")

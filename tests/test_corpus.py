@@ -125,6 +125,7 @@ def test_each_bug_gets_its_verdict(project, root, repros, stack):
 
 
 def test_the_amd_pipeliner_bug_is_seen_on_triton_3_6_and_gone_on_the_newest(project, root):
+    pytest.importorskip("triton", minversion="3.8")
     script = root / "repros/amd/pipeline_four_stages.py"
     options = [f"--matrix={root / 'matrix.yaml'}", "--results=results", "--device=gfx942-triton3.6,gfx942"]
 

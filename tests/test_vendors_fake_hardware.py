@@ -283,13 +283,33 @@ def test_falling_back_from_a_fake_device_to_the_real_cpu_is_an_error(machine, pr
     project.repro("on_jax", "import jax\nassert jax.numpy.ones(2).sum() == 2")
     project.repro("asks_jax", "import jax\njax.devices('gpu')")
     assert project.pytest(device="it").returncode == 1
-    assert {result["repro"]: (result["verdict"], result.get("reason", "")[:16]) for result in project.results()} == {
+    assert {result["repro"]: (result["verdict"], result.get("reason", "")[:10]) for result in project.results()} == {
         "honest": ("pass", ""),
-        "by_script": ("error", "TRITON_INTERPRET"),
-        "by_case": ("error", "TRITON_INTERPRET"),
-        "on_jax": ("error", "JAX ran on the C"),
-        "asks_jax": ("error", "JAX ran on the C"),
+        "by_script": ("error", "TRITON_INT"),
+        "by_case": ("error", "TRITON_INT"),
+        "on_jax": ("error", "JAX ran on"),  # the CPU, or a real card of another vendor's
+        "asks_jax": ("error", "JAX ran on"),
     }
+
+
+def test_a_fake_jax_backend_that_is_asked_for_by_name_must_be_the_vendors(machine, project):
+    equip(machine, "metax")
+    machine.stack("metax")
+    machine.write("jax/__init__.py", "from jax._src import xla_bridge")
+    machine.write(
+        "jax/_src/xla_bridge.py",
+        """
+        from types import SimpleNamespace as Fake
+        def _get_backend_uncached(name=None):
+            kind = {"cpu": "cpu", "cuda": "NVIDIA H100 80GB HBM3"}.get(name, "MetaX C500")
+            return Fake(platform="cpu" if name == "cpu" else "gpu", local_devices=lambda: [Fake(device_kind=kind)])
+        """,
+    )
+    for name in ("cpu", "gpu", "cuda"):
+        project.repro(name, f"import jax\njax.xla_bridge._get_backend_uncached({name!r})")
+    project.pytest(device="it")
+    found = {result["repro"]: (result["verdict"], result.get("reason", "")[:17]) for result in project.results()}
+    assert found == {"cpu": ("pass", ""), "gpu": ("pass", ""), "cuda": ("error", "JAX ran on NVIDIA")}
 
 
 def test_an_inherited_interpreter_switch_stops_the_fake_stack(machine):

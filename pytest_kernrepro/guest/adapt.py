@@ -71,9 +71,9 @@ def _guard_jax(settings: Mapping[str, Any], bridge: Any) -> None:
         if set(backends) <= {"cpu"}:
             blame("the CPU")
 
-    def check_default(backend: Any, platform: Any = None) -> None:
-        if platform is not None:  # a script may well ask for the CPU by name, for its reference
-            return
+    def check_one(backend: Any, platform: Any = None) -> None:
+        if backend is platform or (platform and backend.platform == "cpu"):
+            return  # a client that the script has already, or the CPU asked for by name, as for a reference
         marks = [*settings["jax_marks"], backend.local_devices()[0].device_kind]
         owners = (title for title, marker in settings["markers"] if any(re.search(marker, mark) for mark in marks))
         owner = "the CPU" if backend.platform == "cpu" else next(owners, settings["title"])
@@ -81,7 +81,7 @@ def _guard_jax(settings: Mapping[str, Any], bridge: Any) -> None:
             blame(owner)
 
     _watch(bridge, "backends", check_all)
-    _watch(bridge, "_get_backend_uncached", check_default)
+    _watch(bridge, "_get_backend_uncached", check_one)
 
 
 def _guard_pypto(entry: Any) -> None:
