@@ -52,7 +52,8 @@ def test_doctor_goes_on_after_a_broken_stack_and_gives_remedies(machine, project
         """
     )
     done = project.kernrepro("doctor", "--json")
-    gone, broken = json.loads(done.stdout)[-2:]  # after the accelerator, if the machine has one
+    *accelerator, gone, broken = json.loads(done.stdout)
+    assert [each["stack"] for each in accelerator] == list(filter(None, [vendors.present()]))
     assert done.returncode == 1
     assert {"stack", "vendor", "mode", "device", "sdk", "driver", "packages"} <= gone.keys() == broken.keys()
     assert "/no/such/python" in gone["checks"][0]["reason"]

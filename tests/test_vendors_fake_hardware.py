@@ -1,9 +1,12 @@
 """Probing through `kernrepro doctor`. Every torch and management tool here is a fake."""
 
 import json
+from importlib.util import find_spec
 
 import pytest
 from fake_hardware import Machine
+
+from pytest_kernrepro import vendors
 
 MX_SMI = """\
 | MX-SMI 2.2.12                      Kernel Mode Driver Version: 3.0.11           |
@@ -283,12 +286,14 @@ def test_falling_back_from_a_fake_device_to_the_real_cpu_is_an_error(machine, pr
     project.repro("on_jax", "import jax\nassert jax.numpy.ones(2).sum() == 2")
     project.repro("asks_jax", "import jax\njax.devices('gpu')")
     assert project.pytest(device="it").returncode == 1
-    assert {result["repro"]: (result["verdict"], result.get("reason", "")[:10]) for result in project.results()} == {
+    real_card = vendors.present() == "nvidia" and find_spec("jax_plugins")
+    on_jax = ("error", "JAX ran on NVIDI" if real_card else "JAX ran on the C")
+    assert {result["repro"]: (result["verdict"], result.get("reason", "")[:16]) for result in project.results()} == {
         "honest": ("pass", ""),
-        "by_script": ("error", "TRITON_INT"),
-        "by_case": ("error", "TRITON_INT"),
-        "on_jax": ("error", "JAX ran on"),  # the CPU, or a real card of another vendor's
-        "asks_jax": ("error", "JAX ran on"),
+        "by_script": ("error", "TRITON_INTERPRET"),
+        "by_case": ("error", "TRITON_INTERPRET"),
+        "on_jax": on_jax,
+        "asks_jax": on_jax,
     }
 
 
