@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 Mode = Literal["device", "interpret", "compile"]
+#: How many of an autotuner's configurations a compile stack compiles.
+Configs = Literal["all", "first"]
 Role = Literal["bug", "control", "workaround"]
 Verdict = Literal["pass", "xfail", "fixed", "regressed", "fail", "changed", "flaky", "error", "skip"]
 
@@ -135,6 +137,8 @@ class Stack:
     slots: int = 1
     tags: tuple[str, ...] = ()
     memory: int | None = None  # bytes that one case may hold; None: a share of the machine's
+    configs: Configs = "all"
+    properties: Mapping[str, str] = field(default_factory=dict)  # of the device that is presented, where none is real
 
 
 @dataclass(frozen=True)
@@ -156,11 +160,14 @@ class Build:
     compilers: Mapping[str, str] = field(default_factory=dict)  # a name without its folder: a hash
     switches: Mapping[str, str] = field(default_factory=dict)
     details: Mapping[str, str] = field(default_factory=dict)  # for reports; not part of the id
+    properties: Mapping[str, str] = field(default_factory=dict)  # the device properties that the stack sets
 
     @cached_property
     def id(self) -> str:
         facts = dataclasses.asdict(self)
         del facts["details"]
+        if not self.properties:  # so that a build keeps the id that it had before stacks could set any
+            del facts["properties"]
         return digest(json.dumps(facts, sort_keys=True))[:12]
 
     @property
@@ -195,6 +202,8 @@ class Observation:
     kernels: int | None = None  # how many were compiled, in compile mode
     fault: str = ""  # why this run says nothing about the build; always gives `error`
     ir: str = ""  # the folder where each stage's IR was kept
+    kernel: str = ""  # the Triton kernel that was being compiled or interpreted when the run failed
+    config: str = ""  # that launch's constants and options, as in "BLOCK=64, num_warps=4"
 
     @property
     def clean(self) -> bool:
@@ -234,6 +243,7 @@ class Result:
     lines: tuple[str, ...] = ()  # the identifying lines of the log
     varies: bool = False  # an unknown failure's runs differed in those lines, as they do with random inputs
     observation: Observation | None = None  # of a failing run, where there was one
+    configs: Configs = "all"  # "first" when each autotuner compiled only one configuration
 
     @property
     def green(self) -> bool:

@@ -17,6 +17,10 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "STACKS",
         "help": "stack names, tags or globs, separated by commas (default: the accelerator that is present, else cpu)",
     },
+    "configs": {
+        "choices": ["all", "first"],
+        "help": "how many of an autotuner's configurations a compile stack compiles (default: the stack's `configs`)",
+    },
     "case": {"metavar": "NAME", "help": "the case to follow (default: the first bug case that can run on the stack)"},
     "json": {"action": "store_true", "help": "print JSON"},
     "markdown": {"action": "store_true", "help": "print Markdown"},

@@ -17,14 +17,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "Other options, such as -k, -x, -n and --kernrepro-isolation, go to pytest."
     )
     parser.allow_abbrev = False
-    options.add(parser, "device", "matrix", "results", "json")
+    options.add(parser, "device", "matrix", "results", "configs", "json")
     parser.set_defaults(rest=[])
 
 
 def run(args: argparse.Namespace) -> int:
     from pytest_kernrepro.plugin import standalone
 
-    given = {name: getattr(args, name) for name in ("device", "matrix", "results")}
+    given = {name: getattr(args, name) for name in ("device", "matrix", "results", "configs")}
     ours = [f"--kernrepro-{name}={value}" for name, value in given.items() if value is not None]
     with contextlib.redirect_stdout(sys.stderr if args.json else sys.stdout):
         status, path = standalone.run([*ours, *(["--capture=sys"] if args.json else []), *args.rest])

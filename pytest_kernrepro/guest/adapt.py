@@ -8,6 +8,7 @@ import re
 from typing import Any, Mapping
 
 from . import imports, notes
+from .patch import wrap
 
 
 def install(settings: Mapping[str, Any]) -> None:
@@ -36,17 +37,13 @@ def activate(driver: str, triton: Any) -> Any:
 
 def _watch(owner: Any, name: str, check: Any) -> None:
     """Call `check(result, *arguments)` after each call of `owner.name`."""
-    real = getattr(owner, name, None)
-    if real is None:
-        return
 
-    @functools.wraps(real)
-    def watched(*args: Any, **kwargs: Any) -> Any:
+    def watched(real: Any, /, *args: Any, **kwargs: Any) -> Any:
         result = real(*args, **kwargs)
         check(result, *args)
         return result
 
-    setattr(owner, name, watched)
+    wrap(owner, name, watched, optional=True)
 
 
 def _guard_torch(settings: Mapping[str, Any], torch: Any) -> None:

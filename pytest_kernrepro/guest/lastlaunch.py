@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Callable
 
-from . import imports, notes
-from .overrides import wrap_run
+from . import launches, notes
+from .launches import Launch
 
 
 def install(settings: dict[str, Any]) -> None:
-    imports.after("triton.runtime.jit", lambda jit: wrap_run(jit.JITFunction, _launch))
-    imports.after("triton.runtime.interpreter", lambda it: wrap_run(it.InterpretedFunction, _launch))
+    launches.subscribe(launches.RECORD, _record)
 
 
-def _launch(run: Any, kernel: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+def _record(launch: Launch, carry_on: Callable[[], Any]) -> Any:
     try:
-        launch = _described(kernel, {**dict(zip(kernel.arg_names, args)), **kwargs})
+        described = _described(launch.kernel, launch.given())
     except Exception:  # an argument that has no spelling; the script's own launch must go ahead
-        launch = None
-    notes.note(launch=launch)
-    return run(kernel, *args, **kwargs)
+        described = None
+    notes.note(launch=described)
+    return carry_on()
 
 
 def _described(kernel: Any, given: dict[str, Any]) -> dict[str, Any]:

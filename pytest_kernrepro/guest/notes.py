@@ -11,6 +11,8 @@ from typing import Any
 
 #: Starts the key of a compile in a forked child, which is true until that has ended well.
 UNFINISHED = "unfinished "
+#: The file with one line for each compile that has ended: its seconds, and the kernel's name.
+COMPILES = "compiles"
 
 _folder = ""
 
@@ -28,6 +30,12 @@ def note(**facts: Any) -> None:
     descriptor = os.open(os.path.join(_folder, "notes"), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
     with os.fdopen(descriptor, "w") as file:
         file.write(json.dumps(facts) + "\n")
+
+
+def compiled(name: str, seconds: float) -> None:
+    """Tell the agent, while the case still runs, that a compile has ended."""
+    with open(os.path.join(_folder, COMPILES), "a", encoding="utf-8") as file:
+        file.write(f"{seconds:.3f} {name}\n")
 
 
 def ir_folder() -> str:

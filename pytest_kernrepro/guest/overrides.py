@@ -5,25 +5,19 @@ It notes `launched`: for each of `settings["names"]` that a launch had, the valu
 
 from __future__ import annotations
 
-import functools
 import importlib
 from typing import Any, Callable
 
-from . import imports, notes, valuechecks
+from . import imports, launches, notes
+from .launches import Launch
+from .patch import wrap
 
 
 def install(settings: dict[str, Any]) -> None:
     overrides = _Overrides(settings["values"], settings["names"], settings["options"])
-    imports.after("triton.runtime.jit", lambda jit: wrap_run(jit.JITFunction, overrides.compiled))
-    imports.after("triton.runtime.interpreter", lambda it: wrap_run(it.InterpretedFunction, overrides.interpreted))
-    imports.after("triton.runtime.autotuner", lambda tuner: wrap_run(tuner.Autotuner, overrides.tuned))
-    imports.after("triton.runtime.autotuner", lambda tuner: wrap_run(tuner.Heuristics, overrides.guessed))
-
-
-def wrap_run(owner: Any, wrapper: Callable[..., Any]) -> None:
-    run = getattr(owner, "run", None)
-    if run:
-        owner.run = functools.wraps(run)(lambda kernel, /, *args, **kwargs: wrapper(run, kernel, list(args), kwargs))
+    launches.subscribe(launches.CHANGE, overrides.change)
+    imports.after("triton.runtime.autotuner", lambda tuner: wrap(tuner.Autotuner, "run", overrides.tuned))
+    imports.after("triton.runtime.autotuner", lambda tuner: wrap(tuner.Heuristics, "run", overrides.guessed))
 
 
 class _Overrides:
@@ -32,34 +26,31 @@ class _Overrides:
         self._launched: dict[str, list[Any]] = {}
         self._defaults: dict[str, Any] | None = None
 
-    def compiled(self, run: Any, kernel: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        if self._defaults is None:
-            self._defaults = _backend_defaults() or dict.fromkeys(self._usual)
-        return self._launch(run, kernel, args, kwargs, self._defaults)
-
-    def interpreted(self, run: Any, kernel: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        return self._launch(run, kernel, args, kwargs, {})  # the interpreter ignores every launch option
-
-    def tuned(self, run: Any, tuner: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    def tuned(self, run: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
         """A configuration's `pre_hook` must see the block sizes that the kernel will."""
         for config in tuner.configs:
             config.kwargs.update({name: value for name, value in self._values.items() if name in config.kwargs})
-        return self.guessed(run, tuner, args, kwargs)
+        return self.guessed(run, tuner, *args, **kwargs)
 
-    def guessed(self, run: Any, outer: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    def guessed(self, run: Any, outer: Any, /, *args: Any, **kwargs: Any) -> Any:
         """So must a heuristic that derives one argument from another."""
-        given = {*outer.arg_names[: len(args)], *kwargs}
-        self._apply([name for name in outer.arg_names if name in given], outer.arg_names, args, kwargs)
-        return run(outer, *args, **kwargs)
+        given, positional = {*outer.arg_names[: len(args)], *kwargs}, list(args)
+        self._apply([name for name in outer.arg_names if name in given], outer.arg_names, positional, kwargs)
+        return run(outer, *positional, **kwargs)
 
-    def _launch(self, run: Any, kernel: Any, args: list[Any], kwargs: dict[str, Any], defaults: dict[str, Any]) -> Any:
-        own = {**defaults, **dict(zip(kernel.arg_names, args)), **kwargs}
-        known = [name for name in self._names if name in defaults or name in kernel.arg_names]
+    def change(self, launch: Launch, carry_on: Callable[[], Any]) -> Any:
+        defaults = {} if launch.interpreted else self._options()  # the interpreter ignores every launch option
+        own, parameters = {**defaults, **launch.given()}, launch.kernel.arg_names
+        known = [name for name in self._names if name in defaults or name in parameters]
         for name in known:
             self._note(name, getattr(own.get(name), "value", own.get(name)))
-        self._apply(known, kernel.arg_names, args, kwargs)
-        with valuechecks.launching(id(kernel)):
-            return run(kernel, *args, **kwargs)
+        self._apply(known, parameters, launch.args, launch.kwargs)
+        return carry_on()
+
+    def _options(self) -> dict[str, Any]:
+        if self._defaults is None:
+            self._defaults = _backend_defaults() or dict.fromkeys(self._usual)
+        return self._defaults
 
     def _apply(self, names: list[str], parameters: list[str], args: list[Any], kwargs: dict[str, Any]) -> None:
         for name in set(names) & set(self._values):

@@ -9,10 +9,11 @@ import os
 import signal
 import sys
 import time
-from typing import Any
+from typing import Any, Callable
 
 from . import notes, processes, script, secrets, tritoncache
 from .channel import Channel, Refusal
+from .clock import CaseClock
 from .limits import Limits
 from .output import Log
 from .parents import IMPORT_TIME, Parent, Parents
@@ -97,8 +98,8 @@ class Supervisor:
 
     def _watch(self, parent: Parent, pid: int, reader: int, job: dict[str, Any], log: Log) -> dict[str, Any]:
         limits = Limits(self._space.folder, job["memory"])
-        began = checked = time.monotonic()
-        started = None
+        clock = CaseClock(self._space.folder, job["timeout"])
+        checked = time.monotonic()
         pipe = [reader]
         while True:
             status = parent.hear(self._channel, _TICK, pipe)
@@ -111,13 +112,15 @@ class Supervisor:
             if now - checked < _TICK:
                 continue
             checked = now
-            if started is None and (os.path.exists(self._space.path("started")) or now - began > IMPORT_TIME):
-                started = now
-            if started is not None and now - started > job["timeout"]:
+            clock.update()
+            progress = clock.progress()
+            if progress:
+                self._channel.send(progress=f"{job['script']}: {progress}")
+            if clock.hangs():
                 self._ask_where(pid)
                 return self._kill(parent, pid, timed_out=True)
             orphans = processes.descendants(os.getpid(), self._parents.pids() + self._undying)
-            excess = limits.exceeded([pid, *processes.descendants(pid), *orphans])
+            excess = clock.excess() or limits.exceeded([pid, *processes.descendants(pid), *orphans])
             if excess:
                 return self._kill(parent, pid, fault=f"the case was stopped: {excess}")
 
@@ -158,8 +161,17 @@ class Supervisor:
             "log": clean(log),
             "where": clean(self._space.where(job["script"])) if failed else "",
         }
+        observation.update(_failed_launch(noted, observation, clean))
         ir = {name: clean(text) for name, text in self._space.ir().items()} if failed or job["want_ir"] else {}
         return {"observation": observation, "notes": noted, "ir": ir}
+
+
+def _failed_launch(noted: dict[str, Any], seen: dict[str, Any], clean: Callable[[str], str]) -> dict[str, str]:
+    """Return the kernel and configuration in which the case died or hung, or whose error its output shows."""
+    launch, raised = noted.pop("busy_with", None), noted.pop("failed_in", None)
+    if not launch and raised and clean(raised["error"]) in (seen["message"] or seen["log"]):
+        launch = raised
+    return {key: clean(launch[key]) for key in ("kernel", "config")} if launch else {}
 
 
 def _number(line: str | None) -> int:

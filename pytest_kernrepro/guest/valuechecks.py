@@ -6,15 +6,15 @@ It notes `checked`: a value check ran after each kernel's first launch. And `che
 from __future__ import annotations
 
 import ast
-import contextlib
 import functools
 import os
 import re
 import sys
 from types import FrameType
-from typing import Any, Iterator
+from typing import Any, Callable
 
-from . import notes
+from . import launches, notes
+from .launches import Launch
 
 _ASSERTS = re.compile(r"_?assert_?(\w*_)?(close|allclose|equal|almost_?equal|less)|check_grads|gradcheck", re.I)
 #: Methods and functions that turn an array's contents into something that a test can use.
@@ -43,19 +43,19 @@ _tally = _Tally()
 
 def install(settings: dict[str, Any]) -> None:
     _tally.folder = os.path.join(os.getcwd(), "")
+    launches.subscribe(launches.RECORD, _untraced)
     sys.settrace(_on_call)
 
 
-@contextlib.contextmanager
-def launching(kernel: int) -> Iterator[None]:
+def _untraced(launch: Launch, carry_on: Callable[[], Any]) -> Any:
     """An `assert` inside a kernel is no check of its result. Tracing would also slow Triton's interpreter down."""
     tracer = sys.gettrace()
     sys.settrace(None)
     try:
-        yield
+        return carry_on()
     finally:
         sys.settrace(tracer)
-        if not _tally.kernels.setdefault(kernel, False):
+        if not _tally.kernels.setdefault(id(launch.kernel), False):
             _tally.note(False)
 
 

@@ -18,7 +18,7 @@ from pytest_kernrepro.model import Build, KernreproError, Observation, Result, S
 
 #: A text up to this long stays in its line, where it costs less than a file would.
 _INLINE = 120
-_ALWAYS = ("role", "duration")
+_ALWAYS = ("role", "duration", "configs")
 
 
 def now() -> str:

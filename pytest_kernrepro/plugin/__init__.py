@@ -35,6 +35,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default="fork",
         help="fork each case from a warm parent (default), or give each a new interpreter",
     )
+    group.addoption(
+        "--kernrepro-configs",
+        choices=["all", "first"],
+        help="how many of an autotuner's configurations a compile stack compiles (default: the stack's `configs`)",
+    )
     group.addoption("--kernrepro-shard", metavar="K/N", help="run only the K-th of N equal parts of the cases")
     group.addoption("--kernrepro-run-id", metavar="ID", help="a name that makes several shards one run")
     group.addoption("--kernrepro-standalone", action="store_true", help=argparse.SUPPRESS)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
-import sys
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,8 +13,8 @@ from typing import Any
 import pytest
 
 from pytest_kernrepro.model import Build, KernreproError, Stack, from_plain
+from pytest_kernrepro.plugin.explain import printable
 from pytest_kernrepro.plugin.settings import Settings
-from pytest_kernrepro.signature import plain
 from pytest_kernrepro.stacks.jobs import Card, Profile
 from pytest_kernrepro.stacks.runner import Runner
 
@@ -40,12 +39,14 @@ class Engine:
         shared = json.loads(getattr(config, "workerinput", {}).get("kernrepro", "{}"))
         self._token: str = shared.get("token") or os.urandom(8).hex()
         self.probed = {name: _probed_from(data) for name, data in shared.get("probed", {}).items()}
+        # pytest captures descriptor 2 while a case runs, and progress has to show then.
+        self._terminal = os.dup(2)
         self._runners = {stack.name: self._runner(stack) for stack in self.stacks}
         self._in_use = self.stacks[0].name
 
     def _runner(self, stack: Stack) -> Runner:
         def progress(text: str) -> None:
-            print(f"kernrepro: {stack.name}: {plain(text)}", file=sys.stderr, flush=True)
+            os.write(self._terminal, f"kernrepro: {stack.name}: {printable(text)}\n".encode())
 
         return Runner(
             stack,
@@ -107,6 +108,7 @@ class Engine:
 
     def pytest_unconfigure(self) -> None:
         self._close()
+        os.close(self._terminal)
 
     def _close(self) -> None:
         self._runners[self._in_use].close()

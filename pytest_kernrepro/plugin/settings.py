@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_kernrepro.model import KernreproError, Stack
+from pytest_kernrepro.model import Configs, KernreproError, Stack
 from pytest_kernrepro.stacks.matrix import Matrix, find_matrix, select
 from pytest_kernrepro.stacks.runner import Isolation
 
@@ -21,6 +21,7 @@ class Settings:
     device: str | None
     results: Path
     isolation: Isolation
+    configs: Configs | None  # in place of each compile stack's own
     shard: tuple[int, int] | None
     run_id: str | None
     strict_fixed: bool
@@ -32,7 +33,7 @@ class Settings:
         return None if self.matrix.path else self.matrix.repros
 
     def stacks(self) -> tuple[Stack, ...]:
-        return select(self.matrix, self.device)
+        return select(self.matrix, self.device, self.configs)
 
 
 def read(config: pytest.Config) -> Settings:
@@ -48,6 +49,7 @@ def read(config: pytest.Config) -> Settings:
         device=option.kernrepro_device,
         results=start / (option.kernrepro_results or matrix.results),
         isolation=option.kernrepro_isolation,
+        configs=option.kernrepro_configs,
         shard=None if option.kernrepro_shard is None else _shard(option.kernrepro_shard),
         run_id=option.kernrepro_run_id,
         strict_fixed=config.getini("kernrepro_strict_fixed"),

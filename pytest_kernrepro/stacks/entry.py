@@ -12,7 +12,7 @@ from typing import cast, get_args
 
 from pytest_kernrepro import vendors
 from pytest_kernrepro.conditions import arch_name
-from pytest_kernrepro.model import KernreproError, Mode, Stack
+from pytest_kernrepro.model import Configs, KernreproError, Mode, Stack
 from pytest_kernrepro.stacks.document import VARIABLE, Node
 from pytest_kernrepro.text import quoted, suggest
 
@@ -143,6 +143,7 @@ def read_stack(name: str, fields: Fields) -> Stack:
         slots=_slots(fields),
         tags=read_tags(fields),
         memory=_memory(fields),
+        configs=_configs(fields, mode),
     )
 
 
@@ -179,6 +180,15 @@ def _arch(fields: Fields, mode: Mode) -> str | None:
     if mode != "compile" and arch:
         raise fields.error(fields["arch"], "arch is the target of mode: compile; add that, or let the arch be probed")
     return arch or None
+
+
+def _configs(fields: Fields, mode: Mode) -> Configs:
+    written = fields.text("configs").lower() or "all"
+    if written not in get_args(Configs):
+        raise fields.error(fields["configs"], f"configs must be all or first, not {quoted(written)}")
+    if written == "first" and mode != "compile":
+        raise fields.error(fields["configs"], "configs: first is for mode: compile; other stacks try them all")
+    return cast(Configs, written)
 
 
 def _launcher(fields: Fields) -> tuple[str, ...]:

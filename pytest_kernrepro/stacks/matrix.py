@@ -6,12 +6,12 @@ import dataclasses
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from pytest_kernrepro import vendors
-from pytest_kernrepro.model import KernreproError, Stack
+from pytest_kernrepro.model import Configs, KernreproError, Stack
 from pytest_kernrepro.stacks.document import read_document
 from pytest_kernrepro.stacks.entry import (
     NAME,
@@ -120,12 +120,16 @@ def _shipped() -> Matrix:
     return Matrix(None, package / "shipped" / "repros", Path(), {})
 
 
-def select(matrix: Matrix, spec: str | None) -> tuple[Stack, ...]:
-    """The stacks that a comma-separated list of names, tags and globs means, each once."""
+def select(matrix: Matrix, spec: str | None, configs: Configs | None = None) -> tuple[Stack, ...]:
+    """The stacks that a comma-separated list of names, tags and globs means, each once.
+
+    `configs` replaces the setting of each compile stack among them.
+    """
     words = re.findall(r"[^\s,，]+", (vendors.present() or "cpu") if spec is None else spec)
     if not words:
         raise KernreproError("--device is empty: name a stack, such as --device=cpu")
-    return tuple({stack.name: stack for word in words for stack in _meant_by(word, matrix)}.values())
+    stacks = {stack.name: stack for word in words for stack in _meant_by(word, matrix)}.values()
+    return tuple(replace(stack, configs=configs) if configs and stack.mode == "compile" else stack for stack in stacks)
 
 
 def _meant_by(word: str, matrix: Matrix) -> list[Stack]:

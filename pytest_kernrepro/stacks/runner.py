@@ -110,7 +110,7 @@ class Runner:
 
     def judge(self, repro: Repro, case: Case) -> Result:
         """Run the case as often as its verdict needs. Whatever goes wrong is an `error` result."""
-        result = Result(repro.id, case.name, self.stack.name, None, "error", case.role)
+        result = Result(repro.id, case.name, self.stack.name, None, "error", case.role, configs=self.stack.configs)
         try:
             result = replace(result, script=corpus.script_of(repro, corpus.files_of(repro)).hash)
             profile = self.profile
@@ -157,7 +157,7 @@ class Runner:
             own_env=case.env,
             timeout=case.timeout or repro.timeout,
             fresh=fresh or self._isolation == "process",
-            hooks={**profile.hooks, **hooks},
+            hooks={**profile.hooks, "activity": {}, **hooks},
             watch=tuple({word: None for entry in repro.entries for word in signature.words(entry.signature)}),
             want_ir=want_ir,
         )

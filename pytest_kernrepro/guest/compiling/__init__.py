@@ -22,7 +22,7 @@ _ADAPTERS: tuple[tuple[str, Callable[[Target, Any], None]], ...] = (
 
 
 def install(settings: dict[str, Any]) -> None:
-    target = Target(settings["vendor"], settings["arch"])
+    target = Target(settings["vendor"], settings["arch"], settings["configs"])
     for package, adapt in _ADAPTERS:
         imports.after(package, functools.partial(_adapt, adapt, target))
 

@@ -9,8 +9,8 @@ import shutil
 from typing import Any
 
 from .. import notes
+from ..patch import wrap
 from . import ledger, torch_values
-from .patching import wrap
 from .target import Target
 from .unknown import plain
 

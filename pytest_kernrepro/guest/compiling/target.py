@@ -26,6 +26,7 @@ MEMORY = 80 << 30
 class Target:
     vendor: str  # nvidia, amd or ascend
     arch: str
+    configs: str = "all"  # or "first": how many of an autotuner's configurations are compiled
 
     @property
     def name(self) -> str:

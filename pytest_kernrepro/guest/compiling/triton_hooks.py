@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import functools
 import importlib
+import math
 import re
-from typing import Any
+from typing import Any, Callable
 
-from .. import imports
+from .. import imports, launches
+from ..launches import Launch
+from ..patch import wrap
 from . import ledger, resources, triton_driver
-from .patching import wrap
 from .target import Target
 from .triton_releases import Release, release_of
-from .unknown import Unknown, plain
+from .unknown import Unknown, leaves, plain
 
 #: ptxas says that a configuration asks for more than the device has, as `OutOfResources` does.
 _TOO_BIG = re.compile(r"Insufficient registers|uses too much (shared|local|parameter)")
@@ -26,8 +28,10 @@ def adapt(target: Target, triton: Any) -> None:
     for backend in release.backends().values():
         wrap(backend, "add_stages", functools.partial(_add_stages, release, target))
     wrap(compiler.ASTSource, "make_ir", _make_ir)
-    wrap(triton.runtime.JITFunction, "run", functools.partial(_run, release))
+    launches.subscribe(launches.RUN, functools.partial(_run, release))
     wrap(autotuner.Autotuner, "_bench", _bench)
+    if target.configs == "first":
+        wrap(autotuner.Autotuner, "run", _tune_first_only)
     imports.after("triton.runtime.interpreter", _refuse_interpreter)
     for figure in ("n_regs", "n_spills"):  # Triton sets these as it loads a kernel, and no device has loaded it
         read = functools.partial(resources.figure, target, figure)
@@ -43,13 +47,14 @@ def _refuse_interpreter(interpreter: Any) -> None:
     interpreter.GridExecutor.__call__ = lambda *args, **kwargs: ledger.cannot_run(reason)
 
 
-def _run(release: Release, run: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
-    given = {**dict(zip(getattr(kernel, "arg_names", ()), args)), **kwargs}
-    for parameter in getattr(kernel, "params", ()):
+def _run(release: Release, launch: Launch, carry_on: Callable[[], Any]) -> Any:
+    given = launch.given()
+    for parameter in getattr(launch.kernel, "params", ()):
         if isinstance(given.get(parameter.name), Unknown) and parameter.is_constexpr:
             ledger.fault(f"the script needs values that no kernel computed: they decide the constexpr {parameter.name}")
+    launch.args, launch.kwargs = plain(launch.args), plain(launch.kwargs)
     try:
-        return run(kernel, *plain(args), **plain(kwargs))
+        return carry_on()
     except Exception as error:
         if not release.known and not _from_compiler(error):
             ledger.unknown_internals(release.triton, error)
@@ -72,6 +77,23 @@ def _bench(bench: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A configuration is dropped only for its size, or by the kernel's own `static_assert`."""
     with ledger.trial():
         return plain(bench(*args, **kwargs))
+
+
+def _tune_first_only(run: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Try configurations only until one fits the device. The others get its time, and so lose the tie to it."""
+    bench = tuner._bench
+    times: list[Any] = []
+
+    def bench_until_one_fits(*args: Any, **kwargs: Any) -> Any:
+        if not times or math.inf in leaves(times[-1]):
+            times.append(bench(*args, **kwargs))
+        return times[-1]
+
+    tuner._bench = bench_until_one_fits
+    try:
+        return run(tuner, *args, **kwargs)
+    finally:
+        vars(tuner).pop("_bench", None)
 
 
 def _add_stages(release: Release, target: Target, add_stages: Any, /, *args: Any, **kwargs: Any) -> None:

@@ -18,8 +18,8 @@ import sys
 import tempfile
 from typing import Any, Iterator
 
+from ..patch import wrap
 from . import ledger, unknown
-from .patching import wrap
 from .target import MAX_THREADS, MEMORY, PROCESSORS, Target
 
 _DESCRIPTION = """

@@ -1,0 +1,58 @@
+"""The one wrapper around Triton's launches. Hooks subscribe to it, and are called in a fixed order."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Callable
+
+from . import imports
+from .patch import wrap
+
+#: The steps of a launch, outermost first: change its arguments, record it, and compile or interpret it.
+CHANGE, RECORD, RUN = range(3)
+
+
+class Launch:
+    """One call of a kernel, after heuristics and the autotuner have added their arguments.
+
+    A subscriber may change `args` and `kwargs`. The latter also holds `grid`, `warmup` and options such as `num_warps`.
+    """
+
+    def __init__(self, kernel: Any, args: list[Any], kwargs: dict[str, Any], interpreted: bool) -> None:
+        self.kernel, self.args, self.kwargs, self.interpreted = kernel, args, kwargs, interpreted
+
+    @property
+    def name(self) -> str:
+        return str(getattr(getattr(self.kernel, "fn", None), "__name__", "kernel"))
+
+    def given(self) -> dict[str, Any]:
+        """Return the arguments and options by name."""
+        return {**dict(zip(getattr(self.kernel, "arg_names", ()), self.args)), **self.kwargs}
+
+
+#: Takes the launch and a function that carries it on, and returns what that function returned.
+Subscriber = Callable[[Launch, Callable[[], Any]], Any]
+
+_subscribers: list[tuple[int, Subscriber]] = []
+
+
+def subscribe(step: int, subscriber: Subscriber) -> None:
+    """Pass every launch through `subscriber`, whenever the script comes to import Triton."""
+    if not _subscribers:
+        imports.after("triton.runtime.jit", functools.partial(_intercept, "JITFunction", False))
+        imports.after("triton.runtime.interpreter", functools.partial(_intercept, "InterpretedFunction", True))
+    _subscribers.append((step, subscriber))
+    _subscribers.sort(key=lambda subscription: subscription[0])
+
+
+def _intercept(class_name: str, interpreted: bool, module: Any) -> None:
+    def intercepted(run: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return _carry_on(run, Launch(kernel, list(args), kwargs, interpreted), 0)
+
+    wrap(getattr(module, class_name, None), "run", intercepted, optional=True)
+
+
+def _carry_on(run: Any, launch: Launch, index: int) -> Any:
+    if index == len(_subscribers):
+        return run(launch.kernel, *launch.args, **launch.kwargs)
+    return _subscribers[index][1](launch, lambda: _carry_on(run, launch, index + 1))
