@@ -12,6 +12,7 @@ from typing import cast, get_args
 from pytest_kernrepro import conditions, versions
 from pytest_kernrepro.corpus.block import find_block
 from pytest_kernrepro.corpus.patterns import objection
+from pytest_kernrepro.corpus.testfile import is_test_file
 from pytest_kernrepro.corpus.values import Table
 from pytest_kernrepro.model import (
     CORE_PACKAGES,
@@ -54,6 +55,8 @@ def parse(source: str, path: Path, id: str, known: Collection[str] = ()) -> Repr
     entries = ours.tables("xfail")
     if len(entries) > MAX_ENTRIES:
         raise ours.error("xfail", f"{len(entries)} xfail entries are more than the limit of {MAX_ENTRIES}")
+    # The cases of a test file are its tests, whose names only pytest knows.
+    names = None if entries and not case_tables and is_test_file(source, path.name) else [case.name for case in cases]
     python = script.text("requires-python").strip()
     if python:
         _check_value(script, "requires-python", python)
@@ -68,8 +71,16 @@ def parse(source: str, path: Path, id: str, known: Collection[str] = ()) -> Repr
         dependencies=_dependencies(script),
         requires_python=python,
         cases=cases,
-        entries=tuple(_entry(table, cases, keys) for table in entries),
+        entries=tuple(_entry(table, names, keys) for table in entries),
     )
+
+
+def holds_tests(repro: Repro) -> bool:
+    """Whether each test in the file is a case: it has tests, does not run them itself, and declares no cases."""
+    if not is_test_file(repro.source, repro.path.name):
+        return False
+    block = find_block(repro.source, repro.path)
+    return block is None or not _our_table(Table(block, (), block.data()).table("tool")).table("cases").data
 
 
 def _our_table(tools: Table) -> Table:
@@ -173,12 +184,11 @@ def _check_value(table: Table, written: str, value: str) -> None:
         raise table.error(written, f"unknown mode {quoted(value)}: {suggest(value, _MODES)}")
 
 
-def _entry(table: Table, cases: tuple[Case, ...], keys: frozenset[str]) -> Entry:
+def _entry(table: Table, names: list[str] | None, keys: frozenset[str]) -> Entry:
     table.only(ENTRY_KEYS, "in an xfail entry")
     covered = table.texts("cases")
-    names = [case.name for case in cases]
     for name in covered:
-        if name not in names:
+        if names is not None and name not in names:
             raise table.error("cases", f"there is no case {quoted(name)}: {suggest(name, names)}")
     if "cases" in table.data and not covered:
         raise table.error("cases", "cases is empty: name some, or leave it out to cover the bug cases")
