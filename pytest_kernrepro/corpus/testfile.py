@@ -174,7 +174,7 @@ def _works_at_top_level(statements: list[ast.AST], definitions: dict[str, _Defin
         if any(isinstance(call.func, ast.Subscript) for call in calls):  # a kernel's launch
             return True
         outermost = _dotted(node.value).rpartition(".")[2]
-        assigned = _names(node) - _names(node.value)
+        assigned = {each.id for each in ast.walk(node) if isinstance(each, ast.Name) and type(each.ctx) is ast.Store}
         if assigned & needed or assigned & definitions.keys() or (outermost != "print" and _PREPARES.search(outermost)):
             needed |= _names(node.value)
         elif not named and any(not _PREPARES.search(_dotted(call).rpartition(".")[2]) for call in calls):
