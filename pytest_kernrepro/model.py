@@ -9,6 +9,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -65,12 +66,14 @@ class Entry:
     signature: Signature
     when: Condition = field(default_factory=dict)
     fixed: tuple[Condition, ...] = ()  # alternatives; none means that no fix is known
-    cases: tuple[str, ...] = ()  # none means every case whose role is "bug"
+    cases: tuple[str, ...] = ()  # globs in which only * is special; none means every case whose role is "bug"
     flaky: bool = False
     line: int = 1
 
     def covers(self, case: Case) -> bool:
-        return case.name in self.cases if self.cases else case.role == "bug"
+        if not self.cases:
+            return case.role == "bug"
+        return any(fnmatchcase(case.name, re.sub(r"[?\[]", r"[\g<0>]", glob)) for glob in self.cases)
 
 
 @dataclass(frozen=True)
