@@ -18,6 +18,7 @@ from . import imports, notes
 #: Asks a case that hangs for its Python frames. Scripts have no use for a signal this obscure.
 WHERE_SIGNAL = getattr(signal, "SIGRTMIN", signal.SIGUSR2 - 7) + 7
 _MESSAGE_KEPT = 32 * 1024
+_GUEST_FOLDER = os.path.join(os.path.dirname(__file__), "")
 
 
 def read_job(folder: str) -> dict[str, Any]:
@@ -38,7 +39,7 @@ def run(folder: str) -> None:
         _call(**job["call"])
     path = os.path.join(os.getcwd(), job["script"])
     sys.argv = [path, *job["args"]]
-    code = _prepare(path, job["hooks"])
+    code, compile_script, run_script = _prepare(path, job["hooks"])
     if not getattr(sys.flags, "safe_path", False):
         _put_first(os.path.dirname(path))
     main = ModuleType("__main__")
@@ -47,13 +48,15 @@ def run(folder: str) -> None:
     sys.modules["__main__"] = main
     pid = os.getpid()
     try:
-        exec(code, vars(main))
+        run_script(lambda: exec(code, vars(main)), compile_script)
     except (SystemExit, KeyboardInterrupt):
         raise
     except BaseException as error:
         if os.getpid() == pid:  # not in a child that the script forked
             _note_exception(error)
-        frames = error.__traceback__.tb_next if error.__traceback__ else None
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_code.co_filename.startswith(_GUEST_FOLDER):
+            frames = frames.tb_next
         sys.excepthook(type(error), error.with_traceback(frames), frames)
         raise SystemExit(1) from None
 
@@ -81,16 +84,21 @@ def _call(name: str, kwargs: dict[str, Any]) -> None:
     os._exit(0)
 
 
-def _prepare(path: str, hooks: dict[str, Any]) -> Any:
-    """Install the hooks, and compile the script. A failure here is not the build's."""
+def _prepare(path: str, hooks: dict[str, Any]) -> tuple[Any, Any, Any]:
+    """Install the hooks, and return the script's code with the functions that compile and run it.
+
+    A hook may replace either function, with its own `compile_script` or `run_script`. A failure here is ours.
+    """
     compile_script: Callable[[str, str], Any] = _compile
+    run_script = _run
     try:
         for name, settings in hooks.items():
             hook = importlib.import_module(f".{name}", __package__)
             hook.install(settings)
             compile_script = getattr(hook, "compile_script", compile_script)
+            run_script = getattr(hook, "run_script", run_script)
         with open(path, encoding="utf-8") as file:
-            return compile_script(file.read(), path)
+            return compile_script(file.read(), path), compile_script, run_script
     except SyntaxError as error:
         version = ".".join(map(str, sys.version_info[:2]))
         notes.note(fault=f"the script is not valid Python {version}: {error}")
@@ -103,6 +111,10 @@ def _prepare(path: str, hooks: dict[str, Any]) -> Any:
 
 def _compile(source: str, path: str) -> Any:
     return compile(source, path, "exec", dont_inherit=True)
+
+
+def _run(run: Callable[[], None], compile_script: Callable[[str, str], Any]) -> None:
+    run()
 
 
 def _note_exception(error: BaseException) -> None:

@@ -19,7 +19,7 @@ def compile_script(source: str, filename: str) -> CodeType:
     setattr(builtins, checks.NAME, checks)
     # A script that calls `pytest.main` on itself is then imported by us, and not by pytest's own rewriter.
     os.environ["PYTEST_ADDOPTS"] = f"{os.environ.get('PYTEST_ADDOPTS', '')} --assert=plain"
-    imports.compile_siblings(os.path.dirname(os.path.realpath(filename)), _compile_sibling)
+    imports.compile_siblings(os.path.dirname(os.path.realpath(filename)), compile_module)
     tree = _rewrite(source, filename)
     start = next((index for index, node in enumerate(tree.body) if not _must_come_first(node)), None)
     if start is not None:
@@ -28,7 +28,7 @@ def compile_script(source: str, filename: str) -> CodeType:
     return _compile(tree, filename)
 
 
-def _compile_sibling(source: str, filename: str) -> CodeType:
+def compile_module(source: str, filename: str) -> CodeType:
     return _compile(_rewrite(source, filename), filename)
 
 
