@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any, Callable, NoReturn
 
-from . import leases
+from . import leases, snapshots
 from .channel import Channel, Refusal
 from .supervisor import Supervisor
 
@@ -29,6 +29,7 @@ def serve(root: str, env: dict[str, str]) -> NoReturn:
         "run": supervisor.run,
         "prepare": supervisor.prepare,
         "provide": provide,
+        "changed": snapshots.changed,
         "acquire": lease.acquire,
         "release": lease.release,
         "set_aside": leases.set_aside,

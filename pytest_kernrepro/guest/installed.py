@@ -19,7 +19,7 @@ def distributions() -> dict[str, Distribution]:
     """By canonical name. As with imports, the first on `sys.path` hides the others."""
     found: dict[str, Distribution] = {}
     for folder in filter(os.path.isdir, sys.path):
-        for info in _infos(folder):
+        for info in infos(folder):
             head = _head(info)
             name, version = (re.search(rf"^{key}: *(\S+)", head, re.M) for key in ("Name", "Version"))
             if name and version:
@@ -27,7 +27,7 @@ def distributions() -> dict[str, Distribution]:
     return dict(sorted(found.items()))
 
 
-def _infos(folder: str) -> list[str]:
+def infos(folder: str) -> list[str]:
     """Newest first: an interrupted upgrade leaves the old one behind."""
     try:
         names = sorted(name for name in os.listdir(folder) if name.endswith((".dist-info", ".egg-info", "EGG-INFO")))

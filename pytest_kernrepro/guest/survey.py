@@ -11,7 +11,7 @@ import sys
 from fnmatch import fnmatchcase
 from typing import Any, Sequence
 
-from . import installed
+from . import checkouts, installed, notes, snapshots
 from .fingerprints import fingerprints
 from .secrets import is_secret, redact
 
@@ -29,21 +29,30 @@ _NOT_COMPILERS = ("cuobjdump", "nvdisasm")
 
 
 def survey(variables: Sequence[str], compilers: Sequence[str] = ()) -> dict[str, Any]:
-    """`variables` are globs for names. `compilers` are globs for paths, or programs on PATH."""
+    """`variables` are globs for names. `compilers` are globs for paths, or programs on PATH.
+
+    It notes a snapshot of the files that its answer rests on. Each part of that is taken before the files are read.
+    """
+    snapshot = snapshots.take(checkouts.search_path(), ())
     distributions = installed.distributions()
     names = [name for name in os.environ if any(fnmatchcase(name, v) for v in variables) and not is_secret(name)]
     env = {name: redact(os.environ[name], os.environ) for name in names}
     named = [path for path in env.values() if os.path.isabs(path) and os.access(path, os.X_OK)]  # TRITON_PTXAS_PATH
+    programs = [*_shipped_compilers(), *named, *(path for c in compilers for path in _locate(c))]
+    trees = checkouts.find(distributions)
+    watched = snapshots.take((), [*filter(os.path.isfile, programs), *(tree.path for tree in trees)])
+    notes.note(snapshot={**snapshot, "trees": watched["trees"]})
+    sources = checkouts.hashes(trees)
     return {
         "python": "{}.{}.{}".format(*sys.version_info),
         "packages": {name: distribution.version for name, distribution in distributions.items()},
         "provides": installed.provides(distributions),
-        "compilers": _hashes([*_shipped_compilers(), *named, *(path for c in compilers for path in _locate(c))]),
+        "compilers": {**_hashes(programs), **sources},
         "modules": [name for name in ("torch", "triton", "jax") if installed.spec(name)],
         "env": env,
         "machine": os.uname().machine,
         "processor": _processor(),
-        "details": _details(),
+        "details": {**_details(), checkouts.LOOKED_FOR: ", ".join(sources) or "none"},
     }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from pytest_kernrepro.guest.agent import PATIENCE
 from pytest_kernrepro.model import KernreproError, Observation, Stack, from_plain
 from pytest_kernrepro.stacks import preload
 from pytest_kernrepro.stacks.connection import Connection
-from pytest_kernrepro.stacks.jobs import Card, Env, Job, Ran
+from pytest_kernrepro.stacks.jobs import Card, Env, Job, Ran, Snapshot
 
 Progress = Callable[[str], None]
 
@@ -19,8 +20,10 @@ Progress = Callable[[str], None]
 class Guest:
     """Connects on first use, and again after the connection was lost. Failures are `KernreproError`."""
 
-    def __init__(self, stack: Stack, progress: Progress | None = None) -> None:
+    def __init__(self, stack: Stack, progress: Progress | None = None, snapshot: Snapshot | None = None) -> None:
         self.stack = stack
+        self.snapshot = snapshot  # from the last survey of the stack, which may have been another guest's
+        self.change = ""  # a sentence, once the stack has been found to differ from the snapshot
         self.overlay = ""  # where its `packages` are, on its machine
         self._progress = progress or (lambda text: None)
         self._connection: Connection | None = None
@@ -43,8 +46,29 @@ class Guest:
         if self._connection:
             self._connection.close()
 
+    def reset(self) -> None:
+        """End the guest and forget what the stack held, so that it can be probed again."""
+        self.close()
+        self.snapshot, self.change = None, ""
+
     def run(self, job: Job) -> Ran:
-        return self._run(job, **_imports(job), call=None)
+        """Run the job. If the stack is no longer the one that was surveyed, raise instead of giving its outcome."""
+        if self.change:
+            raise KernreproError(self.change)
+        ran = self._run(job, **_imports(job), call=None)
+        if not ran.notes["stuck"]:  # the caller must hear of that, to set the device aside
+            self.require_unchanged()
+        return ran
+
+    def require_unchanged(self) -> None:
+        """Raise `KernreproError` if a package or a compiler has changed since the stack was surveyed."""
+        if self.snapshot and not self.change and (path := self._ask("changed", snapshot=self.snapshot)):
+            self.change = (
+                f"the stack's packages changed during the run (in {os.path.basename(path)}), so this result belongs "
+                "to no one build; run again when nothing, the script included, installs or edits them"
+            )
+        if self.change:
+            raise KernreproError(self.change)
 
     def prepare(self, job: Job) -> None:
         """Do the job's imports now, so that it need not hold a device for them."""
@@ -59,6 +83,7 @@ class Guest:
         job = Job("", {}, env=env or {}, timeout=timeout)
         ran = self._run(job, preload=imports, deferred=(), call={"name": name, "kwargs": kwargs})
         if "value" in ran.notes:
+            self.snapshot = ran.notes.get("snapshot", self.snapshot)
             return ran.notes["value"]
         seen = ran.observation
         last = seen.fault or "".join(seen.log.strip().splitlines()[-1:])[:400]
@@ -110,6 +135,7 @@ class Guest:
 def _imports(job: Job) -> dict[str, Any]:
     shadows = preload.shadows_a_module(job.files)
     source = job.files[job.script]
-    leading = () if shadows else preload.leading_imports(source)
+    leading = preload.leading_imports(source) if job.imports is None else job.imports
+    leading = () if shadows else leading
     deferred = preload.deferred_imports(job.files, leading) + preload.deferred_libraries(source, leading)
     return {"preload": leading, "deferred": deferred, "fresh": job.fresh or shadows}

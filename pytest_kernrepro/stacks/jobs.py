@@ -12,6 +12,8 @@ from pytest_kernrepro.model import Build, Observation
 Hooks = Mapping[str, Mapping[str, Any]]
 #: Variables to set in a case's process; None removes one.
 Env = Mapping[str, str | None]
+#: What `guest/snapshots.py` needs to tell whether a stack has changed.
+Snapshot = Mapping[str, Mapping[str, str]]
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Profile:
     cards: tuple[Card, ...] = ()  # none where there is nothing to lease
     #: A script that exits 0 on a healthy device. It must not need the compiler under test.
     health_check: str = ""
+    snapshot: Snapshot | None = None  # of the files that the build was read from
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class Job:
     hooks: Hooks = field(default_factory=dict)
     watch: tuple[str, ...] = ()  # lines that hold one of these words survive the cutting of a long log
     want_ir: bool = False  # also from a clean run
+    imports: tuple[str, ...] | None = None  # what a warm parent may import first; None: the script's leading imports
 
 
 @dataclass(frozen=True)
