@@ -143,6 +143,10 @@ class Stack:
     configs: Configs = "all"
     properties: Mapping[str, str] = field(default_factory=dict)  # of the device that is presented, where none is real
 
+    @property
+    def compiles_first_config_only(self) -> bool:
+        return self.mode == "compile" and self.configs == "first"
+
 
 @dataclass(frozen=True)
 class Build:

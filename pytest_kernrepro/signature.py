@@ -6,7 +6,7 @@ import contextlib
 import re
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pytest_kernrepro.model import KernreproError, Observation, Signature
 
@@ -15,7 +15,19 @@ MATCH_TIME = 10.0
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[@-Z\\^_])")
 _RANK = re.compile(r"^(?:\[(?:rank|default) ?\d+\]:? ?|\(\w+ pid=\d+[^)\n]*\) ?)+", re.MULTILINE)
-_QUOTED_SOURCE = re.compile(r'^(  File ".*", line \d+, in .*\n)(?:    .*\n)+', re.MULTILINE)
+#: A traceback's frame, the source that it quotes, and the line after it. An exception group puts bars before each.
+_FRAME = re.compile(
+    r'^(?P<head>(?P<margin>[ |]*)File ".*", line \d+.*\n)(?P<source>(?:(?P=margin)  .*\n)+)(?=(?P<next>.*))',
+    re.MULTILINE,
+)
+#: A warning, and the line of source that caused it.
+_WARNING = re.compile(r"^(\S+:\d+: \w*Warning: .*\n)  \S.*\n", re.MULTILINE)
+#: Triton quotes a kernel from its `def` down to the line at fault, under which it puts a caret.
+_KERNEL_LISTING = re.compile(r"(\bat \d+:\d+:) ?(?:.*\n){1,40}?(?=.*\n *\^$)", re.MULTILINE)
+#: The part of pytest's output that lists the source of each test that failed.
+_PYTEST_REPORT = re.compile(r"^=+ (?:FAILURES|ERRORS) =+\n(?:(?!=+ ).*\n)*", re.MULTILINE)
+_PYTEST_CAPTURED = re.compile(r"^(-+ Captured .* -+\n(?:(?!_+ .* _+\n).*\n)*)", re.MULTILINE)
+_PYTEST_SOURCE = re.compile(r"^(?:    |>   (?! *(?:assert|raise)\b.*\n(?:[ ^~]*\n)?E)).*\n", re.MULTILINE)
 
 
 def plain(text: str) -> str:
@@ -24,10 +36,37 @@ def plain(text: str) -> str:
 
 
 def text_of(seen: Observation) -> str:
-    """What `match` is looked for in: the output and the exception."""
+    """Return the run's output and its exception as one text."""
     log = plain(seen.log)
     message = plain(seen.message)
     return log if message in log else f"{log}\n{seen.ending}: {message}"
+
+
+def searched_text(seen: Observation) -> str:
+    """Return the text in which `match` is looked for: that of `text_of`, less the source that it merely quotes.
+
+    A traceback quotes `assert run(), "wrong sum"` also when `run` fails in quite another way. Only the statement that
+    is itself the failure stays.
+    """
+    text = _FRAME.sub(_frame_without_quote, f"{text_of(seen)}\n")
+    text = _KERNEL_LISTING.sub("\\1\n", _WARNING.sub(r"\1", text))
+    return _PYTEST_REPORT.sub(_report_without_listings, text)[:-1]
+
+
+def _frame_without_quote(frame: re.Match[str]) -> str:
+    statement, exception = frame["source"].lstrip(" |"), frame["next"].lstrip(" |")
+    is_innermost = re.match(r"[\w.<>]+(?::|$)", exception)
+    is_the_failure = (
+        ":" not in exception  # an exception with no message has nothing but its source to be known by
+        or statement.startswith("raise ")
+        or (re.match(r"assert\b", statement) and exception.startswith("AssertionError"))
+    )
+    return frame[0] if is_innermost and is_the_failure else frame["head"]
+
+
+def _report_without_listings(report: re.Match[str]) -> str:
+    parts = _PYTEST_CAPTURED.split(report[0])  # every second one is what a test printed
+    return "".join(part if index % 2 else _PYTEST_SOURCE.sub("", part) for index, part in enumerate(parts))
 
 
 def found(pattern: str, text: str) -> re.Match[str] | None:
@@ -56,19 +95,26 @@ def _deadline() -> Iterator[None]:
 
 
 def matches(signature: Signature, seen: Observation) -> bool:
-    if seen.clean or seen.timed_out != signature.hang:
+    """Whether the run shows the whole signature. A clean exit can show only one that is nothing but text."""
+    if seen.timed_out != signature.hang or (seen.clean and not (signature.match and is_only_text(signature))):
         return False
     if signature.signal is not None and signature.signal != seen.signal:
         return False
     if signature.exit is not None and signature.exit != seen.exit:
         return False
-    if signature.raises is not None and not any(f".{name}".endswith(f".{signature.raises}") for name in seen.exception):
+    if signature.raises is not None and not is_among(signature.raises, seen.exception):
         return False
-    text = text_of(seen) if signature.match else ""
-    if signature.raises is None and seen.ending != "AssertionError":
-        # A traceback quotes `assert run(), "wrong sum"` also when `run` fails in quite another way.
-        text = _QUOTED_SOURCE.sub(r"\1", text)
+    text = searched_text(seen) if signature.match else ""
     return all(found(pattern, text) for pattern in signature.match)
+
+
+def is_only_text(signature: Signature) -> bool:
+    return signature == Signature(match=signature.match)
+
+
+def is_among(raises: str, classes: Iterable[str]) -> bool:
+    """Whether a signature's `raises` names one of the classes, each of which is given as `module.Name`."""
+    return any(f".{name}".endswith(f".{raises}") for name in classes)
 
 
 def describe(signature: Signature) -> str:

@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from pytest_kernrepro import conditions, signature
 from pytest_kernrepro.model import EXIT_SKIP, Build, Case, Entry, Observation, Repro, Signature, Verdict
 
 #: How many runs in all must agree before a verdict is reported. Any other needs one.
 RUNS: dict[Verdict, int] = {"fixed": 3, "fail": 2, "changed": 2, "regressed": 2}
+_FAILED = ("xfail", "regressed", "fail", "changed")
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP")
+FIRST_CONFIG_ONLY = (
+    "only the first of each autotuner's configurations was compiled (`configs: first`), and the open bug may lie in "
+    "another: compile them all to learn whether it is fixed"
+)
+#: How shells, Python and its process pools say that a signal ended a child.
+_CHILD_CRASH = re.compile(
+    r"\b(?:Aborted|Segmentation fault|Illegal instruction|Bus error|Floating point exception|core dumped)\b"
+    r"|\bSIG(?:ABRT|SEGV|ILL|BUS|FPE)\b|Fatal Python error|BrokenProcessPool"
+    r"|(?i:(?:exit|return) ?(?:code|status)\W{1,3}(?:-(?:4|6|7|8|11)|13[24569])\b)"
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,44 @@ class Judgement:
     verdict: Verdict
     standing: Standing | None = None  # the entry that decided it; a `flaky` with one is a declared one
     reason: str = ""
+
+    @property
+    def failed(self) -> bool:
+        """Whether the build was seen to fail, which a script can also show and still exit with 0."""
+        return self.verdict in _FAILED
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """The reasons why a clean exit may prove less than it seems to. Each text is a sentence for the user, or empty."""
+
+    no_work: str = ""  # the script's work did not run, so it is neither `pass` nor `fixed`
+    no_fix: str = ""  # the trigger may not have been reached, or its failure was lost
+    first_config_only: bool = False
+
+
+@dataclass(frozen=True)
+class Policy:
+    """How many runs settle a verdict, and which of them get a new interpreter."""
+
+    runs: Mapping[Verdict, int] = field(default_factory=lambda: RUNS)  # that must agree; any other verdict needs one
+    #: These end the matter whatever the runs before them gave, as one failure does for a flaky bug.
+    decisive: tuple[Verdict, ...] = ("error",)
+    #: The runs, counted from 0, that get a new interpreter. The others are forked where that is sound.
+    new_interpreters: range = range(1, 3)
+
+    def needs_new_interpreter(self, before: Sequence[Judgement]) -> bool:
+        return len(before) in self.new_interpreters
+
+
+#: The policy of every verdict that is stored.
+CONFIRMED = Policy()
+_NO_DOUBTS = Doubts()
+
+
+def single_run(*, fresh: bool = False) -> Policy:
+    """Return the policy of one unconfirmed run, which is in a new interpreter if `fresh` is set."""
+    return Policy(runs={}, new_interpreters=range(1 if fresh else 0))
 
 
 def standings(repro: Repro, case: Case, build: Build, stack_name: str) -> tuple[Standing, ...]:
@@ -62,37 +111,69 @@ def _fault(seen: Observation, machine_fault: str, signatures: Sequence[Signature
     return ""
 
 
-def judge(seen: Observation, expected: Sequence[Standing], machine_fault: str = "") -> Judgement:
-    """One run."""
+def judge(
+    seen: Observation, expected: Sequence[Standing], machine_fault: str = "", doubts: Doubts = _NO_DOUBTS
+) -> Judgement:
+    """Return the verdict on one run."""
     if why := _fault(seen, machine_fault, [standing.entry.signature for standing in expected]):
         return Judgement("error", reason=why)
     if seen.exit == EXIT_SKIP:
         last_words = signature.plain(seen.log).strip().rpartition("\n")[2][:300]
         return Judgement("skip", reason=last_words or f"the script exited with {EXIT_SKIP}: it cannot run here")
-    still_open = [standing for standing in expected if not standing.fixed]
-    if seen.clean:
-        still_open = [standing for standing in still_open if standing.visible]
-        if not still_open:
-            return Judgement("pass")
-        if steady := [standing for standing in still_open if not standing.entry.flaky]:
-            return Judgement("fixed", steady[0])
-        return Judgement("flaky", still_open[0], "a clean run of a bug that does not fail every time")
     matched = [standing for standing in expected if signature.matches(standing.entry.signature, seen)]
     if _fault(seen, machine_fault, []):  # only the signatures that were strong enough to overrule it count
         matched = [standing for standing in matched if standing.entry.signature.match] or matched
     if matched:
         best = min(matched, key=lambda standing: standing.fixed)
         return Judgement("regressed" if best.fixed else "xfail", best)
-    return Judgement("changed", still_open[0]) if still_open else Judgement("fail")
+    still_open = [standing for standing in expected if not standing.fixed]
+    if not seen.clean:
+        return Judgement("changed", still_open[0]) if still_open else Judgement("fail")
+    if any(_is_printed(standing.entry.signature, seen) for standing in expected):
+        why = "the script exited with 0, but its output shows the known failure"
+        return Judgement("changed", still_open[0], why) if still_open else Judgement("fail", reason=why)
+    return _judge_clean(still_open, doubts)
 
 
-def settle(runs: Sequence[Judgement], expected: Sequence[Standing]) -> Judgement | None:
-    """What the runs so far come to, or None when another is needed."""
-    if runs[-1].verdict == "error":
-        return runs[-1]
-    counts = Counter(run.verdict for run in runs)
-    if len(counts) > 1:
+def _is_printed(known: Signature, seen: Observation) -> bool:
+    """Whether a clean run's output has the signature's text, and also shows its exception or a child's crash."""
+    text = signature.searched_text(seen)
+    if known.hang or not all(signature.found(pattern, text) for pattern in known.match):
+        return False
+    if known.signal:
+        return bool(_CHILD_CRASH.search(text))
+    from pytest_kernrepro.excerpt.lines import read
+
+    exceptions = "\n".join(line.text for line in read(text) if line.kind == "exception")
+    # A traceback names only the class, which may derive from the one that the entry names.
+    if known.match and all(signature.found(pattern, exceptions) for pattern in known.match):
+        return True
+    if known.raises is None:
+        return bool(known.match and _CHILD_CRASH.search(text))
+    name = re.escape(known.raises.rpartition(".")[2])
+    return bool(re.search(rf"\b{name}\b", text if known.match else exceptions))
+
+
+def _judge_clean(still_open: Sequence[Standing], doubts: Doubts) -> Judgement:
+    if doubts.no_work:
+        return Judgement("error", reason=doubts.no_work)
+    if still_open and doubts.first_config_only:
+        return Judgement("skip", reason=FIRST_CONFIG_ONLY)
+    visible = [standing for standing in still_open if standing.visible]
+    if not visible:
+        return Judgement("pass")
+    steady = [standing for standing in visible if not standing.entry.flaky]
+    if not steady:
+        return Judgement("flaky", visible[0], "a clean run of a bug that does not fail every time")
+    return Judgement("error", reason=doubts.no_fix) if doubts.no_fix else Judgement("fixed", steady[0])
+
+
+def settle(runs: Sequence[Judgement], expected: Sequence[Standing], policy: Policy = CONFIRMED) -> Judgement | None:
+    """Return what the runs so far come to, or None when another is needed."""
+    if decisive := [run for run in runs if run.verdict in policy.decisive]:
+        return decisive[-1]
+    if len({run.verdict for run in runs}) > 1:
         declared = [standing for standing in expected if standing.entry.flaky and not standing.fixed]
         story = ", then ".join("pass" if run.verdict == "flaky" else run.verdict for run in runs)
         return Judgement("flaky", declared[0] if declared else None, f"the runs disagree: {story}")
-    return runs[-1] if len(runs) >= RUNS.get(runs[-1].verdict, 1) else None
+    return runs[-1] if len(runs) >= policy.runs.get(runs[-1].verdict, 1) else None

@@ -159,7 +159,7 @@ def test_no_sequence_of_runs_makes_a_claim_it_has_not_earned(runs, expected, mac
         assert len(used) == 3 and not settled.standing.entry.flaky
     if settled.verdict in ("xfail", "regressed"):
         known = settled.standing.entry.signature
-        assert all(not seen.clean and seen.timed_out == known.hang for seen in used)
+        assert all((not seen.clean or known.match == (seen.log,)) and seen.timed_out == known.hang for seen in used)
         assert known.match or not machine
         assert settled.standing.fixed == (settled.verdict == "regressed")
     assert verdict.judge(runs[0], expected[::-1], machine).verdict == judged[0].verdict

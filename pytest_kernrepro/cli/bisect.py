@@ -45,12 +45,14 @@ def run(args: argparse.Namespace) -> int:
 def _releases(args: argparse.Namespace, matrix: Matrix) -> list[Release]:
     wanted = args.versions or ".."
     if args.wheels:
-        return releases.in_folder(target.one_stack(matrix, args.device), args.package, wanted, args.wheels)
+        return releases.in_folder(
+            target.one_stack(matrix, args.device, args.configs), args.package, wanted, args.wheels
+        )
     if args.package:
-        return releases.published(target.one_stack(matrix, args.device), args.package, wanted)
+        return releases.published(target.one_stack(matrix, args.device, args.configs), args.package, wanted)
     if args.versions:
         raise KernreproError("--versions needs --package NAME or --wheels DIR")
-    return [Release(stack.name, (stack,)) for stack in select(matrix, args.device)]
+    return [Release(stack.name, (stack,)) for stack in select(matrix, args.device, args.configs)]
 
 
 def _print(answer: Answer) -> None:

@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
 def _run(args: argparse.Namespace) -> int:
     matrix = options.matrix(args)
     request = following.request(args, matrix)
-    stack = _without_bytecode(target.one_stack(matrix, args.device))
+    stack = _without_bytecode(target.one_stack(matrix, args.device, args.configs))
     with Runner(stack, progress=following.teller("check")) as runner:
         oracle = check.declared(request, runner)
         found = oracle.decide(runner)

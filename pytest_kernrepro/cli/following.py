@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("script", metavar="SCRIPT", help="the path of a script, or a reproducer's id")
-    options.add(parser, "device", "case", "matrix", "json")
+    options.add(parser, "device", "configs", "case", "matrix", "json")
     parser.add_argument("--timeout", type=count, metavar="SECONDS", help="after how long a run is a hang")
     parser.add_argument(
         "--runs", type=count, metavar="N", help="for a flaky bug: one failure shows it, and N clean runs count as gone"

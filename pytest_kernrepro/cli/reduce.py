@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     matrix = options.matrix(args)
     request = following.request(args, matrix)
     _check_destination(args.out, request.repro)
-    stacks = [target.one_stack(matrix, name) for name in (args.device, *filter(None, [args.good]))]
+    stacks = [target.one_stack(matrix, name, args.configs) for name in (args.device, *filter(None, [args.good]))]
     tell = following.teller("reduce")
     with contextlib.ExitStack() as opened:
         runners = [opened.enter_context(Runner(stack, progress=tell)) for stack in stacks]

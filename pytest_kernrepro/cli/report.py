@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, required=True, metavar="DIR", help="a new folder for the post and its files"
     )
-    options.add(parser, "device", "case", "matrix", "results")
+    options.add(parser, "device", "configs", "case", "matrix", "results")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     repro = target.find_repro(args.repro, matrix)
     post.check_folder(args.out, args.template, repro)
     history = folder.load(options.results(args))
-    found = evidence.gather(repro, args.case, args.device, matrix, history, tell)
+    found = evidence.gather(repro, args.case, args.device, matrix, history, tell, args.configs)
     files = post.files(found, history, args.template, markdown)
     post.write(args.out, files)
     *attached, name = files

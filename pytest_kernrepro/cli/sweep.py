@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     matrix = options.matrix(args)
     request = following.request(args, matrix)
     tell = following.teller("sweep")
-    with Runner(target.one_stack(matrix, args.device), progress=tell) as runner:
+    with Runner(target.one_stack(matrix, args.device, args.configs), progress=tell) as runner:
         found = sweep(request, runner, _merged(args.axes), args.jobs, tell)
         build = runner.build
     case = found.oracle.target.case.name

@@ -27,7 +27,7 @@ from pytest_kernrepro.model import (
     Stack,
     digest,
 )
-from pytest_kernrepro.stacks import devices
+from pytest_kernrepro.stacks import devices, oracle, upgrades
 from pytest_kernrepro.stacks.client import Guest, Progress
 from pytest_kernrepro.stacks.jobs import Hooks, Job, Profile, Ran
 from pytest_kernrepro.stacks.probe import probe
@@ -49,16 +49,20 @@ class Runner:
         run_id: str | None = None,
         isolation: Isolation = "fork",
         ir_folder: Path | None = None,
+        results: Path | None = None,
         progress: Progress | None = None,
         profile: Profile | None = None,
     ) -> None:
         self.stack = stack
-        self.guest = Guest(stack, progress)
+        self.guest = Guest(stack, progress, profile.snapshot if profile else None)
         self._run_id = run_id or os.urandom(8).hex()
         self._isolation = isolation
         self._ir_folder = ir_folder and Path(os.path.abspath(ir_folder))
+        self._results = results
         self.last_profile = profile
         self._given_up: KernreproError | None = None
+        #: Set while a result is being settled, since all its runs are filed under one build.
+        self._held_profile: Profile | None = None
 
     def __enter__(self) -> Runner:
         return self
@@ -79,10 +83,10 @@ class Runner:
         """Behind a launcher each connection is probed, since it may have reached another node or a new container."""
         if self._given_up:
             raise self._given_up
-        if self.last_profile is None or (self.stack.launcher and not self.guest.connected):
+        if self.last_profile is None or not self.guest.snapshot or (self.stack.launcher and not self.guest.connected):
             began = time.monotonic()
             try:
-                self.last_profile = probe(self.stack, self.guest)
+                self.last_profile = replace(probe(self.stack, self.guest), snapshot=self.guest.snapshot)
             except KernreproError as error:
                 self.last_profile = None
                 self._given_up = error if time.monotonic() - began > _WORTH_RETRYING else None
@@ -101,15 +105,18 @@ class Runner:
         self, repro: Repro, case: Case, *, fresh: bool = False, hooks: Hooks | None = None, want_ir: bool = True
     ) -> Ran:
         """Run the case once, and keep its IR and what hooks noted."""
-        return self._attempt(self.profile, repro, case, fresh, hooks or {}, want_ir)
+        return self._attempt(self._held_profile or self.profile, repro, case, fresh, hooks or {}, want_ir)
 
     def weigh(self, seen: Observation, signatures: Sequence[Signature] = ()) -> verdict.Judgement:
-        """The verdict on one run, if these were the signatures of open bugs."""
+        """Classify a finished run, treating each signature as an open bug. This runs nothing."""
         expected = [verdict.Standing(index, Entry(each), fixed=False) for index, each in enumerate(signatures)]
-        return verdict.judge(seen, expected, self._machine_fault(seen))
+        return verdict.judge(seen, expected, oracle.machine_fault(seen, self.stack.vendor))
 
     def judge(self, repro: Repro, case: Case) -> Result:
         """Run the case as often as its verdict needs. Whatever goes wrong is an `error` result."""
+        return upgrades.on_one_build(self.guest, lambda: self._judge(repro, case))
+
+    def _judge(self, repro: Repro, case: Case) -> Result:
         result = Result(repro.id, case.name, self.stack.name, None, "error", case.role, configs=self.stack.configs)
         try:
             result = replace(result, script=corpus.script_of(repro, corpus.files_of(repro)).hash)
@@ -125,16 +132,15 @@ class Runner:
 
     def _confirmed(self, result: Result, profile: Profile, repro: Repro, case: Case) -> Result:
         expected = verdict.standings(repro, case, profile.build, self.stack.name)
-        runs: list[Ran] = []
-        judgements: list[verdict.Judgement] = []
-        settled = None
-        while settled is None:
-            runs.append(self._attempt(profile, repro, case, bool(runs), {}, any(not s.fixed for s in expected)))
-            seen = runs[-1].observation
-            judgements.append(verdict.judge(seen, expected, self._machine_fault(seen)))
-            settled = verdict.settle(judgements, expected)
-        shown = next((ran for ran in reversed(runs) if not ran.observation.clean), runs[-1])
-        known = settled.standing or next((run.standing for run in judgements if run.standing), None)
+        question = oracle.Question(repro, case, expected, want_ir=any(not standing.fixed for standing in expected))
+        self._held_profile = profile
+        try:
+            decision = oracle.decide(self, question)
+        finally:
+            self._held_profile = None
+        settled, runs, shown = decision.settled, decision.runs, decision.shown
+        known = settled.standing or next((run.standing for run in decision.judgements if run.standing), None)
+        has_lines = shown.observation.exit not in (0, EXIT_SKIP) or any(run.failed for run in decision.judgements)
         return replace(
             result,
             verdict=settled.verdict,
@@ -143,7 +149,7 @@ class Runner:
             expected=signature.describe(known.entry.signature) if known else "",
             declared_flaky=settled.verdict == "flaky" and settled.standing is not None,
             runs=len(runs),
-            lines=_lines(shown.observation, known.entry.signature if known else None),
+            lines=_lines(shown.observation, known.entry.signature if known else None) if has_lines else (),
             varies=settled.verdict in ("fail", "changed") and len({_gist(ran.observation) for ran in runs}) > 1,
             observation=replace(shown.observation, ir=self._keep(shown.ir) if settled.verdict != "pass" else ""),
         )
@@ -192,18 +198,8 @@ class Runner:
             return ""  # the verdict stands without it, and the result file will report a full disk
         return str(folder)
 
-    def _machine_fault(self, seen: Observation) -> str:
-        if seen.exit in (0, EXIT_SKIP) or seen.fault:
-            return ""
-        from pytest_kernrepro.vendors import faults
-
-        found = faults.classify(signature.text_of(seen), self.stack.vendor)
-        return f"{found.meaning} {found.remedy}" if found and found.kind == "machine" else ""
-
 
 def _lines(seen: Observation, known: Signature | None) -> tuple[str, ...]:
-    if seen.exit in (0, EXIT_SKIP):
-        return ()
     from pytest_kernrepro.excerpt import identifying_lines
 
     return identifying_lines(signature.text_of(seen), known.match if known else ())

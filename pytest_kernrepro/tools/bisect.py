@@ -85,10 +85,11 @@ class _Search:
 
     def _outermost(self, passed_over: tuple[str, ...]) -> tuple[int, int]:
         indices = range(len(self._releases))
-        old, new = (
-            next((index for index in order if self._look(index).outcome not in passed_over), None)
-            for order in (indices, reversed(indices))
-        )
+        for _ in range(2):  # a release that shows the bug can change what is made of those that were tried before it
+            old, new = (
+                next((index for index in order if self._look(index).outcome not in passed_over), None)
+                for order in (indices, reversed(indices))
+            )
         if old is None or new is None or old == new:
             raise _NoBoundary("fewer than two releases could be judged")
         return old, new
@@ -99,15 +100,16 @@ class _Search:
         if not failing:
             return
         with self._runners[failing[0]] as runner:
-            self._oracle, found = check.derived(blank, runner, self._found[failing[0]])
-        self._tell(f"following {self._oracle}")
+            oracle, found = check.derived(blank, runner, self._found[failing[0]])
+        self._tell(f"following {oracle}")
         self._record(failing[0], found)
+        self._learn(oracle.having_seen(runner, found))
         if failing[1:] and self._decide(new).outcome == "other":
             first, last = (self._releases[index].name for index in failing)
             theirs = check.as_options(derive(self._found[new].seen, exact=False))
             raise _NoBoundary(
                 f"the two ends fail in different ways. To follow that of {first}, pass "
-                f"{check.as_options(self._oracle.target.signatures[0])}; for that of {last}, {theirs}"
+                f"{check.as_options(oracle.target.signatures[0])}; for that of {last}, {theirs}"
             )
 
     def _look(self, index: int) -> Finding:
@@ -139,7 +141,18 @@ class _Search:
         assert self._oracle
         earlier = self._found[index].runs if index in self._found else ()
         with self._runners[index] as runner:
-            return self._record(index, self._oracle.decide(runner, earlier=earlier, least=least))
+            found = self._record(index, self._oracle.decide(runner, earlier=earlier, least=least))
+        self._learn(self._oracle.having_seen(runner, found))
+        return found
+
+    def _learn(self, oracle: Oracle) -> None:
+        """Follow the bug with what is now known about it, and judge the clean runs so far again in that light."""
+        if oracle == self._oracle:
+            return
+        self._oracle = oracle
+        for index, found in list(self._found.items()):
+            if found.runs and found.outcome in ("gone", "error"):
+                self._decide(index)
 
     def _record(self, index: int, found: Finding) -> Finding:
         name = self._releases[index].name

@@ -1,32 +1,48 @@
-"""The oracle under `check`, `bisect`, `sweep` and `reduce`: does this build show this very bug?"""
+"""Asks the oracle, for `check`, `bisect`, `sweep` and `reduce`, whether a build shows one particular bug."""
 
 from __future__ import annotations
 
 import shlex
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from pytest_kernrepro import conditions, verdict
-from pytest_kernrepro.model import Case, Entry, KernreproError, Observation, Repro, Signature
+from pytest_kernrepro.model import Case, Entry, KernreproError, Observation, Repro, Signature, Verdict
 from pytest_kernrepro.signature import describe
 from pytest_kernrepro.stacks.jobs import Hooks, Ran
+from pytest_kernrepro.stacks.oracle import Decision, Question, decide
 from pytest_kernrepro.stacks.runner import Runner
 from pytest_kernrepro.tools import target as targets
 from pytest_kernrepro.tools.derive import derive
 from pytest_kernrepro.tools.target import Target
+from pytest_kernrepro.verdict import Policy, Standing
 
 #: `other` is another failure, and `error` a run that says nothing about the build.
 Outcome = Literal["bug", "gone", "other", "error", "flaky"]
 
-#: How many runs must agree, as for a verdict.
-_RUNS: dict[Outcome, int] = {"bug": verdict.RUNS["fail"], "gone": verdict.RUNS["fixed"]}
+#: A followed bug always counts as open, so no run of it is `regressed`. `pass` is for a script that names no bug.
+OUTCOMES: dict[Verdict, Outcome] = {
+    "xfail": "bug",
+    "fixed": "gone",
+    "pass": "gone",
+    "changed": "other",
+    "fail": "other",
+    "flaky": "flaky",
+    "error": "error",
+    "skip": "error",
+}
 #: Runs on each side of a search's answer. Whatever a flaky bug's rate, it fakes both sides at most once in 1,024.
 SURE = 5
 #: With `--runs`, the greatest chance of a missed failure at which a search still gives its answer.
 _RISK = 0.01
 _PLACE_KEYS = (*conditions.NAME_KEYS, "arch")
 _FLAKY_REMEDY = "say with --runs how many clean runs in a row count as gone"
+_NOT_SHOWN_BY_COMPILING = (
+    "it compiles, but this bug may show only where kernels run; if compiling does show it, "
+    'put `mode = "compile"` in its entry\'s `when`, or give its signature with --match'
+)
 
 
 @dataclass(frozen=True)
@@ -66,63 +82,67 @@ class Oracle:
         """The same bug, looked for in a variant of the script or the case."""
         return replace(self, target=replace(self.target, repro=repro, case=case))
 
+    def having_seen(self, runner: Runner, found: Finding) -> Oracle:
+        """The same bug, with what a finding has taught about it: that compiling shows it, if it did."""
+        shown_by_compiling = found.outcome == "bug" and runner.stack.mode == "compile"
+        return replace(self, compiling_shows_it=self.compiling_shows_it or shown_by_compiling)
+
     def glance(self, runner: Runner, hooks: Hooks | None = None) -> Finding:
-        """A first look, which no answer may rest on."""
-        if self.runs:
-            return self.decide(runner, hooks)
-        return self._finding(runner, [self._run(runner, hooks, fresh=False)])
+        """Run the case once, unless `--runs` is set. Confirm with `decide` before reporting the outcome."""
+        return self.decide(runner, hooks) if self.runs else self.once(runner, hooks)
 
     def decide(
         self, runner: Runner, hooks: Hooks | None = None, earlier: Sequence[Ran] = (), least: int = 1
     ) -> Finding:
-        """Run until enough runs agree. As for a verdict, the confirmations are in new interpreters."""
-        runs = list(earlier) or [self._run(runner, hooks, fresh=bool(self.runs))]
-        found = self._finding(runner, runs)
-        while len(runs) < self._needed(found.outcome, least):
-            runs.append(self._run(runner, hooks, fresh=bool(self.runs) or len(runs) < _RUNS[found.outcome]))
-            found = self._finding(runner, runs)
+        """Run the case until enough runs agree, and at least `least` of them for the bug or its absence."""
+        found = self._find(runner, self._policy(least), hooks, earlier)
         if found.outcome == "gone" and self.flaky and not self.runs:
             return replace(found, outcome="flaky", reason=f"the bug does not fail every time: {_FLAKY_REMEDY}")
         return found
+
+    def once(self, runner: Runner, hooks: Hooks | None = None, *, fresh: bool = False) -> Finding:
+        """Run the case exactly once, and in a new interpreter if `fresh` is set."""
+        return self._find(runner, verdict.single_run(fresh=fresh), hooks)
 
     def doubt(self, runner: Runner, hooks: Hooks | None = None) -> str:
         """Why `runs` clean runs are too few to call the bug gone, going by how often it shows on this build; or ""."""
         if not self.runs:
             return ""
         tries = max(self.runs, SURE)
-        shown = sum(self.target.shown_by(self._run(runner, hooks, fresh=True).observation) for _ in range(tries))
+        shown = sum(self.once(runner, hooks, fresh=True).outcome == "bug" for _ in range(tries))
         if (1 - shown / tries) ** self.runs <= _RISK:
             return ""
         return f"the bug showed in {shown} of {tries} runs, so {self.runs} clean ones can be luck: raise --runs"
 
-    def _needed(self, outcome: Outcome, least: int) -> int:
-        if outcome not in _RUNS or (outcome == "bug" and (self.runs or self.flaky)):
-            return 1
-        return self.runs or max(least, _RUNS[outcome])
+    def _policy(self, least: int) -> Policy:
+        clean = self.runs or max(least, verdict.RUNS["fixed"])
+        policy = Policy({"xfail": max(least, verdict.RUNS["fail"]), "fixed": clean, "pass": clean})
+        if self.runs or self.flaky:
+            policy = replace(policy, decisive=("error", "xfail"))
+        return replace(policy, new_interpreters=range(sys.maxsize)) if self.runs else policy
 
-    def _run(self, runner: Runner, hooks: Hooks | None, *, fresh: bool) -> Ran:
+    def _find(self, runner: Runner, policy: Policy, hooks: Hooks | None, earlier: Sequence[Ran] = ()) -> Finding:
+        entries = tuple(map(Entry, self.target.signatures))
+        visible = runner.stack.mode != "compile" or self.compiling_shows_it
+        expected = tuple(Standing(index, entry, False, visible) for index, entry in enumerate(entries))
         # The entries tell the guest which lines must survive the cutting of a long log.
-        repro = replace(self.target.repro, entries=tuple(map(Entry, self.target.signatures)))
-        return runner.attempt(repro, self.target.case, fresh=fresh, hooks=hooks, want_ir=False)
+        repro = replace(self.target.repro, entries=entries)
+        decision = decide(runner, Question(repro, self.target.case, expected, policy, hooks or {}), earlier)
+        if decision.settled.verdict == "pass" and (expected or runner.stack.compiles_first_config_only):
+            return Finding("error", _NOT_SHOWN_BY_COMPILING if expected else verdict.FIRST_CONFIG_ONLY, decision.runs)
+        return Finding(OUTCOMES[decision.settled.verdict], _reason(decision), decision.runs)
 
-    def _finding(self, runner: Runner, runs: Sequence[Ran]) -> Finding:
-        (first, _), (last, reason) = (self._judge(runner, ran.observation) for ran in (runs[0], runs[-1]))
-        if last in (first, "error") or (last == "bug" and (self.runs or self.flaky)):
-            return Finding(last, reason, tuple(runs))
-        story = ", then ".join(ran.observation.ending for ran in runs[-2:])
-        return Finding("flaky", f"the runs disagree ({story}): {_FLAKY_REMEDY}", tuple(runs))
 
-    def _judge(self, runner: Runner, seen: Observation) -> tuple[Outcome, str]:
-        judged = runner.weigh(seen, self.target.signatures)
-        if judged.verdict == "error":
-            return "error", judged.reason
-        if judged.verdict == "skip":
-            return "error", f"the script cannot run here: {judged.reason}"
-        if not seen.clean:
-            return "bug" if judged.verdict == "xfail" else "other", targets.summary(seen)
-        if runner.stack.mode == "compile" and not self.compiling_shows_it:
-            return "error", "it compiles, but this bug shows only where kernels run"
-        return "gone", ""
+def _reason(decision: Decision) -> str:
+    settled = decision.settled
+    if settled.failed:
+        return targets.summary(decision.shown.observation)
+    if settled.verdict == "flaky":
+        story = ", then ".join(ran.observation.ending for ran in decision.runs[-2:])
+        return f"the runs disagree ({story}): {_FLAKY_REMEDY}"
+    if settled.verdict == "skip" and not decision.shown.observation.clean:
+        return f"the script cannot run here: {settled.reason}"
+    return settled.reason
 
 
 def declared(request: Request, runner: Runner) -> Oracle:
@@ -140,12 +160,16 @@ def declared(request: Request, runner: Runner) -> Oracle:
 
 def _of_entries(request: Request, case: Case, entries: Sequence[Entry], runner: Runner) -> Oracle:
     signatures = tuple(dict.fromkeys(entry.signature for entry in entries))
-    any_vendor = (
-        replace(entry, when={**entry.when, "vendor": ("*",)}) if "vendor" in entry.when else entry for entry in entries
-    )
-    in_this_mode = not entries or any(_holds_here(entry, runner, ("vendor", "mode")) for entry in any_vendor)
+    compiling_shows_it = not entries or any(_is_shown_by_compiling(entry, runner) for entry in entries)
     flaky = any(entry.flaky for entry in entries)
-    return Oracle(Target(request.repro, case, signatures), request.runs, flaky, in_this_mode)
+    return Oracle(Target(request.repro, case, signatures), request.runs, flaky, compiling_shows_it)
+
+
+def _is_shown_by_compiling(entry: Entry, runner: Runner) -> bool:
+    """Whether the entry says so, as it must for pytest: by its `mode`, or by naming this compile stack."""
+    if "mode" in entry.when:
+        return conditions.holds({"mode": entry.when["mode"]}, replace(runner.build, mode="compile"), "")
+    return "stack" in entry.when and runner.stack.mode == "compile" and _holds_here(entry, runner, ("stack",))
 
 
 def _holds_here(entry: Entry, runner: Runner, keys: Sequence[str]) -> bool:
@@ -155,10 +179,11 @@ def _holds_here(entry: Entry, runner: Runner, keys: Sequence[str]) -> bool:
 
 def derived(oracle: Oracle, runner: Runner, found: Finding, hooks: Hooks | None = None) -> tuple[Oracle, Finding]:
     """Follow the failure that was found, leaving out of its signature what a second run prints differently."""
-    runs = [found.runs[-1], oracle._run(runner, hooks, fresh=True)]
-    failures = [ran.observation for ran in runs if not ran.observation.clean]
+    again = oracle.once(runner, hooks, fresh=True)
+    runs = [found.runs[-1], *again.runs]
+    failures = [found.seen, *([again.seen] if again.outcome == "other" else [])]
     target = replace(oracle.target, signatures=(derive(*failures, exact=False),))
-    oracle = replace(oracle, target=target)
+    oracle = replace(oracle, target=target, compiling_shows_it=runner.stack.mode == "compile")
     return oracle, oracle.decide(runner, hooks, runs[:1] if oracle.runs else runs)
 
 
@@ -177,7 +202,7 @@ def failing(request: Request, runner: Runner, hooks: Hooks | None = None) -> tup
         raise KernreproError(f"{place}: does not fail; name a stack where it does with --device")
     if found.outcome != "bug":
         raise KernreproError(f"{place}: {explain(oracle, found)}")
-    return oracle, found
+    return oracle.having_seen(runner, found), found
 
 
 def explain(oracle: Oracle, found: Finding) -> str:

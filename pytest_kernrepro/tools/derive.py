@@ -7,7 +7,7 @@ import re
 from pytest_kernrepro.excerpt import causes
 from pytest_kernrepro.excerpt.lines import Line, last_exception, read
 from pytest_kernrepro.model import Observation, Signature
-from pytest_kernrepro.signature import found, plain, text_of
+from pytest_kernrepro.signature import found, plain, searched_text, text_of
 from pytest_kernrepro.tools.patterns import escape, pattern_for
 from pytest_kernrepro.vendors.faults import classify
 
@@ -39,14 +39,14 @@ def derive(seen: Observation, *again: Observation, exact: bool = True, varies: b
         return Signature(match=diagnosed)
     loose = varies or seen.timed_out
     match = (*diagnosed, *_context(seen, diagnosed)) if diagnosed else _agreed([_words(run) for run in runs], loose)
-    match = tuple(dict.fromkeys(pattern for pattern in match if found(pattern, text_of(seen))))
+    match = tuple(dict.fromkeys(pattern for pattern in match if found(pattern, searched_text(seen))))
     if seen.timed_out:
         return Signature(match=match, hang=True)
     if seen.signal:
         return Signature(match=match, signal=seen.signal)
     if seen.exception:
         return Signature(match=match, raises=seen.ending)
-    return Signature(match=match, exit=seen.exit)
+    return Signature(match=match, exit=seen.exit or None)
 
 
 def is_silent(seen: Observation) -> bool:

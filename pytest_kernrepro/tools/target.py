@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_kernrepro import conditions, corpus, vendors
+from pytest_kernrepro import conditions, corpus, vendors, verdict
 from pytest_kernrepro.excerpt import identifying_lines
-from pytest_kernrepro.model import EXIT_SKIP, Case, Entry, KernreproError, Observation, Repro, Signature, Stack
+from pytest_kernrepro.model import EXIT_SKIP, Case, Configs, Entry, KernreproError, Observation, Repro, Signature, Stack
 from pytest_kernrepro.signature import matches, text_of
+from pytest_kernrepro.stacks import oracle
 from pytest_kernrepro.stacks.matrix import Matrix, select
 from pytest_kernrepro.text import quoted, suggest
 from pytest_kernrepro.tools.derive import derive
@@ -32,9 +32,6 @@ class Target:
     repro: Repro
     case: Case
     signatures: tuple[Signature, ...]  # any of them is the bug
-
-    def shown_by(self, seen: Observation) -> bool:
-        return not seen.fault and any(matches(signature, seen) for signature in self.signatures)
 
 
 def find_repro(name: str, matrix: Matrix) -> Repro:
@@ -75,8 +72,8 @@ def _mentions(text: str, name: str) -> bool:
     return bool(re.search(rf"\b{re.escape(re.split('[./]', name)[0])}\b", text))
 
 
-def one_stack(matrix: Matrix, spec: str | None) -> Stack:
-    stacks = select(matrix, spec)
+def one_stack(matrix: Matrix, spec: str | None, configs: Configs | None = None) -> Stack:
+    stacks = select(matrix, spec, configs)
     if len(stacks) > 1:
         raise KernreproError(f"--device must name one stack here, not {', '.join(stack.name for stack in stacks)}")
     return stacks[0]
@@ -111,17 +108,26 @@ def applying(repro: Repro, case: Case, runner: Runner) -> tuple[Entry, ...]:
     return tuple(entry for entry in covering if conditions.applies(entry, runner.build, runner.stack.name))
 
 
+def as_open(repro: Repro, case: Case, runner: Runner) -> tuple[verdict.Standing, ...]:
+    """The entries that apply here, each treated as a bug that is open and fails every time."""
+    entries = enumerate(applying(repro, case, runner))
+    return tuple(verdict.Standing(index, replace(entry, flaky=False), fixed=False) for index, entry in entries)
+
+
 def confirm(repro: Repro, case: Case, runner: Runner) -> tuple[Observation, Observation]:
     """Two runs that failed in one way, the second in a new interpreter. Anything else is an error."""
-    first = _failure(repro, case, runner, fresh=False)
-    if first is None:
-        advice = "name a stack where it does with --device"
+    twice = verdict.Policy(runs={"fail": 2, "changed": 2, "xfail": 2})
+    decision = oracle.decide(runner, oracle.Question(repro, case, as_open(repro, case, runner), twice))
+    require_verdict(repro, runner, decision)
+    if not decision.judgements[0].failed:
+        advice = "name a stack where it does with --device. If it only prints a wrong result, make it assert"
         if re.search(r"^def test", repro.source, re.MULTILINE):
             advice = f"it runs as a plain script, so see that it calls its test functions, or {advice}"
         raise NoFailure(f"{repro.path}: does not fail on {runner.stack.name}: {advice}")
-    second = _failure(repro, case, runner, fresh=True)
-    if second is None or not matches(derive(first, second), second):
-        then = "ran cleanly" if second is None else f"with {summary(second)}"
+    first, second = (ran.observation for ran in decision.runs)
+    both_known = decision.settled.verdict == "xfail"
+    if not decision.judgements[1].failed or not (both_known or matches(derive(first, second), second)):
+        then = f"with {summary(second)}" if decision.judgements[1].failed else "ran cleanly"
         raise KernreproError(
             f"{repro.path}: does not fail in the same way twice on {runner.stack.name}: first with {summary(first)}, "
             f"then {then}. Seed its inputs, or write an xfail entry with `flaky = true`"
@@ -129,21 +135,16 @@ def confirm(repro: Repro, case: Case, runner: Runner) -> tuple[Observation, Obse
     return first, second
 
 
-def _failure(repro: Repro, case: Case, runner: Runner, *, fresh: bool) -> Observation | None:
-    seen = runner.observe(repro, case, fresh=fresh)
-    if seen.clean:
-        return None
-    require_bug(repro, runner, seen)
-    return seen
-
-
-def require_bug(repro: Repro, runner: Runner, failure: Observation, signatures: Sequence[Signature] = ()) -> None:
-    """Raises `KernreproError` for a failure that says nothing about the build."""
-    judged = runner.weigh(failure, signatures)
-    if judged.verdict == "skip":
-        raise KernreproError(f"{repro.path}: says that it cannot run on {runner.stack.name} (exit {EXIT_SKIP})")
-    if judged.verdict == "error":
-        unless = "" if failure.fault else " If the bug itself causes this, write an xfail entry with a `match`."
+def require_verdict(repro: Repro, runner: Runner, decision: oracle.Decision) -> None:
+    """Raise `KernreproError` if the last run says nothing about the build."""
+    judged, seen = decision.judgements[-1], decision.runs[-1].observation
+    if judged.verdict == "skip" and not seen.clean:
+        raise KernreproError(
+            f"{repro.path}: says that it cannot run on {runner.stack.name} (exit {EXIT_SKIP}): {judged.reason}"
+        )
+    if judged.verdict in ("error", "skip"):
+        is_failure = not (seen.fault or seen.clean)
+        unless = " If the bug itself causes this, write an xfail entry with a `match`." if is_failure else ""
         raise KernreproError(f"{repro.path}: the run on {runner.stack.name} shows no bug: {judged.reason}{unless}")
 
 

@@ -14,7 +14,7 @@ from pytest_kernrepro.model import KernreproError, Observation, Repro
 from pytest_kernrepro.signature import plain, text_of
 from pytest_kernrepro.stacks.runner import Runner
 from pytest_kernrepro.tools import check
-from pytest_kernrepro.tools.check import Oracle, Request
+from pytest_kernrepro.tools.check import Finding, Oracle, Request
 from pytest_kernrepro.tools.pool import Pool
 from pytest_kernrepro.tools.reduce import edits, functions, syntax
 from pytest_kernrepro.vendors import faults
@@ -141,7 +141,7 @@ class Reduction:
         found = oracle.glance(lane[0])
         if found.outcome != "bug" or found.seen.ending != self._ending:
             return False
-        return all(good.observe(oracle.target.repro, self._case).clean for good in lane[1:])
+        return all(_passes(oracle.once(good)) for good in lane[1:])
 
     def _confirm(self) -> None:
         """Each step rests on one run. Go back, in growing strides, to one that holds in new interpreters too."""
@@ -150,7 +150,7 @@ class Reduction:
             self._tell(f"confirming {lines_of(self.best)} lines")
             oracle = self.oracle.about(self._about(self.best).target.repro, self.oracle.target.case)
             if oracle.decide(self._runners[0]).outcome == "bug" and all(
-                good.observe(oracle.target.repro, oracle.target.case, fresh=True).clean for good in self._runners[1:]
+                _passes(oracle.once(good, fresh=True)) for good in self._runners[1:]
             ):
                 break
             del self._steps[max(len(self._steps) - stride, 1) :]
@@ -172,13 +172,18 @@ class Reduction:
         good = self._runners[1]
         if ambiguous and good.stack.mode == "compile" and bad.stack.mode != "compile":
             raise KernreproError(f"--good {good.stack.name} only compiles, so it checks no values: name one that runs")
-        seen = good.observe(target.repro, target.case)
-        if not seen.clean:
+        found = self.oracle.once(good)
+        if not _passes(found):
             raise KernreproError(
-                f"{target.repro.path}: does not pass on {good.stack.name} ({seen.fault or seen.ending}): "
+                f"{target.repro.path}: does not pass on {good.stack.name} ({found.reason}): "
                 "name a stack where it does with --good"
             )
-        return [seen.duration]
+        return [found.seen.duration]
+
+
+def _passes(found: Finding) -> bool:
+    """Whether a run on the good stack showed no failure. That claims no fix, so a clean compile is enough."""
+    return found.seen.clean and found.outcome in ("gone", "error")
 
 
 def _undefined_in(repro: Repro) -> set[str]:

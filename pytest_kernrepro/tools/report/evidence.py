@@ -8,13 +8,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pytest_kernrepro import conditions, corpus, vendors
+from pytest_kernrepro import conditions, corpus, vendors, verdict
 from pytest_kernrepro.guest import whoami
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Point
 from pytest_kernrepro.history.words import minute
-from pytest_kernrepro.model import Build, Case, KernreproError, Observation, Repro, Stack
+from pytest_kernrepro.model import Build, Case, Configs, KernreproError, Observation, Repro, Stack
 from pytest_kernrepro.signature import matches
+from pytest_kernrepro.stacks import oracle
 from pytest_kernrepro.stacks.matrix import Matrix
 from pytest_kernrepro.stacks.runner import Runner
 from pytest_kernrepro.text import MIB, read_text
@@ -49,7 +50,13 @@ class Evidence:
 
 
 def gather(
-    repro: Repro, case: str | None, device: str | None, matrix: Matrix, history: History, tell: Callable[[str], None]
+    repro: Repro,
+    case: str | None,
+    device: str | None,
+    matrix: Matrix,
+    history: History,
+    tell: Callable[[str], None],
+    configs: Configs | None = None,
 ) -> Evidence:
     """From the named stack, else the one where it last failed, else the default. A run is preferred to a record."""
     if case:
@@ -57,7 +64,7 @@ def gather(
     point = _last_failure(history, repro, case, device)
     stack = clean_on = None
     try:
-        stack = target.one_stack(matrix, point.sheet.stack if point else device)
+        stack = target.one_stack(matrix, point.sheet.stack if point else device, configs)
         point = point or _last_failure(history, repro, case, stack.name)
         with Runner(stack, progress=tell) as runner:
             try:
@@ -78,11 +85,17 @@ def _observed(repro: Repro, case_name: str | None, runner: Runner, tell: Callabl
     entries = target.applying(repro, case, runner)
     tell(f"running {case.name} on {runner.stack.name}")
     tries = _FLAKY_TRIES if any(entry.flaky for entry in entries) else 1
-    runs = (runner.attempt(repro, case, fresh=True) for _ in range(tries))
-    ran = next((each for each in runs if not each.observation.clean), None)
-    if ran is None:
+    until_it_fails = verdict.Policy(
+        runs={"fixed": tries, "pass": tries},
+        decisive=("error", "skip", "xfail", "changed", "fail"),
+        new_interpreters=range(tries),
+    )
+    question = oracle.Question(repro, case, target.as_open(repro, case, runner), until_it_fails, want_ir=True)
+    decision = oracle.decide(runner, question)
+    target.require_verdict(repro, runner, decision)
+    if not decision.settled.failed:
         raise target.NoFailure(f"{repro.path}: does not fail on {runner.stack.name}")
-    target.require_bug(repro, runner, ran.observation, [entry.signature for entry in entries])
+    ran = decision.shown
     machines = [whoami.names(), runner.guest.call("whoami.names")]
     made = _evidence(repro, case, runner.stack, runner.build, ran.observation, machines)
     made = replace(made, ir=ran.ir, endings=_other_cases(repro, case, runner, tell))
@@ -92,10 +105,12 @@ def _observed(repro: Repro, case_name: str | None, runner: Runner, tell: Callabl
     tell("running the script as it will be attached")
     bare = replace(case, args=(), env={})
     hooks = {"redirect": {"device": "cuda"}} if redirected else {}  # "cuda" means cuda, as it will for the reader
-    runs = (runner.attempt(replace(repro, source=made.script), bare, fresh=True, hooks=hooks) for _ in range(tries))
-    for again in runs:
-        if not again.observation.clean and _alike(ran.observation, again.observation, made.scrub):
-            return replace(made, seen=again.observation, ir=again.ir)  # its line numbers are the attachment's
+    attached = oracle.decide(
+        runner, replace(question, repro=replace(repro, source=made.script), case=bare, hooks=hooks)
+    )
+    again = attached.shown
+    if attached.settled.failed and _alike(ran.observation, again.observation, made.scrub):
+        return replace(made, seen=again.observation, ir=again.ir)  # its line numbers are the attachment's
     # Some variables, such as LD_PRELOAD, count only if they are set before Python starts.
     tell("warning: the script did not fail in the same way with its settings and device written in and names removed")
     tell("warning: the post gives the settings in the command instead; run that yourself before you post it")
@@ -125,9 +140,12 @@ def _other_cases(repro: Repro, case: Case, runner: Runner, tell: Callable[[str],
             and not conditions.unmet(repro, other, runner.build, runner.stack.name)
         ):
             tell(f"running the {other.role} {other.name}")
-            seen = runner.observe(repro, other)
-            if runner.weigh(seen).verdict not in ("skip", "error"):
-                endings[other.name] = "" if seen.clean else seen.ending
+            # A workaround that prints the bug's own signature has not worked, so those entries count for it too.
+            question = oracle.Question(repro, other, target.as_open(repro, case, runner), verdict.single_run())
+            decision = oracle.decide(runner, question)
+            seen = decision.shown.observation
+            if decision.settled.failed or seen.clean:
+                endings[other.name] = seen.ending if decision.settled.failed else ""
     return endings
 
 
