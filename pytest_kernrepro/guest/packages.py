@@ -13,10 +13,11 @@ import hashlib
 import json
 import os
 import re
+import select
 import shutil
 import sys
 import sysconfig
-from typing import Any
+from typing import Any, Sequence
 
 from . import cache, leases, pip, secrets
 from .channel import Channel, Refusal
@@ -34,6 +35,31 @@ def _hash(facts: object) -> str:
 
 def activate(channel: Channel, requirements: list[str], scratch: str) -> str:
     """Put the overlay on the path of every later case, installing it first if need be. Returns its folder."""
+    site = _provide(channel, requirements, scratch)
+    for name, entry in (("PYTHONPATH", site), ("PATH", os.path.join(site, "bin"))):
+        os.environ[name] = ":".join(filter(None, [entry, os.environ.get(name)]))
+    return site
+
+
+def borrow(requirements: list[str], scratch: str) -> str:
+    """Return the folder of an overlay for one case's process to import from. It is no part of the stack's build."""
+    return _provide(_NoHost(), requirements, scratch)
+
+
+class _NoHost(Channel):
+    """The channel of a case's process, which has nobody to tell of its progress."""
+
+    def __init__(self) -> None:
+        pass
+
+    def send(self, **message: Any) -> None:
+        pass
+
+    def wait(self, descriptors: Sequence[int], timeout: float) -> list[int]:
+        return select.select(descriptors, [], [], timeout)[0]
+
+
+def _provide(channel: Channel, requirements: list[str], scratch: str) -> str:
     files = [(os.path.getsize(path), os.path.getmtime(path)) for path in requirements if os.path.isfile(path)]
     abi = [sys.implementation.cache_tag, getattr(sys, "abiflags", ""), sysconfig.get_platform()]
     stem = os.path.join(_folder(), _hash([abi, sorted(requirements), files]))
@@ -47,10 +73,7 @@ def activate(channel: Channel, requirements: list[str], scratch: str) -> str:
             overlay = _find(stem) or _install(channel, requirements, stem, scratch)
         finally:
             os.close(installing)
-    site = os.path.join(overlay, "site-packages")
-    for name, entry in (("PYTHONPATH", site), ("PATH", os.path.join(site, "bin"))):
-        os.environ[name] = ":".join(filter(None, [entry, os.environ.get(name)]))
-    return site
+    return os.path.join(overlay, "site-packages")
 
 
 def _lock(channel: Channel, path: str, kind: int) -> int:

@@ -35,9 +35,10 @@ def _configure(config: pytest.Config, asked: Settings) -> None:
         raise KernreproError("--device belongs to another plugin or conftest here: use --kernrepro-device")
     engine = Engine(config, asked)
     config.pluginmanager.register(engine, "kernrepro-engine")
-    config.pluginmanager.register(Collection(config, engine), "kernrepro-collection")
+    collection = Collection(config, engine)
+    config.pluginmanager.register(collection, "kernrepro-collection")
     if engine.runs_cases and not hasattr(config, "workerinput"):
-        config.pluginmanager.register(Recorder(config, engine), "kernrepro-recorder")
+        config.pluginmanager.register(Recorder(config, engine, collection.id_of), "kernrepro-recorder")
 
 
 def _complete_paths(config: pytest.Config, asked: Settings) -> None:

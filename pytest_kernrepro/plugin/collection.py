@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import os
 from collections.abc import Generator
@@ -12,9 +13,12 @@ from typing import Any
 import pytest
 
 from pytest_kernrepro import corpus
+from pytest_kernrepro.corpus import project
 from pytest_kernrepro.plugin import settings
 from pytest_kernrepro.plugin.engine import Engine
 from pytest_kernrepro.plugin.items import AbsentStack, CaseItem, OurItem, ReproFile, encodable, marks_of
+from pytest_kernrepro.plugin.origin import Origin, belongs_to_suite
+from pytest_kernrepro.plugin.selection import Selection
 
 
 class Exclusion:
@@ -44,6 +48,9 @@ class Collection:
         self._scripts.update(path for path in named if path.is_file() and path.suffix != ".py")
         self._folders = [repros, *(path for path in named if path.is_dir())]
         self._prefixes = tuple(os.path.join(folder, "") for folder in self._folders)
+        self._is_suite = functools.cache(project.is_suite)
+        self._selection = Selection(config, lambda path: engine.settings.standalone or path.is_relative_to(repros))
+        config.pluginmanager.register(self._selection, "kernrepro-selection")
         for name in {"bug", "control", "workaround", *(mark for stack in engine.stacks for mark in marks_of(stack))}:
             config.addinivalue_line("markers", f"{name}: reproducers' cases with this role, or on stacks with this tag")
 
@@ -112,14 +119,24 @@ class Collection:
         folder = path.parent if path in self._scripts else self._folder_of(path)
         if folder is None or not (path in self._scripts or corpus.is_repro(path, folder)):
             return []
+        own = self._engine.ids.in_corpus(path)
+        suite = folder if not own and path not in self._scripts and self._is_suite(folder) else None
+        if suite and not belongs_to_suite(path):
+            return []
+        origin = Origin(own or path, self.id_of(path), suite, self._selection.names_a_test(path))
         shipped = self._engine.settings.shipped
         base = shipped.parent if shipped and path.is_relative_to(shipped) else self._config.rootpath
-        nodeid, repro_id = encodable(os.path.relpath(path, base)), corpus.repro_id(path, folder)
-        return [ReproFile.from_parent(parent, path=path, nodeid=nodeid, repro_id=repro_id, engine=self._engine)]
+        nodeid = encodable(os.path.relpath(path, base))
+        return [ReproFile.from_parent(parent, path=path, nodeid=nodeid, origin=origin, engine=self._engine)]
+
+    def id_of(self, path: Path) -> str:
+        """The id under which the results of a script of this run are filed."""
+        folder = None if path in self._scripts else self._folder_of(path)
+        return self._engine.ids.of(path, folder, claim=self._engine.runs_cases)
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> None:
-        ours = [item for item in items if isinstance(item, OurItem)]
+        ours = [*(item for item in items if isinstance(item, OurItem)), *self._selection.uncollected]
         order = {stack.name: place for place, stack in enumerate(self._engine.stacks)}
         ours.sort(key=lambda item: order[item.stack.name])
         if self._engine.settings.shard:

@@ -5,20 +5,28 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
+import shutil
+import tempfile
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pytest
 
-from pytest_kernrepro.model import Build, KernreproError, Stack, from_plain
+from pytest_kernrepro.corpus.outside import Ids
+from pytest_kernrepro.model import Build, KernreproError, Repro, Stack, from_plain
+from pytest_kernrepro.plugin import listings
 from pytest_kernrepro.plugin.explain import printable
 from pytest_kernrepro.plugin.settings import Settings
+from pytest_kernrepro.stacks import testfiles
 from pytest_kernrepro.stacks.jobs import Card, Profile
 from pytest_kernrepro.stacks.runner import Runner
 
 _PROBES_AT_ONCE = 4
+#: How many local stacks stay warm while test files are listed, each on every stack in turn.
+_WARM_FOR_LISTING = 4
 #: pytest's options under which no test runs.
 _ONLY_LISTING = (
     "collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test", "markers", "cacheshow",
@@ -43,6 +51,10 @@ class Engine:
         self._terminal = os.dup(2)
         self._runners = {stack.name: self._runner(stack) for stack in self.stacks}
         self._in_use = self.stacks[0].name
+        self.ids = Ids(settings.matrix.repros, settings.results)
+        self._is_worker = hasattr(config, "workerinput")
+        #: The folder in which xdist's workers share their lists of tests.
+        self._listings: str | None = shared.get("listings")
 
     def _runner(self, stack: Stack) -> Runner:
         def progress(text: str) -> None:
@@ -63,6 +75,22 @@ class Engine:
             self._runners[self._in_use].close()
             self._in_use = stack.name
         return self._runners[stack.name]
+
+    def tests_of(self, repro: Repro, stack: Stack, suite: Path | None) -> tuple[testfiles.OneTest, ...]:
+        """The cases of a test file on a stack. A stack that is absent has none."""
+        if stack.name in self.probed and self.probed[stack.name].error:
+            return ()
+
+        def make() -> tuple[testfiles.OneTest, ...]:
+            stays_warm = not stack.launcher and stack in self.stacks[:_WARM_FOR_LISTING]
+            return testfiles.list_tests(repro, self._runners[stack.name] if stays_warm else self.runner(stack), suite)
+
+        return listings.shared(Path(self._listings), f"{stack.name} {repro.path}", make) if self._listings else make()
+
+    def pytest_collection_finish(self) -> None:
+        for name, runner in self._runners.items():
+            if name != self._in_use:
+                runner.close()
 
     def probe(self) -> None:
         found: dict[str, Probed] = {}
@@ -101,7 +129,8 @@ class Engine:
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         probed = {name: dataclasses.asdict(probed) for name, probed in self.probed.items()}
-        node.workerinput["kernrepro"] = json.dumps({"token": self._token, "probed": probed})
+        self._listings = self._listings or tempfile.mkdtemp(prefix="kernrepro-tests-")
+        node.workerinput["kernrepro"] = json.dumps({"token": self._token, "probed": probed, "listings": self._listings})
 
     def pytest_sessionfinish(self) -> None:
         self._close()
@@ -109,9 +138,12 @@ class Engine:
     def pytest_unconfigure(self) -> None:
         self._close()
         os.close(self._terminal)
+        if self._listings and not self._is_worker:
+            shutil.rmtree(self._listings, ignore_errors=True)
 
     def _close(self) -> None:
-        self._runners[self._in_use].close()
+        for runner in self._runners.values():
+            runner.close()
 
 
 def _probed_from(data: Mapping[str, Any]) -> Probed:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,8 +18,10 @@ from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.guest import secrets
 from pytest_kernrepro.model import Case, KernreproError, Repro, Result, Script, Stack
 from pytest_kernrepro.plugin import explain
+from pytest_kernrepro.plugin.origin import Origin
 from pytest_kernrepro.plugin.payload import Payload
-from pytest_kernrepro.stacks import rerun
+from pytest_kernrepro.stacks import rerun, testfiles
+from pytest_kernrepro.stacks.testfiles import OneTest
 
 if TYPE_CHECKING:
     from pytest_kernrepro.plugin.engine import Engine
@@ -33,6 +35,7 @@ _MARKS_WITH_EFFECTS = (
     "filterwarnings",
     "timeout",
     "kernrepro",
+    "xdist_group",
 )
 
 
@@ -47,7 +50,11 @@ def encodable(path: Path | str) -> str:
 
 def marks_of(stack: Stack) -> list[str]:
     """The stack's tags that `-m` can select."""
-    return [tag for tag in stack.tags if tag.isidentifier() and tag[0] != "_" and tag not in _MARKS_WITH_EFFECTS]
+    return _harmless(stack.tags)
+
+
+def _harmless(marks: Iterable[str]) -> list[str]:
+    return [name for name in marks if name.isidentifier() and name[0] != "_" and name not in _MARKS_WITH_EFFECTS]
 
 
 @functools.cache
@@ -57,22 +64,27 @@ def _mark(name: str) -> pytest.MarkDecorator:
 
 
 class ReproFile(pytest.File):
-    def __init__(self, *, repro_id: str, engine: Engine, **kwargs: Any) -> None:
+    def __init__(self, *, origin: Origin, engine: Engine, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.repro_id = repro_id
+        self.origin = origin
         self.engine = engine
 
     def collect(self) -> Iterator[pytest.Item]:
         try:
-            repro = corpus.load(self.path, self.repro_id, vendors.distributions())
+            repro = corpus.load(self.origin.path, self.origin.id, vendors.distributions())
         except KernreproError as error:  # a collection error would stop the other reproducers too
             stack = self.engine.stacks[0]
-            yield BrokenHeader.from_parent(self, name="header", stack=stack, repro_id=self.repro_id, reason=str(error))
+            yield BrokenHeader.from_parent(self, name="header", stack=stack, repro_id=self.origin.id, reason=str(error))
             return
-        for case in repro.cases:
-            for stack in self.engine.stacks:
-                name = f"{case.name}[{stack.name}]"
-                yield CaseItem.from_parent(self, name=name, stack=stack, repro=repro, case=case, engine=self.engine)
+        cases = [(case, stack) for case in repro.cases for stack in self.engine.stacks]
+        if self.origin.runs_as_tests(repro):
+            suite = self.origin.suite_that_decides(repro)
+            cases = [
+                (test, stack) for stack in self.engine.stacks for test in self.engine.tests_of(repro, stack, suite)
+            ]
+        for case, stack in cases:
+            name = f"{case.name}[{stack.name}]"
+            yield CaseItem.from_parent(self, name=name, stack=stack, repro=repro, case=case, engine=self.engine)
 
 
 class OurItem(pytest.Item):
@@ -132,6 +144,11 @@ class CaseItem(OurItem):
         self.line = case.line
         for name in (case.role, *marks_of(self.stack)):
             self.add_marker(_mark(name))
+        # For `-m`. In a project's own pytest, another plugin could act on such a mark.
+        for name in _harmless(case.marks) if isinstance(case, OneTest) and engine.settings.standalone else ():
+            if not any(line.partition(":")[0] == name for line in self.config.getini("markers")):
+                self.config.addinivalue_line("markers", f"{name}: a mark of the tests")
+            self.add_marker(_mark(name))
 
     def setup(self) -> None:
         # A verdict is confirmed already. Rerunning the case until it is green would hide a `flaky`.
@@ -149,6 +166,8 @@ class CaseItem(OurItem):
             result = Result(
                 self.repro.id, self.case.name, self.stack.name, None, "error", self.case.role, reason=reason
             )
+        if isinstance(self.case, OneTest):
+            result = testfiles.as_test_result(result)
         profile = runner.last_profile
         probed = self.engine.probed[self.stack.name].profile
         build = profile.build if profile and result.build else None

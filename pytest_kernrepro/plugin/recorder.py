@@ -6,13 +6,12 @@ import os
 import re
 import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from pytest_kernrepro import corpus
 from pytest_kernrepro.history.words import said
 from pytest_kernrepro.history.writer import RunWriter
 from pytest_kernrepro.model import Build, KernreproError, Result, Verdict
@@ -23,13 +22,13 @@ from pytest_kernrepro.plugin.payload import Payload
 from pytest_kernrepro.text import shown_path
 
 _COLOURS: dict[Verdict | None, str] = {"pass": "green", "xfail": "yellow", "flaky": "purple", "skip": "light"}
-_NODE = re.compile(r"(?P<path>.*)::(?P<case>[^\[]+)\[(?P<stack>.+)\](?:@.*)?")
 _IR_SHOWN = 20
 _REASONS_SHOWN = 3
 
 
 class Recorder:
-    def __init__(self, config: pytest.Config, engine: Engine) -> None:
+    def __init__(self, config: pytest.Config, engine: Engine, id_of: Callable[[Path], str]) -> None:
+        self._id_of = id_of
         self._config = config
         self._engine = engine
         self._writer: RunWriter | None = None
@@ -99,17 +98,16 @@ class Recorder:
 
     def _unjudged(self, nodeid: str, reason: str) -> Result | None:
         """An `error` for the case behind a node id, if it is one of ours."""
-        node, asked = _NODE.fullmatch(nodeid), self._engine.settings
-        if node is None or node["stack"] not in self._engine.probed:
+        asked, stacks = self._engine.settings, "|".join(map(re.escape, self._engine.probed))
+        node = re.fullmatch(rf"(?P<path>.*?)::(?P<case>.+)\[(?P<stack>{stacks})\](?:@.*)?", nodeid)
+        if node is None:
             return None
         path = Path(os.path.abspath(self._config.rootpath / node["path"]))
         if asked.shipped and not path.exists():
             path = asked.shipped.parent / node["path"]
         if not (asked.standalone or path.is_relative_to(asked.matrix.repros)):
             return None
-        return Result(
-            corpus.repro_id(path, asked.matrix.repros), node["case"], node["stack"], None, "error", reason=reason
-        )
+        return Result(self._id_of(path), node["case"], node["stack"], None, "error", reason=reason)
 
     def _record(self, nodeid: str, sent: Payload) -> None:
         assert self._writer and self._session

@@ -7,7 +7,7 @@ import functools
 import re
 import sys
 import warnings
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 _HEAVY = re.compile(r"torch(_\w+)?|triton|jax|jaxlib|numpy|scipy|pypto")
 # Packages put off some costly imports until a call needs them. Each row: the package, a word that shows
@@ -34,6 +34,27 @@ def leading_imports(source: str) -> tuple[str, ...]:
         elif name not in sys.stdlib_module_names:
             break  # it may set a switch
     return tuple(found)
+
+
+def imports_before_tests(sources: Sequence[str]) -> tuple[str, ...]:
+    """The leading imports of a test file and of the files that pytest runs before it, given in that order."""
+    found: dict[str, None] = {}
+    for source in sources:
+        tree = _parsed(source)
+        for name in _names_imported_first(tree.body):
+            if _HEAVY.fullmatch(name):
+                found[name] = None
+            elif not _is_harmless(name):
+                return tuple(found)
+        imported = (name for node in ast.walk(tree) for name in _packages(node))
+        relative = any(isinstance(node, ast.ImportFrom) and node.level for node in ast.walk(tree))
+        if relative or re.search(_SETS_SWITCHES, source) or not all(n in found or _is_harmless(n) for n in imported):
+            break
+    return tuple(found)
+
+
+def _is_harmless(package: str) -> bool:
+    return package in sys.stdlib_module_names or package in ("pytest", "pytest_kernrepro")
 
 
 def deferred_imports(files: Mapping[str, str], leading: Collection[str]) -> tuple[str, ...]:

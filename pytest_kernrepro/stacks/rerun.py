@@ -10,6 +10,7 @@ from pytest_kernrepro.guest import secrets
 from pytest_kernrepro.model import Case, Repro, Stack
 from pytest_kernrepro.stacks.connection import python_of
 from pytest_kernrepro.stacks.jobs import Env
+from pytest_kernrepro.stacks.testfiles import OneTest
 from pytest_kernrepro.text import shown_path
 
 _ASSIGNMENT = re.compile(r"""(\w+)=("[^"]*"|'[^']*'|[^\s;]+)""")
@@ -18,6 +19,8 @@ _ASSIGNMENT = re.compile(r"""(\w+)=("[^"]*"|'[^']*'|[^\s;]+)""")
 def command(stack: Stack, env: Env, overlay: str, repro: Repro, case: Case) -> str:
     """One line. `env` is the profile's, and `overlay` the folder of the stack's `packages`."""
     script = shown_path(repro.path)
+    if stack.launcher and isinstance(case, OneTest):
+        return f"{_line(stack, env, overlay, script, case)}  # on the stack's machine, in a copy of the project"
     if not stack.launcher:
         line = _line(stack, env, overlay, script, case)
         return f"bash -c {shlex.quote(line)}" if stack.setup else line
@@ -36,7 +39,9 @@ def _line(stack: Stack, env: Env, overlay: str, script: str, case: Case) -> str:
     if overlay:
         variables["PYTHONPATH"] = ":".join(filter(None, [overlay, variables.get("PYTHONPATH")]))
     words = [f"{name}={shlex.quote(value)}" for name, value in variables.items() if not secrets.is_secret(name)]
-    words += [python_of(stack), *map(shlex.quote, [f"./{script}" if script.startswith("-") else script, *case.args])]
+    script = f"./{script}" if script.startswith("-") else script
+    arguments = case.python_arguments(script) if isinstance(case, OneTest) else [script, *case.args]
+    words += [python_of(stack), *map(shlex.quote, arguments)]
     line = "; ".join([*filter(str.strip, stack.setup.splitlines()), " ".join(words)])
     assigned = {name: value.strip("\"'") for name, value in _ASSIGNMENT.findall(stack.setup) if "$" not in value}
     return secrets.redact(line, {**os.environ, **assigned, **stack.env, **case.env})

@@ -1,0 +1,23 @@
+"""Lists each test file once for each stack, so that every xdist worker collects the same ids in the same order."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+from pytest_kernrepro.model import digest
+from pytest_kernrepro.stacks.testfiles import OneTest
+
+
+def shared(folder: Path, key: str, make: Callable[[], tuple[OneTest, ...]]) -> tuple[OneTest, ...]:
+    """The first worker to ask for a key makes the list, and the others wait for it and read it from the folder."""
+    with open(folder / digest(key), "a+", encoding="ascii") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.seek(0)
+        if text := file.read():
+            return tuple(OneTest(name, line=line, marks=tuple(marks)) for name, line, marks in json.loads(text))
+        tests = make()
+        file.write(json.dumps([(test.name, test.line, test.marks) for test in tests]))
+        return tests
