@@ -65,6 +65,7 @@ class Engine:
             run_id=self._token,
             isolation=self.settings.isolation,
             ir_folder=self.settings.results / "ir",
+            results=self.settings.results,
             progress=progress,
             profile=self.probed[stack.name].profile if stack.name in self.probed else None,
         )

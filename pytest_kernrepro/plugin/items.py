@@ -186,7 +186,8 @@ class CaseItem(OurItem):
             strict = result.verdict == "fixed" and self.engine.settings.strict_fixed
             reason = report if strict else explain.headline(result, self.repro, self.stack)
             self.add_marker(pytest.mark.xfail(reason=reason, strict=strict, raises=Failure))
-        if not (result.observation and result.observation.clean and (result.green or result.verdict == "fixed")):
+        is_clean = result.observation is not None and result.observation.clean and result.verdict != "xfail"
+        if not (is_clean and (result.green or result.verdict == "fixed")):
             self._report = report
 
     def runtest(self) -> None:
