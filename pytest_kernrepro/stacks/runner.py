@@ -27,7 +27,7 @@ from pytest_kernrepro.model import (
     Stack,
     digest,
 )
-from pytest_kernrepro.stacks import devices, oracle, upgrades
+from pytest_kernrepro.stacks import devices, oracle, testfiles, upgrades
 from pytest_kernrepro.stacks.client import Guest, Progress
 from pytest_kernrepro.stacks.jobs import Hooks, Job, Profile, Ran
 from pytest_kernrepro.stacks.probe import probe
@@ -168,6 +168,7 @@ class Runner:
             want_ir=want_ir,
         )
         try:
+            job = testfiles.adapted(job, repro, case, self.stack)
             ran = devices.run(self.guest, profile, job, self._run_id) if profile.cards else self.guest.run(job)
         except KernreproError as error:
             return Ran(Observation(fault=str(error)))

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_kernrepro import conditions, corpus, vendors, verdict
+from pytest_kernrepro.corpus.outside import Ids
 from pytest_kernrepro.excerpt import identifying_lines
 from pytest_kernrepro.model import EXIT_SKIP, Case, Configs, Entry, KernreproError, Observation, Repro, Signature, Stack
 from pytest_kernrepro.signature import matches, text_of
 from pytest_kernrepro.stacks import oracle
 from pytest_kernrepro.stacks.matrix import Matrix, select
 from pytest_kernrepro.text import quoted, suggest
+from pytest_kernrepro.tools import picktest
 from pytest_kernrepro.tools.derive import derive
 
 if TYPE_CHECKING:
@@ -40,12 +42,13 @@ def find_repro(name: str, matrix: Matrix) -> Repro:
     if path is None:
         if name.endswith(".py"):
             raise KernreproError(f"{name}: there is no such file")
-        ids = [corpus.repro_id(each, matrix.repros) for each in corpus.discover(matrix.repros)]
+        known = [corpus.repro_id(each, matrix.repros) for each in corpus.discover(matrix.repros)]
         raise KernreproError(
-            f"{quoted(name)} is neither a file nor a reproducer in {matrix.repros}: {suggest(name, ids)}"
+            f"{quoted(name)} is neither a file nor a reproducer in {matrix.repros}: {suggest(name, known)}"
         )
     path = Path(os.path.abspath(path))
-    return corpus.load(path, corpus.repro_id(path, matrix.repros), vendors.distributions())
+    ids = Ids(matrix.repros, matrix.results)
+    return corpus.load(ids.in_corpus(path) or path, ids.of(path), vendors.distributions())
 
 
 def whole_corpus(matrix: Matrix) -> tuple[list[Repro], list[str]]:
@@ -80,6 +83,8 @@ def one_stack(matrix: Matrix, spec: str | None, configs: Configs | None = None) 
 
 
 def named_case(repro: Repro, name: str) -> Case:
+    if corpus.holds_tests(repro):
+        return picktest.named_test(repro, name)
     cases = {case.name: case for case in repro.cases}
     if name not in cases:
         raise KernreproError(f"{repro.path}: there is no case {quoted(name)}: {suggest(name, cases)}")
@@ -88,6 +93,8 @@ def named_case(repro: Repro, name: str) -> Case:
 
 def pick_case(repro: Repro, name: str | None, runner: Runner) -> Case:
     """The named case, or else the first `bug` case that can run on the stack."""
+    if corpus.holds_tests(repro):
+        return picktest.pick_test(repro, name, runner)
     cases = [named_case(repro, name)] if name else [case for case in repro.cases if case.role == "bug"]
     if not cases:
         raise KernreproError(f"{repro.path}: no case has the role `bug`: name one with --case")
