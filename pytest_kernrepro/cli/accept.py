@@ -13,6 +13,7 @@ from pathlib import Path
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.cli import options, query
 from pytest_kernrepro.corpus import edit
+from pytest_kernrepro.corpus.outside import Ids
 from pytest_kernrepro.history import folder, latest
 from pytest_kernrepro.history.words import count, one_line
 from pytest_kernrepro.model import KernreproError
@@ -50,8 +51,9 @@ def run(args: argparse.Namespace) -> int:
 
 def _proposals(args: argparse.Namespace) -> tuple[list[Proposal], list[str]]:
     matrix = options.matrix(args)
-    scripts = _scripts(args.repros, matrix)
-    history = folder.load(options.results(args))
+    results = options.results(args)
+    scripts = _scripts(args.repros, matrix, results)
+    history = folder.load(results)
     query.warn(history.problems)
     stacks = None
     if args.device is not None:  # a stack of another machine's matrix is only in the results
@@ -74,7 +76,7 @@ def _proposals(args: argparse.Namespace) -> tuple[list[Proposal], list[str]]:
     return proposals, refused
 
 
-def _scripts(wanted: list[str], matrix: Matrix) -> dict[str, Path]:
+def _scripts(wanted: list[str], matrix: Matrix, results: Path) -> dict[str, Path]:
     """By id. The shipped reproducers, which stand in where there is no matrix, are not the user's to edit."""
     own = {corpus.repro_id(path, matrix.repros): path for path in corpus.discover(matrix.repros) if matrix.path}
     if not wanted and not matrix.path:
@@ -85,7 +87,8 @@ def _scripts(wanted: list[str], matrix: Matrix) -> dict[str, Path]:
         found = {id: own[id] for id in own if id == word or fnmatchcase(id, word) or id.startswith(f"{word}/")}
         if not found and path.exists():
             paths = corpus.discover(path) if path.is_dir() else [path]
-            found = {corpus.repro_id(each, matrix.repros): each for each in paths}
+            ids = Ids(matrix.repros, results)
+            found = {ids.of(each, path if path.is_dir() else None): each for each in paths}
         if not found:
             raise KernreproError(f"there is no reproducer {quoted(word)}: {suggest(word, own)}")
         scripts.update(found)

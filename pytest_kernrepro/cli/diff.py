@@ -77,7 +77,7 @@ def _sum_up(page: Page, quiet: list[Comparison]) -> None:
     groups: dict[str, list[str]] = {}
     for found in quiet:
         why = "No change" if found.compared else _missing_side(found)
-        groups.setdefault(why, []).append((found.b.sheets or found.a.sheets)[-1].stack)
+        groups.setdefault(why, []).append((found.b.sheets or found.a.sheets)[-1].track)
     for why, stacks in groups.items():
         page.say(f"{why}: {', '.join(stacks)}")
 
@@ -101,6 +101,8 @@ def _show(page: Page, history: History, found: Comparison) -> None:
     )
     if not found.same_mode:
         page.say("A and B run in different modes, so a difference here need not be a fix or a break.")
+    elif not found.same_hardware:
+        page.say("A and B are for different hardware, so a difference here need not be a fix or a break.")
     shown = history.outcome
     page.table(
         ("Change", "Case", "A", "B", "Note"),
@@ -123,13 +125,13 @@ def _show(page: Page, history: History, found: Comparison) -> None:
 def _note(change: Change, found: Comparison) -> str:
     """A verdict that a partial run or an error left standing is not one of the build that heads the table."""
     sides = (("A", change.before, found.a), ("B", change.after, found.b))
-    older = [f"{name} is from build {p.sheet.build}" for name, p, side in sides if p and p.sheet.build != side.build]
+    older = [f"{name} is from build {p.sheet.build}" for name, p, side in sides if p and p.sheet.code != side.code]
     return "; ".join(filter(None, (change.note, *older)))
 
 
 def _summary(found: Comparison) -> str:
     if not found.compared:
-        return "No case has a verdict on both sides."
+        return "No case has verdicts on both sides that can be compared."
     counts = ", ".join(f"{count} {kind}" for kind, count in Counter(change.kind for change in found.changes).items())
     cases = f"{found.compared} case{'s' * (found.compared > 1)}"
     left = len(found.only_a) + len(found.only_b)

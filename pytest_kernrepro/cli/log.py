@@ -9,7 +9,7 @@ from pytest_kernrepro.cli.table import Page
 from pytest_kernrepro.history import export
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.timeline import Change, Timeline, explain, timelines
-from pytest_kernrepro.history.words import minute, said
+from pytest_kernrepro.history.words import minute, qualified, said
 from pytest_kernrepro.model import KernreproError
 
 
@@ -47,7 +47,7 @@ def _show(page: Page, history: History, found: list[Timeline]) -> None:
         (
             (
                 line.case,
-                line.stack,
+                line.track,
                 minute(c.after.sheet.time),
                 c.kind,
                 history.outcome(c.after),
@@ -63,8 +63,8 @@ def _show(page: Page, history: History, found: list[Timeline]) -> None:
         (
             (
                 line.case,
-                line.stack,
-                said(line.spans[-1].last.state.verdict, line.mode),
+                line.track,
+                qualified(said(line.spans[-1].last.state.verdict, line.mode), line.spans[-1].last.state.configs),
                 minute(line.spans[-1].last.sheet.time),
                 line.observed,
                 _rate(line),

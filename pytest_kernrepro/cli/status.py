@@ -10,9 +10,10 @@ from typing import get_args
 from pytest_kernrepro.cli import options, query
 from pytest_kernrepro.cli.table import Page
 from pytest_kernrepro.history import export, latest
+from pytest_kernrepro.history.clocks import TOLERANCE
 from pytest_kernrepro.history.export import Plain
 from pytest_kernrepro.history.records import DAY
-from pytest_kernrepro.history.words import count, duration, one_line, said
+from pytest_kernrepro.history.words import count, duration, one_line, qualified, said
 from pytest_kernrepro.model import Verdict
 
 
@@ -37,18 +38,18 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _show(page: Page, status: Plain, with_skips: bool) -> None:
-    counts = Counter((result["stack"], result["verdict"]) for result in status["results"])
+    counts = Counter((result["track"], result["verdict"]) for result in status["results"])
     page.table(
         ("Stack", "Build", "Age", "Verdicts", "Holds", "Last run"),
         (
             (
-                stack["stack"],
+                stack["track"],
                 stack["build"] or "-",
                 _age(stack),
                 ", ".join(
                     f"{n} {said(verdict, stack['mode'])}"
                     for verdict in get_args(Verdict)
-                    if (n := counts[stack["stack"], verdict])
+                    if (n := counts[stack["track"], verdict])
                 ),
                 stack["label"],
                 stack["run"]["id"],
@@ -59,7 +60,7 @@ def _show(page: Page, status: Plain, with_skips: bool) -> None:
     gaps = {stack["run"]["id"]: stack["run"]["gaps"] for stack in status["stacks"] if stack["run"]["gaps"]}
     page.say(
         *(f"Run {run} is partial: {gap}" for run, gap in gaps.items()),
-        *(f"{s['stack']} could not be run: {one_line(s['error'], 400)}" for s in status["stacks"] if s["error"]),
+        *(f"{s['track']} could not be run: {one_line(s['error'], 400)}" for s in status["stacks"] if s["error"]),
     )
     listed = [r for r in status["results"] if with_skips or r["verdict"] != "skip" or r["later_error"]]
     page.table(("Case", "Stack", "Verdict", "Build", "Age", "Note"), map(_row, listed))
@@ -69,10 +70,19 @@ def _show(page: Page, status: Plain, with_skips: bool) -> None:
 
 def _row(result: Plain) -> tuple[str, ...]:
     case, verdict = f"{result['repro']}::{result['case']}", said(result["verdict"], result["mode"])
-    return case, result["stack"], verdict, result["build"] or "-", _age(result), _note(result)
+    return (
+        case,
+        result["track"],
+        qualified(verdict, result["configs"]),
+        result["build"] or "-",
+        _age(result),
+        _note(result),
+    )
 
 
 def _age(fact: Plain) -> str:
+    if fact.get("misdated") or (fact["age"] or 0) < -TOLERANCE:
+        return "dated in the future"
     age = "no verdict yet" if fact["age"] is None else duration(fact["age"])
     return f"{age}, stale" if fact["stale"] else age
 

@@ -60,7 +60,7 @@ class Page:
     def _padded(self, column: list[str]) -> list[str]:
         widths = {value: len(value) if value.isascii() else cell_len(value) for value in column}
         width = max(widths.values())
-        codes = [1, *(_COLOURS.get(value) for value in column[1:])]
+        codes = [1, *(_COLOURS.get(value.partition(",")[0]) for value in column[1:])]
         return [
             self._paint(value, code) + " " * (width - widths[value]) for value, code in zip(column, codes, strict=True)
         ]

@@ -83,7 +83,7 @@ def survey(timelines: Iterable[Timeline]) -> tuple[list[Bug], list[Plot]]:
         joined = {repro: _union(each) for repro, each in periods.items()}
         for repro, where in still.items():
             last = max((line.spans[-1].last for line in where), key=lambda point: point.sheet.time)
-            bugs.append(Bug(vendor, mode, joined[repro][-1][0], last, sorted({line.stack for line in where})))
+            bugs.append(Bug(vendor, mode, joined[repro][-1][0], last, sorted({line.track for line in where})))
         plots.append(Plot(vendor, mode, _steps(start, [period for each in joined.values() for period in each]), end))
     return sorted(bugs, key=lambda bug: (bug.since, bug.last.state.repro)), plots
 

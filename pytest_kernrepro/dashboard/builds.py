@@ -25,7 +25,7 @@ class Stay:
 
     @property
     def stacks(self) -> list[str]:
-        return sorted({sheet.stack for sheet in self.sheets})
+        return sorted({sheet.track for sheet in self.sheets})
 
     @property
     def runs(self) -> int:
@@ -39,10 +39,10 @@ def stays(history: History) -> dict[str, Stay]:
         if sheet.build is None:
             continue
         if sheet.build not in found:
-            found[sheet.build] = Stay(sheet.build, held.get(sheet.stack))
-            if sheet.stack in held:
-                held[sheet.stack].after.append(sheet.build)
-        held[sheet.stack] = found[sheet.build]
+            found[sheet.build] = Stay(sheet.build, held.get(sheet.track))
+            if sheet.track in held:
+                held[sheet.track].after.append(sheet.build)
+        held[sheet.track] = found[sheet.build]
         found[sheet.build].sheets.append(sheet)
     return found
 
@@ -50,5 +50,5 @@ def stays(history: History) -> dict[str, Stay]:
 def fingerprint(history: History, stay: Stay) -> str:
     """Changes whenever the build's page would."""
     sheets = [*stay.sheets, *(stay.before.sheets if stay.before else ())]
-    files = [(sheet.file, sheet.stack, sheet.build, sheet.run, history.checksums[sheet.file]) for sheet in sheets]
+    files = [(s.file, s.track, s.build, s.code, s.run, s.misdated, history.checksums[s.file]) for s in sheets]
     return digest(repr((files, stay.after, history.build(stay.id) is None)))

@@ -12,14 +12,14 @@ from rich.cells import cell_len
 
 from pytest_kernrepro.history.export import Plain
 from pytest_kernrepro.history.records import CLEAN, FAILING, State
-from pytest_kernrepro.history.words import count, one_line
+from pytest_kernrepro.history.words import count, one_line, qualified
 
 _GREEN, _AMBER, _RED, _GREY = "#1a7f37", "#9a6700", "#cf222e", "#6e7781"
 _STATUS = ("repro", "case", "role", "stack", "vendor", "mode", "verdict", "ending", "build", "label", "time", "stale")
 
 
 def status_csv(results: Iterable[Plain]) -> str:
-    names = (*_STATUS, "run", "reason", "title", "url")
+    names = (*_STATUS, "run", "reason", "title", "url", "track", "configs")
     return _csv(names, ([result[name] for name in names] for result in results))
 
 
@@ -30,10 +30,12 @@ def changes_csv(changes: Iterable[Plain]) -> str:
             *(change[name] for name in own),
             *(change["after"][name] for name in after),
             *((change["before"] or {}).get(name) for name in ("verdict", "build")),
+            change["track"],
+            change["after"]["configs"],
         ]
         for change in changes
     )
-    return _csv((*own, *after, "verdict_before", "build_before"), rows)
+    return _csv((*own, *after, "verdict_before", "build_before", "track", "configs"), rows)
 
 
 def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -56,18 +58,24 @@ def stack_badge(label: str, states: Sequence[State], stale: bool) -> str:
     if not any(state.verdict in CLEAN | FAILING for state in states):
         return _badge(label, "no verdict", _GREY)
     bugs = {state.repro for state in states if _shows_bug(state)}
-    return _badge(label, count(len(bugs), "open bug"), _colour(states))
+    return _badge(label, _qualified(count(len(bugs), "open bug"), states), _colour(states))
 
 
 def repro_badge(label: str, states: Sequence[tuple[str, State]]) -> str:
-    """`states` are those of its cases, each with its stack."""
+    """`states` are those of its cases, each with its track."""
     bugs = [(stack, state) for stack, state in states if state.role == "bug" and state.verdict not in ("skip", "error")]
     tried, failing = {stack for stack, _ in bugs}, {stack for stack, state in bugs if _shows_bug(state)}
     if not tried:
         return _badge(label, "no verdict", _GREY)
     stacks = count(len(tried), "stack")
     message = f"open on {len(failing)} of {stacks}" if failing else f"not seen on {stacks}"
-    return _badge(label, message, _colour([state for _, state in bugs]))
+    shown = [state for _, state in bugs]
+    return _badge(label, _qualified(message, shown), _colour(shown))
+
+
+def _qualified(message: str, states: Sequence[State]) -> str:
+    """A count of failures may be too low where only each autotuner's first configuration was compiled."""
+    return qualified(message, "first" if any(state.partial for state in states) else "all")
 
 
 def _shows_bug(state: State) -> bool:

@@ -23,6 +23,7 @@ _RANK = {verdict: rank for rank, verdict in enumerate(VERDICTS)}
 @dataclass(frozen=True, eq=False)
 class Column:
     stack: str
+    track: str
     vendor: str
     mode: str
     build_id: str | None
@@ -51,6 +52,7 @@ class Mark:
     old: bool  # stale, or from another build than the column's
     erred: bool  # a later run gave `error`
     red: bool
+    first_only: bool  # it rests on a run that compiled only each autotuner's first configuration
 
 
 @dataclass(frozen=True)
@@ -78,23 +80,23 @@ def place(history: History, cell: Cell, standing: Standing) -> tuple[str, str, s
     """An `error` without a build goes under its stack's last build; no other result leaves its own mode."""
     sheet = cell.point.sheet
     build = history.build(standing.build) if sheet.build is None and cell.point.state.verdict == "error" else None
-    return (sheet.stack, build.vendor, build.mode) if build else place_of(history, sheet)
+    return (sheet.track, build.vendor, build.mode) if build else place_of(history, sheet)
 
 
 def layout(
     history: History, cells: Sequence[Cell], standings: Sequence[Standing], stale_before: float
 ) -> tuple[tuple[Column, ...], list[Row]]:
-    by_stack = {standing.stack: standing for standing in standings}
-    places = [place(history, cell, by_stack[cell.point.sheet.stack]) for cell in cells]
+    by_track = {standing.track: standing for standing in standings}
+    places = [place(history, cell, by_track[cell.point.sheet.track]) for cell in cells]
     builds = {place_of(history, sheet): sheet.build for sheet in history.sheets}
-    silent = by_stack.keys() - {stack for stack, _, _ in places}
+    silent = by_track.keys() - {track for track, _, _ in places}
     order = sorted(
-        {*places, *((stack, "", "") for stack in silent)}, key=lambda p: (list(MODES).index(p[2]), p[1], p[0])
+        {*places, *((track, "", "") for track in silent)}, key=lambda p: (list(MODES).index(p[2]), p[1], p[0])
     )
-    columns = [
-        Column(*each, builds.get(each), history.build(builds.get(each)), by_stack[each[0]].stale(stale_before))
-        for each in order
-    ]
+    columns = []
+    for each in order:
+        standing, id = by_track[each[0]], builds.get(each)
+        columns.append(Column(standing.stack, *each, id, history.build(id), standing.stale(stale_before)))
     numbers = {each: number for number, each in enumerate(order)}
     placed = [(numbers[each], cell) for each, cell in zip(places, cells, strict=True)]
     rows = []
@@ -140,9 +142,12 @@ def _mark(square: list[Cell], column: Column, stale_before: float) -> Mark:
         verdict=state.verdict,
         case=state.case,
         share=f"{alike}/{len(verdicts)}" if alike < len(verdicts) else "",
-        old=sheet.time < stale_before or sheet.build not in (None, column.build_id),
+        old=sheet.time < stale_before
+        or sheet.misdated
+        or column.build_id not in (sheet.build or column.build_id, sheet.code),
         erred=any(cell.error for cell in square),
         red=state.red,
+        first_only=any(c.point.state.configs == "first" for c in square if c.point.state.verdict == state.verdict),
     )
 
 

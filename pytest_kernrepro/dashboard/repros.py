@@ -35,10 +35,10 @@ class Workaround:
 
 def evidence(history: History, cell: Cell, lines: Sequence[Timeline]) -> Iterator[Evidence]:
     """A later error, the result itself unless it is clean, and else the last failure."""
-    state, stack = cell.point.state, cell.point.sheet.stack
+    state, track = cell.point.state, cell.point.sheet.track
     point: Point | None = cell.point
     if state.verdict in CLEAN:
-        spans = (span for line in lines if (line.case, line.stack) == (state.case, stack) for span in line.spans)
+        spans = (span for line in lines if (line.case, line.track) == (state.case, track) for span in line.spans)
         point = next((span.last for span in reversed(list(spans)) if span.last.state.verdict in FAILING), None)
     for each in filter(None, (cell.error, point)):
         result, note = history.result(each), history.log_note(each)

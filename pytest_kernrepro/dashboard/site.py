@@ -45,6 +45,7 @@ class _Site:
         self.history, self.out, self.now, self.stale_before = history, out, now, stale_before
         self.cells = latest.cells(history)
         self.standings = latest.standings(history)
+        self.badge_names = sorted({name for each in self.standings for name in (each.stack, each.track)})
         self.timelines = timelines(history)
         self.stays = builds.stays(history)
         self.columns, self.rows = grid.layout(history, self.cells, self.standings, stale_before)
@@ -62,6 +63,7 @@ class _Site:
             "last": last,
             "stale_before": self.stale_before,
             "standings": self.standings,
+            "badge_names": self.badge_names,
             "columns": self.columns,
             "rows": self.rows,
             "news": grid.news(self.history, self.timelines, last - NEWS_DAYS * records.DAY),
@@ -83,12 +85,12 @@ class _Site:
 
     def _repro(self, row: grid.Row, lines: list[Timeline]) -> str:
         source = self.history.source(next(cell.point for cell in row.cells if cell.point.state == row.state))
-        order = {column.stack: number for number, column in enumerate(self.columns)}
-        cells = sorted(row.cells, key=lambda c: (c.point.state.role, c.point.state.case, order[c.point.sheet.stack]))
+        order = {column.track: number for number, column in enumerate(self.columns)}
+        cells = sorted(row.cells, key=lambda c: (c.point.state.role, c.point.state.case, order[c.point.sheet.track]))
         changes = [change for line in lines for change in line.changes if change.kind != "first good"]
         ran = sorted(
             (line for line in lines if line.observed),
-            key=lambda line: (line.spans[-1].last.state.role, line.case, order[line.stack]),
+            key=lambda line: (line.spans[-1].last.state.role, line.case, order[line.track]),
         )
         results = [(cell, list(repros.evidence(self.history, cell, lines))) for cell in cells]
         results.sort(key=lambda pair: pair[0].point.state.verdict in records.CLEAN)
@@ -131,6 +133,7 @@ class _Site:
             build=self.history.build(stay.id),
             found=stay.before and compare(self.history, stay.before.side, stay.side),
             counts=Counter(state.verdict for state in states),
+            partial=sum(state.partial for state in states),
             failing=[state for state in states if state.verdict in records.FAILING | {"flaky"}],
         )
 
@@ -142,16 +145,20 @@ class _Site:
         self.out.put("changes.json", json.dumps({"changes": changes}))
         self.out.put("changes.csv", exports.changes_csv(changes))
         for row in self.rows:
-            states = [(cell.point.sheet.stack, cell.point.state) for cell in row.cells]
+            states = [(cell.point.sheet.track, cell.point.state) for cell in row.cells]
             self.out.put(f"badges/repros/{slug(row.state.repro)}.svg", exports.repro_badge(row.state.repro, states))
-        for standing in self.standings:
-            build = self.history.build(standing.build)
-            mode = build.mode if build else ""
-            points = (cell.point for cell in self.cells if cell.point.sheet.stack == standing.stack)
-            own = [point.state for point in points if place_of(self.history, point.sheet)[2] == mode]
-            label = f"{standing.stack} ({names.MODES[mode][0].lower()})"
-            badge = exports.stack_badge(label, own, standing.stale(self.stale_before))
-            self.out.put(f"badges/stacks/{slug(standing.stack)}.svg", badge)
+        for name in self.badge_names:
+            self.out.put(f"badges/stacks/{slug(name)}.svg", self._stack_badge(name))
+
+    def _stack_badge(self, name: str) -> str:
+        """Return the badge of a track, or of a stack name, which counts the bugs on all its hardware."""
+        standings = [standing for standing in self.standings if name in (standing.stack, standing.track)]
+        build = self.history.build(max(standings, key=lambda standing: standing.run.time).build)
+        mode = build.mode if build else ""
+        points = (cell.point for cell in self.cells if name in (cell.point.sheet.stack, cell.point.sheet.track))
+        own = [point.state for point in points if place_of(self.history, point.sheet)[2] == mode]
+        stale = all(standing.stale(self.stale_before) for standing in standings)
+        return exports.stack_badge(f"{name} ({names.MODES[mode][0].lower()})", own, stale)
 
 
 def _templates(history: History) -> jinja2.Environment:
@@ -182,7 +189,8 @@ def _templates(history: History) -> jinja2.Environment:
     )
     # Every reproducer's page repeats the same few fragments, and rendering them anew would double the time.
     parts: Any = templates.get_template("parts.html").module
-    repeated = {name: cache(getattr(parts, name)) for name in ("chip", "mode", "stack", "build_link", "grid_head")}
+    fragments = ("chip", "configs", "mode", "stack", "build_link", "grid_head")
+    repeated = {name: cache(getattr(parts, name)) for name in fragments}
     templates.globals["parts"] = SimpleNamespace(**repeated, repro_link=parts.repro_link, squares=parts.squares)
     return templates
 

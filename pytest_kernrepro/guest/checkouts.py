@@ -13,11 +13,7 @@ from urllib.parse import unquote, urlsplit
 
 from . import installed
 from .fingerprints import fingerprints
-
-#: `Build.compilers` names a source tree by one of these words, a space and the package's name.
-CHECKOUT, EDITABLE = "checkout", "editable"
-#: The key in `Build.details` that lists them. A build that was recorded before we looked for any lacks it.
-LOOKED_FOR = "source trees"
+from .treenames import CHECKOUT, EDITABLE
 
 #: What lies at the top of a project and is no part of its library. Our own package never runs in a case.
 _NOT_LIBRARY = re.compile(r"conftest|setup|noxfile|tests?|test_.*|.*_test|docs|examples|benchmarks|pytest_kernrepro")
@@ -98,7 +94,7 @@ def search_path() -> list[str]:
 
 def modules_in(folder: str) -> dict[str, str]:
     """Return the path of each module and package that a folder may offer, by name."""
-    found = {}
+    found: dict[str, str] = {}
     with contextlib.suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             module = _MODULE.fullmatch(entry.name)
@@ -117,8 +113,8 @@ def _is_installation(path: str) -> bool:
 
 def _imported_from(module: str) -> list[str]:
     spec = installed.spec(module)
-    paths = (spec.submodule_search_locations or [spec.origin]) if spec else []
-    return [os.path.realpath(path) for path in paths if path and os.path.exists(path)]
+    paths = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
+    return [os.path.realpath(path) for path in paths if os.path.exists(path)]
 
 
 def _installed_modules(folder: str) -> set[str]:

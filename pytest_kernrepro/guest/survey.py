@@ -14,6 +14,7 @@ from typing import Any, Sequence
 from . import checkouts, installed, notes, snapshots
 from .fingerprints import fingerprints
 from .secrets import is_secret, redact
+from .treenames import LOOKED_FOR
 
 _COMPILERS = {
     "triton": (
@@ -52,7 +53,7 @@ def survey(variables: Sequence[str], compilers: Sequence[str] = ()) -> dict[str,
         "env": env,
         "machine": os.uname().machine,
         "processor": _processor(),
-        "details": {**_details(), checkouts.LOOKED_FOR: ", ".join(sources) or "none"},
+        "details": {**_details(), LOOKED_FOR: ", ".join(sources) or "none"},
     }
 
 

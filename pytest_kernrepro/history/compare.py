@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from pytest_kernrepro.history import components
 from pytest_kernrepro.history.folder import History
-from pytest_kernrepro.history.latest import Key, newest
+from pytest_kernrepro.history.latest import Key, last_of_each_state, newest
 from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Point, Sheet
-from pytest_kernrepro.history.timeline import Change, place_of, step
+from pytest_kernrepro.history.timeline import Change, comparable, follows, place_of, step
 from pytest_kernrepro.history.words import minute
 from pytest_kernrepro.model import KernreproError
 from pytest_kernrepro.text import quoted, suggest
@@ -29,6 +29,10 @@ class Side:
     def build(self) -> str | None:
         return next((sheet.build for sheet in reversed(self.sheets) if sheet.build), None)
 
+    @property
+    def code(self) -> str | None:
+        return next((sheet.code for sheet in reversed(self.sheets) if sheet.code), None)
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -41,6 +45,7 @@ class Comparison:
     only_a: list[Point]  # observed in A; skipped, in error or not run in B
     only_b: list[Point]  # failing or flaky in B, and not observed in A
     same_mode: bool
+    same_hardware: bool
 
     @property
     def worse(self) -> bool:
@@ -54,28 +59,52 @@ def _is_worse(change: Change) -> bool:
     return change.kind != "fixed" and not (change.kind == "changed" and change.after.state.verdict == "xfail")
 
 
-def compare(history: History, a: Side, b: Side) -> Comparison:
+def compare(history: History, a: Side, b: Side, *, in_time: bool = False) -> Comparison:
+    """Compare each case's last result on two sides. With `in_time`, it is only their dates that put A before B."""
     old, new = newest(history, a.sheets, OBSERVED), newest(history, b.sheets, OBSERVED)
-    both = sorted(old.keys() & new.keys())
+    old.update(_full_runs(history, a, {key for key in new if key in old and old[key].state.partial}, new))
+    both = [
+        key
+        for key in sorted(old.keys() & new.keys())
+        if comparable(old[key].state, new[key].state) and (not in_time or follows(old[key], new[key]))
+    ]
+    only_b = {key: new[key] for key in new.keys() - set(both) if new[key].state.verdict not in CLEAN}
     changes = [Change(kind, old[key], new[key]) for key in both if (kind := step(old[key].state, new[key].state))]
     sheets = {point.sheet for key in both for point in (old[key], new[key])}
     same_mode = len({place_of(history, sheet)[2] for sheet in sheets}) < 2
+    builds = filter(None, (history.build(id) for id in {sheet.build for sheet in sheets}))
+    tracks = {sheet.track for sheet in sheets}
+    same_hardware = len(tracks) < 2 or len({(build.device, build.arch) for build in builds}) < 2
+    # The name still stands for the machine where the bug is, so that machine still needs the workaround.
+    name_clash = len(tracks) > len({sheet.stack for sheet in sheets})
+    current = {**{key: new[key] for key in both if _stands(new[key], b)}, **only_b}
     return Comparison(
         a=a,
         b=b,
         compared=len(both),
         changes=sorted(changes, key=lambda change: ORDER.index(change.kind)),
-        components=history.difference(a.build, b.build),
-        unneeded=_unneeded(history, old, {k: p for k, p in new.items() if _stands(p, b)}) if same_mode else [],
-        only_a=[old[key] for key in sorted(old.keys() - new.keys())],
-        only_b=[new[key] for key in sorted(new.keys() - old.keys()) if new[key].state.verdict not in CLEAN],
+        components=history.difference(a.code, b.code),
+        unneeded=_unneeded(history, old, current) if same_mode and not name_clash else [],
+        only_a=[old[key] for key in sorted(old.keys() - set(both) - only_b.keys())],
+        only_b=[only_b[key] for key in sorted(only_b)],
         same_mode=same_mode,
+        same_hardware=same_hardware,
     )
+
+
+def _full_runs(history: History, side: Side, cases: set[Key], new: Mapping[Key, Point]) -> dict[Key, Point]:
+    """For those of the cases that have now run with all configurations, return the side's last such result."""
+    wanted = {key for key in cases if new[key].state.configs == "all"}
+    found: dict[Key, Point] = {}
+    for point in last_of_each_state(history, side.sheets) if wanted else ():
+        if point.state[:2] in wanted and point.state.verdict in OBSERVED and not point.state.partial:
+            found.setdefault(point.state[:2], point)
+    return found
 
 
 def _stands(point: Point, side: Side) -> bool:
     """A clean run on an earlier build is no reason to delete a workaround."""
-    return point.state.verdict not in CLEAN or point.sheet.build == side.build
+    return point.state.verdict not in CLEAN or point.sheet.code == side.code
 
 
 def _unneeded(history: History, old: Mapping[Key, Point], new: Mapping[Key, Point]) -> list[Key]:
@@ -89,12 +118,12 @@ def _unneeded(history: History, old: Mapping[Key, Point], new: Mapping[Key, Poin
 
 
 def with_previous_runs(history: History, since: float | None = None) -> list[Comparison]:
-    """Each stack's last run, or all its runs from `since` on, against what was known before."""
+    """Each track's last run, or all its runs from `since` on, against what was known before."""
     found = []
-    for stack, sheets in sorted(history.stacks.items()):
+    for track, sheets in sorted(history.tracks.items()):
         recent = [s for s in sheets if (s.run == sheets[-1].run if since is None else s.time >= since)]
         earlier = [s for s in sheets if (s.run != sheets[-1].run if since is None else s.time < since)]
-        found.append(compare(history, _dated(stack, earlier), _dated(stack, recent)))
+        found.append(compare(history, _dated(track, earlier), _dated(track, recent), in_time=True))
     return found
 
 
@@ -107,6 +136,9 @@ def between(history: History, first: str, second: str) -> list[Comparison]:
     a, b = _resolve(history, first), _resolve(history, second)
     if len(a) == len(b) == 1:
         pairs = [(*a.values(), *b.values())]
+    elif split := next((name for name in (first, second) if name in history.stacks and name not in history.tracks), ""):
+        tracks = sorted({sheet.track for sheet in history.stacks[split]})
+        raise KernreproError(f"{quoted(split)} has stood for different hardware: name one of {quoted(tracks)}")
     else:
         pairs = [
             (a.get(stack, Side(first, ())), b.get(stack, Side(second, ()))) for stack in sorted(a.keys() | b.keys())
@@ -118,9 +150,10 @@ def between(history: History, first: str, second: str) -> list[Comparison]:
 
 
 def _resolve(history: History, name: str) -> dict[str, Side]:
-    """The sides that a name stands for, by stack."""
-    if name in history.stacks:
-        return {name: Side(name, history.stacks[name])}
+    """The sides that a name stands for, by track."""
+    tracks = {track: sheets for track, sheets in history.tracks.items() if name in (track, sheets[0].stack)}
+    if tracks:
+        return {track: Side(track, sheets) for track, sheets in tracks.items()}
     if any(name in run.stacks for run in history.runs):
         raise KernreproError(f"the stack {quoted(name)} has never given a result: `kernrepro status` says why")
     builds = {sheet.build for sheet in history.sheets if sheet.build}
@@ -139,6 +172,6 @@ def _resolve(history: History, name: str) -> dict[str, Side]:
     [id] = matches
     if id in builds:
         sheets = [sheet for sheet in history.sheets if sheet.build == id]
-        return {sheets[-1].stack: Side(f"build {id}", sheets)}
-    by_stack = {stack: [sheet for sheet in sheets if sheet.run == id] for stack, sheets in history.stacks.items()}
-    return {stack: Side(f"{stack} in run {id}", sheets) for stack, sheets in by_stack.items() if sheets}
+        return {sheets[-1].track: Side(f"build {id}", sheets)}
+    by_track = {track: [sheet for sheet in sheets if sheet.run == id] for track, sheets in history.tracks.items()}
+    return {track: Side(f"{track} in run {id}", sheets) for track, sheets in by_track.items() if sheets}

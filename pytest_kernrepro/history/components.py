@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from pytest_kernrepro.guest.treenames import is_tree
 from pytest_kernrepro.model import CORE_PACKAGES, Build
 
 _FACTS = ("vendor", "mode", "device", "arch", "sdk", "driver", "python")
@@ -25,7 +26,8 @@ def of(build: Build) -> dict[str, str | None]:
     return {
         **{name: getattr(build, name) for name in _FACTS},
         **{name: build.version(name) for name in CORE_PACKAGES},
-        **{f"compiler {name}": value for name, value in build.compilers.items()},
+        **{f"property {name}": value for name, value in build.properties.items()},
+        **{name if is_tree(name) else f"compiler {name}": value for name, value in build.compilers.items()},
         **{f"${name}": value for name, value in build.switches.items()},
         **{
             f"package {name}" if name in _FACTS or build.provides.get(name, version) != version else name: version

@@ -20,6 +20,7 @@ def status(history: History, cells: Iterable[Cell], now: float, stale_before: fl
     stacks = [
         {
             "stack": standing.stack,
+            "track": standing.track,
             **_build(history, standing.build),
             "reported": None if standing.reported is None else iso(standing.reported),
             "age": None if standing.reported is None else round(now - standing.reported),
@@ -35,7 +36,7 @@ def status(history: History, cells: Iterable[Cell], now: float, stale_before: fl
 
 def _cell(history: History, cell: Cell, now: float, stale_before: float) -> Plain:
     state, sheet, line = cell.point.state, cell.point.sheet, history.line(cell.point)
-    time = seconds(line.get("time", "")) or sheet.time
+    time = sheet.time if sheet.misdated else seconds(line.get("time", "")) or sheet.time
     error = cell.error and {**_point(cell.error), "reason": history.line(cell.error).get("reason", "")}
     return {
         **_place(cell.point),
@@ -63,7 +64,7 @@ def run(run: Run) -> Plain:
 
 
 def change(history: History, change: Change) -> Plain:
-    differing = history.difference(change.before.sheet.build, change.after.sheet.build) if change.before else []
+    differing = history.difference(change.before.sheet.code, change.after.sheet.code) if change.before else []
     return {
         **_place(change.after),
         "kind": change.kind,
@@ -77,7 +78,10 @@ def change(history: History, change: Change) -> Plain:
 def timeline(history: History, line: Timeline) -> Plain:
     first = {each.kind: each.after.sheet.build for each in reversed(line.changes)}
     return {
-        **{name: getattr(line, name) for name in ("repro", "case", "stack", "vendor", "mode", "observed", "flakes")},
+        **{
+            name: getattr(line, name)
+            for name in ("repro", "case", "stack", "track", "vendor", "mode", "observed", "flakes")
+        },
         "flake_rate": line.flakes / line.observed if line.observed else None,
         "first_bad_build": first.get("first bad") or first.get("broken") or first.get("regressed"),
         "first_fixed_build": next((c.after.sheet.build for c in line.changes if _is_vendors_fix(c)), None),
@@ -99,6 +103,7 @@ def comparison(history: History, found: Comparison) -> Plain:
         "worse": found.worse,
         "compared": found.compared,
         "same_mode": found.same_mode,
+        "same_hardware": found.same_hardware,
         "components": [component._asdict() for component in found.components],
         "changes": [change(history, each) for each in found.changes],
         "unneeded_workarounds": [{"repro": repro, "case": case} for repro, case in found.unneeded],
@@ -108,7 +113,8 @@ def comparison(history: History, found: Comparison) -> Plain:
 
 
 def _place(point: Point) -> Plain:
-    return {"repro": point.state.repro, "case": point.state.case, "stack": point.sheet.stack, "role": point.state.role}
+    sheet, state = point.sheet, point.state
+    return {"repro": state.repro, "case": state.case, "stack": sheet.stack, "track": sheet.track, "role": state.role}
 
 
 def _point(point: Point) -> Plain:
@@ -116,9 +122,11 @@ def _point(point: Point) -> Plain:
     return {
         "verdict": state.verdict,
         "ending": state.ending,
+        "configs": state.configs,
         "build": sheet.build,
         "run": sheet.run,
         "time": iso(sheet.time),
+        "misdated": sheet.misdated,
     }
 
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pytest_kernrepro.history import components, index, lines, runs, texts
+from pytest_kernrepro.history import clocks, components, index, lines, runs, texts, tracks
 from pytest_kernrepro.history.records import Point, Sheet
-from pytest_kernrepro.history.words import said
+from pytest_kernrepro.history.words import qualified, said
 from pytest_kernrepro.model import Build, KernreproError, Result, digest, from_plain
 
 
@@ -42,8 +43,11 @@ class History:
         self.states, scanned = index.read(folder, result_files(folder))
         self.checksums = {name: file.checksum for name, file in scanned.items()}
         parts, copies = runs.without_copies(part for file in scanned.values() for part in file.parts)
-        #: One sentence for each file that is damaged, duplicated or too new.
-        self.problems = [f"{name}: {problem}" for name, file in scanned.items() for problem in file.problems] + copies
+        parts, misdated = clocks.set_back(parts, time.time())
+        parts, clashes = tracks.assign(parts)
+        damage = [f"{name}: {problem}" for name, file in scanned.items() for problem in file.problems]
+        #: A sentence on each file that is damaged, duplicated, too new or misdated, and on each clash of stack names.
+        self.problems = [*damage, *copies, *misdated, *clashes]
         self.runs = [run.only(wanted) if wanted else run for run in runs.join(parts)]
         by_token = {part.token: run.id for run in self.runs for part in run.parts}
         #: The id of the run in each file that could be read, copies included.
@@ -52,9 +56,12 @@ class History:
         #: Oldest first, like `runs`.
         self.sheets = sorted(sheets, key=lambda sheet: sheet.time)
         self.stacks: dict[str, list[Sheet]] = {}
+        #: The same sheets by `Sheet.track`. Only results of one track replace or follow one another.
+        self.tracks: dict[str, list[Sheet]] = {}
         for sheet in self.sheets:
             self.stacks.setdefault(sheet.stack, []).append(sheet)
-        self._build_lines = {id: (part.file, offset) for part in parts for id, offset in part.builds.items()}
+            self.tracks.setdefault(sheet.track, []).append(sheet)
+        self._build_lines = {id: (part.file, line.offset) for part in parts for id, line in part.builds.items()}
         self._builds: dict[str, Build] = {}
         self._labels: dict[str | None, str] = {}
         self._differences: dict[tuple[str | None, str | None], list[components.Component]] = {}
@@ -83,10 +90,10 @@ class History:
     def outcome(self, point: Point) -> str:
         """The verdict as it is shown, with how a failure ended."""
         build = self.build(point.sheet.build)
-        return said(point.state.outcome, build.mode if build else None)
+        return qualified(said(point.state.outcome, build.mode if build else None), point.state.configs)
 
     def difference(self, before: str | None, after: str | None) -> list[components.Component]:
-        """What differs between two builds."""
+        """What differs between two builds, each given as a sheet's `code`."""
         if (before, after) not in self._differences:
             self._differences[before, after] = components.differing(self.build(before), self.build(after))
         return self._differences[before, after]

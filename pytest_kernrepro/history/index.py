@@ -19,12 +19,12 @@ from typing import Any
 
 from pytest_kernrepro import __version__
 from pytest_kernrepro.history import lines
-from pytest_kernrepro.history.records import Part, Sheet, State
+from pytest_kernrepro.history.records import BuildSummary, Part, Sheet, State
 from pytest_kernrepro.history.scan import scan
 from pytest_kernrepro.model import KernreproError
 from pytest_kernrepro.text import write_atomic
 
-_LAYOUT = f"kernrepro index 2 {__version__} {sys.byteorder}".encode()
+_LAYOUT = f"kernrepro index 3 {__version__} {sys.byteorder}".encode()
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,8 @@ def _revive(files: dict[str, Any], columns: bytes) -> Iterator[tuple[str, Scanne
 
     def part(data: dict[str, Any]) -> Part:
         shard = data["shard"] and tuple(data["shard"])
-        return Part(**{**data, "shard": shard, "sheets": tuple(map(sheet, data["sheets"]))})
+        builds = {id: BuildSummary(*summary) for id, summary in data["builds"].items()}
+        return Part(**{**data, "shard": shard, "builds": builds, "sheets": tuple(map(sheet, data["sheets"]))})
 
     for file, data in files.items():
         yield file, Scanned(**{**data, "parts": [part(each) for each in data["parts"]]})

@@ -1,8 +1,8 @@
-"""The newest word on each case and each stack."""
+"""Finds each case's latest result, and when each stack last reported."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_kernrepro.history.folder import History
@@ -24,9 +24,10 @@ class Cell:
 
 @dataclass(frozen=True)
 class Standing:
-    """How one stack is reporting."""
+    """How one stack is reporting, on one kind of hardware."""
 
     stack: str
+    track: str
     build: str | None  # the last that was probed
     run: Run  # the last that tried the stack
     reported: float | None  # when it last gave a verdict other than `error`
@@ -37,8 +38,30 @@ class Standing:
 
 
 def newest(history: History, sheets: Sequence[Sheet], verdicts: Collection[str] | None = None) -> dict[Key, Point]:
-    """The last result of each case in these sheets, among those with one of the verdicts."""
+    """The last result of each case in these sheets, among those with one of the verdicts.
+
+    A partial result does not replace a failure, as long as the last run of all configurations failed too.
+    """
     found: dict[Key, Point] = {}
+    doubted: dict[Key, Point | None] = {}  # the cases whose last result is partial, each with its last failure
+    for point in last_of_each_state(history, sheets):
+        state, key = point.state, point.state[:2]
+        if key not in found:
+            if verdicts is None or state.verdict in verdicts:
+                found[key] = point
+                if state.partial:
+                    doubted[key] = None
+        elif key in doubted and state.verdict in OBSERVED and not state.partial:
+            failure = doubted.pop(key) or point
+            if state.configs == "first":
+                doubted[key] = failure
+            elif state.verdict not in CLEAN:
+                found[key] = failure
+    return found
+
+
+def last_of_each_state(history: History, sheets: Sequence[Sheet]) -> Iterator[Point]:
+    """Yield the results in these sheets, newest first, without those that a later one repeats."""
     met: set[int] = set()
     for sheet in reversed(sheets):
         if met.issuperset(sheet.states):  # most nights say nothing that a later one has not said
@@ -46,10 +69,7 @@ def newest(history: History, sheets: Sequence[Sheet], verdicts: Collection[str] 
         offsets = dict(zip(sheet.states, sheet.offsets, strict=True))
         for number in sorted(offsets.keys() - met, key=offsets.__getitem__, reverse=True):
             met.add(number)
-            state = history.states[number]
-            if (verdicts is None or state.verdict in verdicts) and (key := state[:2]) not in found:
-                found[key] = Point(sheet, state, offsets[number])
-    return found
+            yield Point(sheet, history.states[number], offsets[number])
 
 
 def known(history: History, sheets: Sequence[Sheet]) -> dict[Key, Point]:
@@ -64,19 +84,19 @@ def _past_errors(history: History, sheets: Sequence[Sheet], last: Mapping[Key, P
         if erred:
             real = newest(history, recent, OBSERVED | {"skip"})
             found.update({key: real[key] for key in erred & real.keys()})
-            erred -= real.keys()
+            erred -= {key for key, point in real.items() if not point.state.partial}
     return found
 
 
 def cells(history: History) -> list[Cell]:
     """Every case on every stack, sorted by reproducer, case and stack."""
     found = []
-    for sheets in history.stacks.values():
+    for sheets in history.tracks.values():
         last = newest(history, sheets)
         for key, point in _past_errors(history, sheets, last).items():
             if not _mended(point, last):
                 found.append(Cell(point, None if point == last[key] else last[key]))
-    return sorted(found, key=lambda cell: (*cell.point.state[:2], cell.point.sheet.stack))
+    return sorted(found, key=lambda cell: (*cell.point.state[:2], cell.point.sheet.track))
 
 
 def _mended(point: Point, last: Mapping[Key, Point]) -> bool:
@@ -87,13 +107,21 @@ def _mended(point: Point, last: Mapping[Key, Point]) -> bool:
 
 
 def standings(history: History) -> list[Standing]:
-    last = {stack: run for run in history.runs for stack in run.stacks}
+    """Return one for each track. A failed probe shows no hardware, so it goes to the stack's track that ran last."""
+    last: dict[tuple[str, str], Run] = {}
+    current = {stack: sheets[0].track for stack, sheets in history.stacks.items()}
+    for run in history.runs:
+        for part in run.parts:
+            for sheet in part.sheets:
+                last[sheet.stack, sheet.track], current[sheet.stack] = run, sheet.track
+            last.update({(stack, current.get(stack, stack)): run for stack in part.errors})
     found = []
-    for stack, run in sorted(last.items()):
-        sheets = history.stacks.get(stack, [])[::-1]
+    for (stack, track), run in sorted(last.items()):
+        sheets = history.tracks.get(track, [])[::-1]
         real = (s.time for s in sheets if any(history.states[number].verdict != "error" for number in s.states))
         error = next((part.errors[stack] for part in run.parts if stack in part.errors), "")
-        found.append(Standing(stack, next((s.build for s in sheets if s.build), None), run, next(real, None), error))
+        build = next((sheet.build for sheet in sheets if sheet.build), None)
+        found.append(Standing(stack, track, build, run, next(real, None), error))
     return found
 
 
@@ -101,9 +129,9 @@ def proven_workarounds(cells: Sequence[Cell]) -> list[Point]:
     """Of one reproducer: where a workaround ran clean on the very build and script that failed a bug case."""
 
     def setting(point: Point) -> tuple[object, ...]:
-        return point.sheet.stack, point.sheet.build, point.state.script
+        return point.sheet.stack, point.sheet.code, point.state.script
 
-    points = [cell.point for cell in cells]
+    points = [cell.point for cell in cells if not cell.point.state.partial]
     failing = {setting(point) for point in points if point.state.role == "bug" and point.state.verdict in FAILING}
     return [p for p in points if p.state.role == "workaround" and p.state.verdict in CLEAN and setting(p) in failing]
 
@@ -116,7 +144,8 @@ def good_and_bad(history: History, repro: str, case: str, script: str | None = N
     last: dict[str, Point] = {}
     for point in history.points(repro):
         state, build = point.state, point.sheet.build
-        if build and state.case == case and state.verdict in OBSERVED and script in (None, state.script):
+        counts = state.verdict in OBSERVED and not state.partial
+        if build and counts and state.case == case and script in (None, state.script):
             last.pop(build, None)
             last[build] = point
     good, bad = ([p for p in last.values() if p.state.verdict in verdicts] for verdicts in (CLEAN, FAILING))

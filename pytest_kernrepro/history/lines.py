@@ -8,7 +8,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, BinaryIO, get_args
 
-from pytest_kernrepro.model import Mode, Role, Verdict
+from pytest_kernrepro.model import Configs, Mode, Role, Verdict
 from pytest_kernrepro.text import decode
 
 _TEXT = (str,)
@@ -25,7 +25,7 @@ FIELDS: dict[str, dict[str, tuple[type, ...]]] = {
     "build": {
         **dict.fromkeys(("id", "vendor", "mode", "python"), _TEXT),
         **dict.fromkeys(("device", "arch", "sdk", "driver"), _FACT),
-        **dict.fromkeys(("packages", "provides", "compilers", "switches", "details"), _TABLE),
+        **dict.fromkeys(("packages", "provides", "compilers", "switches", "details", "properties"), _TABLE),
     },
     "stack": {"name": _TEXT, "build": _FACT, "error": _TEXT},
     "script": dict.fromkeys(("id", "title", "url", "source", "hash"), _TEXT),
@@ -37,10 +37,11 @@ FIELDS: dict[str, dict[str, tuple[type, ...]]] = {
         "runs": (int,),
         "lines": _LIST,
         "varies": _FLAG,
+        "configs": _TEXT,
         "observation": (dict, type(None)),
     },
     "observation": {
-        **dict.fromkeys(("ending", "message", "log", "where", "fault", "ir", "log_hash"), _TEXT),
+        **dict.fromkeys(("ending", "message", "log", "where", "fault", "ir", "log_hash", "kernel", "config"), _TEXT),
         "exit": _COUNT,
         "signal": _FACT,
         "timed_out": _FLAG,
@@ -58,7 +59,7 @@ _REQUIRED = {
     "script": {"id"},
     "result": {"repro", "case", "stack", "verdict"},
 }
-_CHOICES = {"verdict": get_args(Verdict), "role": get_args(Role), "mode": get_args(Mode)}
+_CHOICES = {"verdict": get_args(Verdict), "role": get_args(Role), "mode": get_args(Mode), "configs": get_args(Configs)}
 MAX_SHARDS = 100_000
 
 

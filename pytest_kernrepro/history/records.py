@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import NamedTuple
 
-from pytest_kernrepro.model import Role, Verdict, is_green
+from pytest_kernrepro.model import Configs, Role, Verdict, is_green
 
 DAY = 86400.0
 CLEAN = frozenset({"pass", "fixed"})
@@ -31,6 +31,12 @@ class State(NamedTuple):
     ending: str
     expected: str
     clue: int  # a checksum of the identifying lines, for a failure that no signature describes
+    configs: Configs
+
+    @property
+    def partial(self) -> bool:
+        """Whether it found no failure but compiled only each autotuner's first configuration, which proves little."""
+        return self.configs == "first" and self.verdict in ("pass", "fixed", "skip")
 
     @property
     def name(self) -> str:
@@ -56,6 +62,20 @@ class Sheet:
     time: float  # of its first result
     states: Sequence[int]  # indexes into `History.states`
     offsets: Sequence[int]  # of the lines in the file
+    track: str = ""  # the stack's name, followed by the hardware if that name has stood for several kinds
+    code: str | None = None  # the build's id, or the one that it got only because source trees are hashed now
+    misdated: bool = False  # its file is dated in the future, so `time` is made up and its real order is unknown
+
+
+class BuildSummary(NamedTuple):
+    """What is needed of a build's line to tell which results continue one another."""
+
+    offset: int  # of the line
+    vendor: str
+    device: str | None
+    arch: str | None
+    looked_for_trees: bool
+    id_without_trees: str  # "" when it has no source tree
 
 
 class Point(NamedTuple):
@@ -77,13 +97,18 @@ class Part:
     shard: tuple[int, int] | None
     finished: bool  # every selected case has its result
     whole: bool  # and every case was selected
-    builds: Mapping[str, int]  # id: the offset of its line
+    builds: Mapping[str, BuildSummary]  # by id
     errors: Mapping[str, str]  # stack: why it could not be probed
     sheets: tuple[Sheet, ...]
 
     @property
     def size(self) -> int:
         return sum(len(sheet.states) for sheet in self.sheets)
+
+    @property
+    def stacks(self) -> set[str]:
+        """The stacks that it tried."""
+        return {sheet.stack for sheet in self.sheets} | set(self.errors)
 
 
 def seconds(time: str) -> float | None:

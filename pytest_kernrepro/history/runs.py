@@ -26,7 +26,7 @@ class Run:
 
     @property
     def stacks(self) -> list[str]:
-        return sorted({stack for part in self.parts for stack in _stacks(part)})
+        return sorted({stack for part in self.parts for stack in part.stacks})
 
     @property
     def missing(self) -> list[str]:
@@ -44,7 +44,7 @@ class Run:
         return [
             part
             for part in self.parts
-            if not any(other.shard == part.shard and _stacks(other) >= _stacks(part) for other in done)
+            if not any(other.shard == part.shard and other.stacks >= part.stacks for other in done)
         ]
 
     @property
@@ -107,12 +107,8 @@ def join(parts: Iterable[Part]) -> list[Run]:
 
 def _completes(part: Part, group: list[Part]) -> bool:
     assert part.shard
-    stacks = set().union(*map(_stacks, group))
-    related = not stacks or not _stacks(part) or bool(stacks & _stacks(part))
+    stacks = {stack for other in group for stack in other.stacks}
+    related = not stacks or not part.stacks or bool(stacks & part.stacks)
     return related and all(
         other.shard and other.shard[1] == part.shard[1] and other.shard != part.shard for other in group
     )
-
-
-def _stacks(part: Part) -> set[str]:
-    return {sheet.stack for sheet in part.sheets} | set(part.errors)

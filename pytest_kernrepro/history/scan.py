@@ -9,9 +9,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
+from pytest_kernrepro.guest.treenames import LOOKED_FOR, is_tree
 from pytest_kernrepro.history import FORMAT, lines
-from pytest_kernrepro.history.records import Part, Sheet, State, seconds
-from pytest_kernrepro.model import digest
+from pytest_kernrepro.history.records import BuildSummary, Part, Sheet, State, seconds
+from pytest_kernrepro.model import Build, digest, from_plain
 
 _VARYING = re.compile(r"/\S+|0x\w+|[-+]?\d[\d.e+-]*")
 
@@ -63,7 +64,7 @@ class _Draft:
         self.run: str = header.get("id") or PurePosixPath(file).stem
         self.time = seconds(header.get("time", "")) or 0.0
         self.finished = self.whole = self.damaged = False
-        self.builds: dict[str, int] = {}
+        self.builds: dict[str, BuildSummary] = {}
         self.errors: dict[str, str] = {}
         self.scripts: dict[str, tuple[str, str, str]] = {}
         self.sheets: dict[tuple[str, str | None], tuple[float, array[int], array[int]]] = {}
@@ -80,7 +81,7 @@ class _Draft:
         elif kind == "script":
             self.scripts[line["id"]] = (line.get("source", ""), line.get("title", ""), line.get("url", ""))
         elif kind == "build":
-            self.builds[line["id"]] = offset
+            self.builds[line["id"]] = _summary(line, offset)
         elif kind == "stack" and line.get("error"):
             self.errors[line["name"]] = line["error"]
         elif kind == "end":
@@ -100,6 +101,7 @@ class _Draft:
             (line.get("observation") or {}).get("ending", ""),
             line.get("expected", ""),
             _clue(line.get("lines", ())) if undescribed else 0,
+            line.get("configs", "all"),
         )
 
     def finish(self) -> Part:
@@ -121,6 +123,14 @@ class _Draft:
             errors=self.errors,
             sheets=sheets,
         )
+
+
+def _summary(line: Mapping[str, Any], offset: int) -> BuildSummary:
+    compilers = line.get("compilers", {})
+    others = {name: value for name, value in compilers.items() if not is_tree(name)}
+    without_trees = from_plain(Build, {**line, "compilers": others}).id if others != compilers else ""
+    looked = LOOKED_FOR in line.get("details", {})
+    return BuildSummary(offset, line["vendor"], line.get("device", ""), line.get("arch", ""), looked, without_trees)
 
 
 def _clue(identifying: Iterable[str]) -> int:

@@ -11,7 +11,7 @@ from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Point, Sheet, State
 
 Kind = Literal["first good", "first bad", "broken", "fixed", "regressed", "changed", "flaky"]
-Cause = Literal["", "build", "script", "build and script", "neither"]
+Cause = Literal["", "build", "script", "build and script", "neither", "hardware"]
 
 #: What to tell a reader who would otherwise blame, or thank, the build.
 CAUSE_NOTES: dict[Cause, str] = {
@@ -20,6 +20,7 @@ CAUSE_NOTES: dict[Cause, str] = {
     "script": "script edited",
     "build and script": "script edited, and build changed",
     "neither": "same build and script",
+    "hardware": "other hardware under the same stack name",
 }
 _DESCRIBED = ("xfail", "regressed")
 
@@ -44,7 +45,10 @@ class Change:
         """What differs between the two results."""
         if self.before is None:
             return ""
-        rebuilt = self.before.sheet.build != self.after.sheet.build
+        old, new = self.before.sheet, self.after.sheet
+        if old.stack == new.stack and old.track != new.track:
+            return "hardware"
+        rebuilt = old.code != new.code
         if self.before.state.script != self.after.state.script:
             return "build and script" if rebuilt else "script"
         return "build" if rebuilt else "neither"
@@ -56,15 +60,19 @@ class Change:
 
 @dataclass(frozen=True)
 class Timeline:
-    """One case on one stack, for as long as the stack kept its vendor and mode."""
+    """One case on one track, for as long as its stack kept its vendor and mode."""
 
     repro: str
     case: str
-    stack: str
+    track: str
     vendor: str
     mode: str
     spans: tuple[Span, ...]
     changes: tuple[Change, ...]
+
+    @property
+    def stack(self) -> str:
+        return self.spans[0].first.sheet.stack
 
     @property
     def observed(self) -> int:
@@ -73,6 +81,18 @@ class Timeline:
     @property
     def flakes(self) -> int:
         return sum(span.count for span in self.spans if span.first.state.verdict == "flaky")
+
+
+def comparable(before: State, after: State) -> bool:
+    """Whether the step between two results can be told. A partial one may have missed the failure of the other."""
+    if after.partial:
+        return before.verdict in CLEAN
+    return not before.partial or after.verdict in CLEAN or after.configs == "first"
+
+
+def follows(before: Point, after: Point) -> bool:
+    """Whether one result is known to come after the other. Past a wrong clock, only a header can say so."""
+    return before.sheet.misdated == after.sheet.misdated or after.state.verdict == "regressed"
 
 
 def step(before: State, after: State) -> Kind | None:
@@ -103,12 +123,24 @@ def _fails_differently(before: State, after: State) -> bool:
 
 def changes(spans: Iterable[Span]) -> Iterator[Change]:
     steady: Point | None = None  # the last result that was clean or failing
+    partial: Point | None = None  # the last partial result since then
     previous: Point | None = None
     was_fixed = flaked = False
     for span in spans:
         point, verdict = span.first, span.first.state.verdict
         if verdict not in OBSERVED:
             continue
+        if point.state.partial:
+            if steady is None and partial is None:
+                yield Change("first good", None, point)
+            partial = span.last
+            continue
+        if partial and point.state.configs == "first":
+            steady = previous = partial
+        if previous and not follows(previous, point):
+            steady = previous = None
+            was_fixed = False
+        partial = None
         kind: Kind | None
         if verdict == "flaky":  # told once: a case that wavers would otherwise fill the log
             kind = None if flaked else step(previous.state, point.state) if previous else "flaky"
@@ -140,19 +172,19 @@ def timelines(history: History, repros: Collection[str] = ()) -> list[Timeline]:
         for place, sheets in places.items()
         for key, spans in _spans(history.states, sheets, repros)
     ]
-    return sorted(found, key=lambda line: (line.repro, line.case, line.stack, line.spans[0].first.sheet.time))
+    return sorted(found, key=lambda line: (line.repro, line.case, line.track, line.spans[0].first.sheet.time))
 
 
 def explain(history: History, change: Change) -> str:
     """What differs between the two results, in a line."""
-    differing = history.difference(change.before.sheet.build, change.after.sheet.build) if change.before else []
+    differing = history.difference(change.before.sheet.code, change.after.sheet.code) if change.before else []
     return ": ".join(filter(None, (change.note, components.summary(differing))))
 
 
 def place_of(history: History, sheet: Sheet) -> tuple[str, str, str]:
-    """The stack, vendor and mode. A stack that turns from hardware to compile-only has not fixed anything."""
+    """The track, vendor and mode. A stack that turns from hardware to compile-only has not fixed anything."""
     build = history.build(sheet.build)
-    return (sheet.stack, build.vendor, build.mode) if build else (sheet.stack, "", "")
+    return (sheet.track, build.vendor, build.mode) if build else (sheet.track, "", "")
 
 
 def _spans(
@@ -161,6 +193,7 @@ def _spans(
     keys = [
         state[:2] if state.verdict != "error" and (not repros or state.repro in repros) else None for state in states
     ]
+    partial = [state.partial for state in states]
     # This loop meets every result, so a span is a plain list until the end:
     # its state, first sheet and offset, last sheet and offset, and count.
     series: dict[tuple[str, str], list[list[Any]]] = {}
@@ -171,7 +204,13 @@ def _spans(
             spans = series.get(key)
             if spans and (span := spans[-1])[0] == number:
                 span[3], span[4], span[5] = sheet, offset, span[5] + 1
-            else:
+            elif not (partial[number] and spans and _last_full_run_failed(states, spans)):
                 series.setdefault(key, []).append([number, sheet, offset, sheet, offset, 1])
     for key, spans in series.items():
         yield key, tuple(Span(Point(a, states[n], i), Point(b, states[n], j), count) for n, a, i, b, j, count in spans)
+
+
+def _last_full_run_failed(states: list[State], spans: list[list[Any]]) -> bool:
+    earlier = (states[span[0]] for span in reversed(spans))
+    last = next((state for state in earlier if state.configs == "all" and state.verdict in OBSERVED), None)
+    return last is not None and last.verdict not in CLEAN

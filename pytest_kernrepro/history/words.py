@@ -37,5 +37,10 @@ def said(verdict: str, mode: str | None) -> str:
     return "compiles" if (verdict, mode) == ("pass", "compile") else verdict
 
 
+def qualified(verdict: str, configs: str) -> str:
+    """Add that only each autotuner's first configuration was compiled, where that is so."""
+    return f"{verdict}, first config" if configs == "first" else verdict
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"

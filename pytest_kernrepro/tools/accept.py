@@ -38,14 +38,14 @@ def propose(repro: Repro, evidence: Evidence, stacks: Collection[str] | None) ->
     proposal = Proposal(repro, repro)
     cases = {case.name: case for case in repro.cases}
     # Fixes first: they may split entries, which new failures are then compared with.
-    for (name, stack), cell in sorted(evidence.cells.items(), key=lambda item: item[1].point.state.verdict != "fixed"):
-        if name not in cases or not is_red(cell) or (stacks is not None and stack not in stacks):
+    for (name, track), cell in sorted(evidence.cells.items(), key=lambda item: item[1].point.state.verdict != "fixed"):
+        if name not in cases or not is_red(cell) or (stacks is not None and cell.point.sheet.stack not in stacks):
             continue
         try:
             proposal.after, words = _accept(proposal.after, cases[name], cell, evidence)
-            proposal.accepted += [f"{repro.id}::{name}[{stack}]: {words}"] if words else []
+            proposal.accepted += [f"{repro.id}::{name}[{track}]: {words}"] if words else []
         except KernreproError as error:
-            proposal.refused.append(f"{repro.id}::{name}[{stack}]: {error}")
+            proposal.refused.append(f"{repro.id}::{name}[{track}]: {error}")
     return proposal
 
 
@@ -60,6 +60,10 @@ def _accept(repro: Repro, case: Case, cell: Cell, evidence: Evidence) -> tuple[R
         raise KernreproError(f"the script has been edited since it gave `{result.verdict}`; run it again")
     if result.verdict == "flaky":
         raise KernreproError("a flaky result is no evidence; if the bug comes and goes, give its entry `flaky = true`")
+    if point.state.partial:
+        raise KernreproError("only each autotuner's first configuration was compiled; run it with `--configs all`")
+    if point.sheet.misdated:
+        raise KernreproError("it is dated in the future, so what came before it is unknown; set the clock, run again")
     if result.runs < 2:
         raise KernreproError(f"`{result.verdict}` was not confirmed by another run; run it again")
     if result.verdict == "fixed":
@@ -86,18 +90,41 @@ def _accept_fix(repro: Repro, case: Case, seen: Seen, evidence: Evidence) -> tup
     if not entries:
         return repro, ""
     since, words = _since_last_failure(repro, case, seen, evidence)
+    keys = _components(repro, case, seen)
+    if hidden := bounds.checkouts(seen.build, keys):
+        raise KernreproError(
+            f"a checkout hides the installed {' and '.join(hidden)}, so no release has been seen to have the fix; "
+            "run a release that has it"
+        )
     source = repro.source
     for index, entry in entries.items():
         fixed, still = _split(repro, entry, seen, evidence)
-        failing = evidence.elsewhere(fixed, seen, OBSERVED - CLEAN)
-        failing = [other for other in failing if bounds.may_hold(entry.when, other)]
-        condition = bounds.excluding({**bounds.place(seen.build, entry), **since}, seen, failing)
+        condition = _sparing_failures({**bounds.place(seen.build, entry), **since}, keys, entry, fixed, seen, evidence)
         if still:
             source = edit.set_cases(source, index, still)
             source = edit.add_entry(source, dataclasses.replace(entry, cases=fixed, fixed=(*entry.fixed, condition)))
         else:
             source = edit.add_fixed(source, index, condition)
     return _reread(repro, source), words
+
+
+def _sparing_failures(
+    condition: Condition, keys: list[str], entry: Entry, cases: tuple[str, ...], seen: Seen, evidence: Evidence
+) -> Condition:
+    """Narrow a new `fixed` until it leaves out every build that is on record as failing, or refuse."""
+    failing = [
+        other
+        for other in evidence.failing_builds(cases)
+        if bounds.may_be_open(entry, other) and not bounds.checkouts(other.build, keys)  # a checkout is no release
+    ]
+    condition = bounds.excluding(condition, seen, failing, keys)
+    if covered := next((other for other in failing if bounds.may_hold(condition, other)), None):
+        changed = summary(differing(covered.build, seen.build))
+        raise KernreproError(
+            f"build {covered.build.id} is on record as failing, and no bound can tell it from the fixed one "
+            f"({f'what differs: {changed}' if changed else 'it is the same build'}); find the cause and edit the entry"
+        )
+    return condition
 
 
 def _since_last_failure(repro: Repro, case: Case, seen: Seen, evidence: Evidence) -> tuple[Condition, str]:
@@ -127,7 +154,8 @@ def _since_last_failure(repro: Repro, case: Case, seen: Seen, evidence: Evidence
     )
     if all(bound.startswith("<") for bound in moved.values()):
         raise KernreproError(f"going back ({change}) is no fix; give the entry's `when` a lower bound")
-    note = "; switches changed too, so check that they are not the cure" * (bad.build.switches != seen.build.switches)
+    settings = [name for name in ("switches", "properties") if getattr(bad.build, name) != getattr(seen.build, name)]
+    note = f"; {' and '.join(settings)} changed too, so check that they are not the cure" * bool(settings)
     return {key: (bound.replace("<=", "=="),) for key, bound in moved.items()}, f"fixed by {change}{note}"
 
 
@@ -152,6 +180,11 @@ def _accept_failure(repro: Repro, case: Case, seen: Seen, point: Point, evidence
         raise KernreproError("the results folder lacks its output; run it again")
     if _is_expected(repro, case, seen, runs[0]):
         return repro, ""
+    if hidden := bounds.checkouts(seen.build, _components(repro, case, seen)):
+        raise KernreproError(
+            f"a checkout hides the installed {' and '.join(hidden)}, and an entry would blame that release; "
+            "run a release, or write the entry by hand"
+        )
     closed = [
         entry
         for entry in repro.entries

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from pytest_kernrepro import conditions, versions
+from pytest_kernrepro.guest.treenames import CHECKOUT
 from pytest_kernrepro.model import CORE_PACKAGES, Build, Case, Condition, Entry, Repro
 
 #: Components that decide how another behaves: jaxlib holds XLA, and torch.compile writes Triton.
@@ -71,19 +73,58 @@ def place(build: Build, within: Entry | None = None) -> dict[str, tuple[str, ...
     return found
 
 
-def excluding(condition: Condition, seen: Seen, others: Sequence[Seen]) -> Condition:
-    """Narrowed, by hardware if that will do and else by the stack's name, until it holds of none of the others."""
-    for key in ("arch", "device", "stack"):
-        value = _exactly(key, conditions.fact(key, *seen))
-        covered = [other for other in others if may_hold(condition, other)]
-        if value and any(not may_hold({key: value}, other) for other in covered):
-            condition = {**condition, key: value}
+def excluding(condition: Condition, seen: Seen, others: Sequence[Seen], keys: Sequence[str] = ()) -> Condition:
+    """Narrow a condition that holds of `seen` until it holds of none of the others, as far as that can be done.
+
+    It tries the hardware first, then the versions of the components in `keys`, and last the stack's name.
+    """
+    for key in ("arch", "device"):
+        condition = _by_name(condition, key, seen, others)
+    for other in others:
+        for key in sorted(keys, key=lambda key: key not in condition):
+            if may_hold(condition, other):
+                condition = _by_version(condition, key, seen, other)
+    return _by_name(condition, "stack", seen, others)
+
+
+def _by_name(condition: Condition, key: str, seen: Seen, others: Sequence[Seen]) -> Condition:
+    value = _exactly(key, conditions.fact(key, *seen))
+    helps = value and any(may_hold(condition, other) and not may_hold({key: value}, other) for other in others)
+    return {**condition, key: value} if helps else condition
+
+
+def _by_version(condition: Condition, key: str, seen: Seen, other: Seen) -> Condition:
+    own, theirs = conditions.fact(key, *seen), conditions.fact(key, *other)
+    bound = moved([key], other.build, seen.build).get(key, "")
+    if not own or own == theirs or (key == "python" and not bound):
+        return condition
+    if bound.startswith("<="):  # the versions between the two have not been seen to fail
+        below = theirs if "+" in bound else (theirs or "").partition("+")[0]
+        bound = f"<{'.'.join((below or '').split('.')[:2]) if key == 'python' else below}"
+    present = condition.get(key, ())
+    for narrowed in (",".join([*present, bound]), f"=={own}", ",".join([*present, f"!={theirs}"])):
+        candidate = {**condition, key: (bound if bound.startswith("==") else narrowed,)}
+        with contextlib.suppress(ValueError):  # a vendor's text that is no version
+            if may_hold(candidate, seen) and not may_hold(candidate, other):
+                return candidate
     return condition
+
+
+def checkouts(build: Build, keys: Collection[str]) -> list[str]:
+    """Return those of the components whose installed release is hidden by a checkout."""
+    return [key for key in keys if build.version(key) and f"{CHECKOUT} {key}" in build.compilers]
 
 
 def may_hold(condition: Condition, seen: Seen) -> bool:
     try:
         return conditions.holds(condition, *seen)
+    except conditions.Unprobed:
+        return True
+
+
+def may_be_open(entry: Entry, seen: Seen) -> bool:
+    try:
+        return conditions.is_open(entry, *seen)
     except conditions.Unprobed:
         return True
 

@@ -23,6 +23,7 @@ class Status:
     build: str  # its label
     mode: str
     time: str
+    configs: str
 
 
 def statuses(history: History, cells: Sequence[Cell]) -> list[Status]:
@@ -34,6 +35,7 @@ def statuses(history: History, cells: Sequence[Cell]) -> list[Status]:
             history.label(point.sheet.build),
             place_of(history, point.sheet)[2],
             minute(point.sheet.time),
+            point.state.configs,
         )
         for point in (cell.point for cell in cells)
         if point.state.verdict in OBSERVED

@@ -1,0 +1,47 @@
+"""Keeps results from a machine whose clock ran ahead from passing for the latest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pytest_kernrepro.history.records import Part
+from pytest_kernrepro.history.words import minute
+
+#: Seconds by which the clocks of healthy machines may differ.
+TOLERANCE = 60.0
+_STEP = 0.001
+_FILES_NAMED = 3
+
+
+def set_back(parts: Sequence[Part], now: float) -> tuple[list[Part], list[str]]:
+    """Return the parts with those from the future marked and moved, and a sentence that names them.
+
+    Nobody knows when they really ran, so they go before all other results of their stacks and replace none of them.
+    They keep their order among themselves. If all parts are from the future, that order is all there is to know.
+    """
+    dated = [part for part in parts if _latest(part) <= now + TOLERANCE]
+    ahead = sorted((part for part in parts if _latest(part) > now + TOLERANCE), key=_latest, reverse=True)
+    if not dated or not ahead:
+        return list(parts), []
+    earliest: dict[str, float] = {}
+    for part in dated:
+        for stack in part.stacks:
+            earliest[stack] = min(part.time, earliest.get(stack, now))
+    moved = []
+    for part in ahead:
+        start = min((earliest.get(stack, now) for stack in part.stacks), default=now) - _STEP
+        earliest.update(dict.fromkeys(part.stacks, start))
+        sheets = tuple(replace(sheet, time=start, misdated=True) for sheet in part.sheets)
+        moved.append(replace(part, time=start, sheets=sheets))
+    files = list(dict.fromkeys(part.file for part in ahead))
+    more = f" and {len(files) - _FILES_NAMED} more" if files[_FILES_NAMED:] else ""
+    problem = (
+        f"{', '.join(files[:_FILES_NAMED])}{more}: dated in the future (up to {minute(_latest(ahead[0]))} UTC), so "
+        "these results count as older than all others of their stacks; set that machine's clock, and run again"
+    )
+    return [*dated, *moved], [problem]
+
+
+def _latest(part: Part) -> float:
+    return max([part.time, *(sheet.time for sheet in part.sheets)])
