@@ -75,6 +75,11 @@ def deferred_libraries(source: str, leading: Collection[str]) -> tuple[str, ...]
     return (".jaxlibs",) if imported - sys.stdlib_module_names <= {"jax", "numpy", "scipy"} else ()
 
 
+def deferred_pytest(hooks: Collection[str]) -> tuple[str, ...]:
+    """The guest's module that imports pytest, for a job that runs a test of a test file."""
+    return (".testing.runner",) if "testing.runner" in hooks else ()
+
+
 @functools.lru_cache(maxsize=16)
 def _parsed(source: str) -> ast.Module:
     """Empty for a script that this Python cannot read."""

@@ -27,6 +27,12 @@ def install(settings: Mapping[str, Any]) -> None:
     _settings["root"] = settings["root"] or os.path.join(os.path.dirname(sys.argv[0]), SENT_FOLDER)
 
 
+def load() -> None:
+    """Import the stack's pytest in a warm parent, so that each test need not. Its plugins are left to each test."""
+    if importlib.util.find_spec("pytest"):
+        importlib.import_module("pytest")
+
+
 def find_pytest() -> str:
     """The folder to import pytest from: "" if the stack has its own, or else one in our cache."""
     if importlib.util.find_spec("pytest"):

@@ -18,6 +18,7 @@ from .outcomes import Outcomes
 _OVERRIDDEN: dict[str, Any] = {
     **dict.fromkeys(("numprocesses", "reruns", "maxfail"), 0),
     **dict.fromkeys(("forked", "usepdb", "lf", "stepwise", "looponfail", "doctestmodules", "collectonly"), False),
+    "no_summary": True,
     "dist": "no",
     "tx": [],
     "xmlpath": None,
