@@ -1,7 +1,7 @@
-"""A hook that sends a script's "cuda" to the stack's own device.
+"""A hook that sends a script's "cuda" to a device that torch knows by another name, such as `npu`.
 
-It rewrites the script's syntax tree where a device is *used*, and patches nothing in torch. So
-libraries, torch.compile and the code under test see the truth, and `backend == "cuda"` keeps its meaning.
+It rewrites the script's syntax tree where a device is *used*, and patches nothing in torch. So libraries,
+torch.compile and the code under test see the vendor's device, and `backend == "cuda"` keeps its meaning.
 """
 
 from __future__ import annotations
@@ -14,14 +14,14 @@ import sys
 import types
 from typing import Any, Mapping
 
-from . import imports, standin
+from . import giveup, imports
 from .installed import text
 
 _KEYWORDS = ("device", "device_type", "map_location", "device_map", None)  # None is `**options`
 #: Calls whose first argument is a device.
 _CALLS = ("device", "autocast", "set_default_device", "Generator", "GradScaler")
 
-_device = "cpu"
+_device = ""
 _needed = False
 _torch: Any = None
 _cuda: Any = types.ModuleType("torch.cuda")
@@ -131,14 +131,12 @@ def _call(helper: Any, place: ast.AST, *args: ast.expr, keywords: list[ast.keywo
 
 
 def _names_cuda(value: Any) -> bool:
-    if isinstance(value, str):
-        return value == "cuda" or value.startswith("cuda:")
-    return isinstance(value, standin.Index)
+    return isinstance(value, str) and (value == "cuda" or value.startswith("cuda:"))
 
 
 def _where(value: Any) -> Any:
     if _names_cuda(value):
-        return "cpu" if _device == "cpu" else _device + value[4:]
+        return _device + value[4:]
     if isinstance(value, dict) and "device" in value:
         return {**value, "device": _where(value["device"])}
     return value
@@ -155,8 +153,6 @@ def _move(thing: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _to(thing: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not _torch or not (_names_cuda(kwargs.get("device")) or (args and _names_cuda(args[0]))):
         return thing.to(*args, **kwargs)
-    if _device == "cpu" and isinstance(thing, _torch.Tensor) and len(args) < 3:
-        kwargs["copy"] = True  # as on a GPU: scripts keep the original as their reference
     return thing.to(*[_where(arg) for arg in args], **_where(kwargs))
 
 
@@ -175,17 +171,15 @@ def _torch_cuda() -> Any:
 def _bind(torch: Any) -> None:
     global _torch
     _torch = torch
-    if _device == "cpu":
-        vars(_cuda).update(standin.for_cpu(torch))
     _cuda.__getattr__ = _look_up
 
 
 def _look_up(name: str) -> Any:
     if name.startswith("__"):
         raise AttributeError(name)
-    own = _torch if _device == "cpu" and name.endswith("Tensor") else getattr(_torch, _device)
-    if (own is _torch or _device != "cpu") and hasattr(own, name):
+    own = getattr(_torch, _device)
+    if hasattr(own, name):
         return getattr(own, name)
-    if name == "get_device_capability":
-        standin.cannot_run(name)
+    if name == "get_device_capability":  # any answer would be made up, and the script might skip its work by it
+        giveup.cannot_run(f"torch.cuda's {name} has no meaning on this device")
     return getattr(_torch.cuda, name)

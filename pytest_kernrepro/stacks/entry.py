@@ -15,6 +15,7 @@ from pytest_kernrepro.conditions import arch_name
 from pytest_kernrepro.model import Configs, KernreproError, Mode, Stack
 from pytest_kernrepro.stacks.document import VARIABLE, Node
 from pytest_kernrepro.text import quoted, suggest
+from pytest_kernrepro.vendors.reference_cards import SETTABLE
 
 STACK_KEYS = tuple(field.name for field in dataclasses.fields(Stack) if field.name != "name")
 MAX_SLOTS = 1024
@@ -144,6 +145,7 @@ def read_stack(name: str, fields: Fields) -> Stack:
         tags=read_tags(fields),
         memory=_memory(fields),
         configs=_configs(fields, mode),
+        properties=_properties(fields, mode),
     )
 
 
@@ -189,6 +191,22 @@ def _configs(fields: Fields, mode: Mode) -> Configs:
     if written == "first" and mode != "compile":
         raise fields.error(fields["configs"], "configs: first is for mode: compile; other stacks try them all")
     return cast(Configs, written)
+
+
+def _properties(fields: Fields, mode: Mode) -> dict[str, str]:
+    names = {name.lower(): name for name in SETTABLE}
+    properties = {}
+    for written, node in fields.table_of(fields["properties"], "properties").items():
+        name, value = names.get(written.strip().lower()), fields.text_of(node, quoted(written)).strip()
+        if mode == "device":
+            raise fields.error(node, "a real device has its own properties: these are for mode: compile or interpret")
+        if name is None:
+            raise fields.error(node, f"a stack cannot set the property {quoted(written)}: {suggest(written, SETTABLE)}")
+        if not (value if name == "name" else re.fullmatch("[0-9]{1,15}", value)):
+            wanted = "a card's name" if name == "name" else "a whole number, with sizes in bytes"
+            raise fields.error(node, f"{name} must be {wanted}, not {quoted(value)}")
+        properties[name] = value if name == "name" else str(int(value))
+    return properties
 
 
 def _launcher(fields: Fields) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pytest_kernrepro import vendors
 from pytest_kernrepro.model import Build, KernreproError, Stack
+from pytest_kernrepro.stacks import presented
 from pytest_kernrepro.stacks.jobs import Card, Env, Hooks, Profile
 from pytest_kernrepro.stacks.probe import survey
 from pytest_kernrepro.vendors import Facts, Reading, Vendor, cards, identity
@@ -78,7 +79,7 @@ def device_profile(stack: Stack, vendor: Vendor, guest: Guest) -> Profile:
     leased = tuple(Card(seat.names[0], seat.key, seat.env) for seat in seats)
     imports = ", ".join(filter(None, ["torch", vendor.extension]))
     health_check = _HEALTH.get(sight.framework, "").format(imports=imports, device=vendor.torch_device)
-    return Profile(build, env, _hooks(vendor, build, sight), leased, health_check)
+    return Profile(build, env, _hooks(stack, vendor, build, sight), leased, health_check)
 
 
 def _read(vendor: Vendor, facts: Facts) -> Reading:
@@ -176,7 +177,7 @@ def _impersonal(screen: str) -> str:
     return re.sub(r'(?<=GPU-)[0-9a-f-]{36}|(?<="Unique ID": ")\w+', "...", devices).strip("\n")
 
 
-def _hooks(vendor: Vendor, build: Build, sight: _Sight) -> Hooks:
+def _hooks(stack: Stack, vendor: Vendor, build: Build, sight: _Sight) -> Hooks:
     adapt = {
         "title": vendor.title,
         "device": vendor.torch_device,
@@ -186,5 +187,4 @@ def _hooks(vendor: Vendor, build: Build, sight: _Sight) -> Hooks:
         "markers": identity.markers(vendors.every()),
         "jax_marks": identity.marks_of(build.packages, "jax.*"),
     }
-    redirect = {} if vendor.torch_device == "cuda" else {"redirect": {"device": vendor.torch_device}}
-    return {"adapt": adapt, **{name: {} for name in vendor.hooks}, **redirect}
+    return {"adapt": adapt, **{name: {} for name in vendor.hooks}, **presented.hooks(stack)}

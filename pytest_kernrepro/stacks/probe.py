@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pytest_kernrepro import vendors
 from pytest_kernrepro.model import Build, KernreproError, Stack
+from pytest_kernrepro.stacks import presented
 from pytest_kernrepro.stacks.jobs import Env, Profile
 from pytest_kernrepro.vendors import Vendor, identity, switches
 
@@ -26,7 +27,7 @@ def probe(stack: Stack, guest: Guest) -> Profile:
 
         return device_profile(stack, vendor, guest)
     env = {
-        "KERNREPRO_DEVICE": "cpu",
+        "KERNREPRO_DEVICE": vendor.torch_device if stack.mode == "compile" else "cpu",
         "KERNREPRO_MODE": stack.mode,
         "TRITON_INTERPRET": "1" if stack.mode == "interpret" else None,
         **_ON_CPU,
@@ -40,7 +41,8 @@ def probe(stack: Stack, guest: Guest) -> Profile:
     else:
         _require_software(stack, vendor, build)
         profile = Profile(replace(build, device=found["processor"], arch=found["machine"]))
-    return replace(profile, env={**env, **profile.env}, hooks={"redirect": {"device": "cpu"}, **profile.hooks})
+    build = replace(profile.build, properties=stack.properties)
+    return replace(profile, build=build, env={**env, **profile.env}, hooks={**presented.hooks(stack), **profile.hooks})
 
 
 def survey(

@@ -36,5 +36,4 @@ def compile_profile(stack: Stack, build: Build) -> Profile:
     return Profile(
         replace(build, switches=switches),
         env={**dict.fromkeys(_UNSET), **(_ASCEND if stack.vendor == "ascend" else {})},
-        hooks={"compiling": {"vendor": stack.vendor, "arch": stack.arch, "configs": stack.configs}},
     )

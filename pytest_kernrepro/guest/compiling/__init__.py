@@ -6,14 +6,15 @@ import functools
 from typing import Any, Callable
 
 from .. import imports
-from . import ledger, pto, torch_device, torch_values, triton_hooks, xla
+from ..device.card import Card
+from . import ledger, pto, torch_hooks, torch_values, triton_hooks, xla
 from .rewrite import compile_script
 from .target import Target
 
 __all__ = ["compile_script", "install"]
 
 _ADAPTERS: tuple[tuple[str, Callable[[Target, Any], None]], ...] = (
-    ("torch", torch_device.adapt),
+    ("torch", torch_hooks.adapt),
     ("torch", torch_values.adapt),
     ("triton", triton_hooks.adapt),
     ("jax", xla.adapt),
@@ -22,7 +23,7 @@ _ADAPTERS: tuple[tuple[str, Callable[[Target, Any], None]], ...] = (
 
 
 def install(settings: dict[str, Any]) -> None:
-    target = Target(settings["vendor"], settings["arch"], settings["configs"])
+    target = Target(settings["vendor"], settings["arch"], Card.from_settings(settings), settings["configs"])
     for package, adapt in _ADAPTERS:
         imports.after(package, functools.partial(_adapt, adapt, target))
 

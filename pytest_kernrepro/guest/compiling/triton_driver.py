@@ -1,15 +1,15 @@
-"""A Triton driver with no device behind it. Triton's own launch code runs up to the last call."""
+"""The part of the stand-in driver that loads and launches. Triton's own launch code runs up to the last call."""
 
 from __future__ import annotations
 
-import importlib
+import functools
 import re
 from dataclasses import dataclass
 from typing import Any, Callable
 
-from .. import redirect
-from . import ledger, torch_values
-from .target import PROCESSORS, Target
+from ..device import triton_driver
+from . import torch_values
+from .target import Target
 from .triton_releases import Release
 from .unknown import doubt
 
@@ -27,52 +27,13 @@ class _Function:
     ttir: str
 
 
-class Driver:
+class Driver(triton_driver.Driver):
     def __init__(self, target: Target, release: Release) -> None:
-        self._target, self._release = target, release
-        self.utils = self
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        ledger.fault(f"compile mode's stand-in for Triton's driver has no `{name}`: that needs a device")
-
-    def get_current_target(self) -> Any:
-        return self._release.describe(self._target)
-
-    def get_current_device(self) -> int:
-        return 0
-
-    def set_current_device(self, device: Any) -> None:
-        pass
-
-    def get_current_stream(self, device: Any = None) -> int:
-        return 0
-
-    def get_device_capability(self, device: Any = None) -> tuple[int, int]:
-        return self._target.capability
-
-    def get_active_torch_device(self) -> Any:
-        return importlib.import_module("torch").device("cpu")
-
-    def get_device_interface(self) -> Any:
-        return redirect._torch_cuda()
-
-    def get_benchmarker(self) -> Callable[..., Any]:
-        return call_once
-
-    def get_device_properties(self, device: Any) -> dict[str, Any]:
-        return {
-            "max_shared_mem": self._target.shared_memory,
-            "max_num_regs": 65536,
-            "max_threads_per_sm": 2048,
-            "multiprocessor_count": PROCESSORS,
-            "warpSize": self._target.warp_size,
-            "arch": self._target.arch,
-        }
+        super().__init__(target.card, functools.partial(release.describe, target), call_once)
+        self._release = release
 
     def load_binary(self, name: str, binary: bytes, *args: Any) -> tuple[Any, ...]:
-        return self._release.loaded(_Function(sources.get(binary, "")))
+        return self._release.loaded(_Function(sources.get(binary, "")), self._card)
 
     def unload_module(self, module: Any) -> None:
         pass
@@ -84,10 +45,10 @@ class Driver:
         return _launch
 
 
-def call_once(function: Callable[[], Any], *args: Any, quantiles: Any = None, **kwargs: Any) -> Any:
+def call_once(function: Callable[[], Any], *args: Any, **options: Any) -> Any:
     """Stands in for `do_bench`. The time is as unknown as the values."""
     function()
-    return [doubt(1.0)] * len(quantiles) if quantiles and len(quantiles) > 1 else doubt(1.0)
+    return triton_driver.bench_result(doubt(1.0), **options)
 
 
 def _launch(*args: Any) -> None:

@@ -9,6 +9,7 @@ import re
 from typing import Any, Callable
 
 from .. import imports, launches
+from ..device.triton_driver import replace_benchmarks
 from ..launches import Launch
 from ..patch import wrap
 from . import ledger, resources, triton_driver
@@ -36,10 +37,7 @@ def adapt(target: Target, triton: Any) -> None:
     for figure in ("n_regs", "n_spills"):  # Triton sets these as it loads a kernel, and no device has loaded it
         read = functools.partial(resources.figure, target, figure)
         setattr(compiler.CompiledKernel, figure, property(read, lambda kernel, value: None))
-    for module in (importlib.import_module("triton.testing"), autotuner):
-        for name in dir(module):
-            if name.startswith("do_bench"):
-                setattr(module, name, triton_driver.call_once)
+    replace_benchmarks(triton_driver.call_once)
 
 
 def _refuse_interpreter(interpreter: Any) -> None:

@@ -8,8 +8,9 @@ import re
 from typing import Any
 
 from .. import notes
+from ..device.card import Card
 from . import ledger
-from .target import MAX_THREADS, Target
+from .target import Target
 
 _OLDEST, _NEWEST = (2, 3), (3, 9)
 _BACKENDS = {"nvidia": "cuda", "amd": "hip", "ascend": "npu"}
@@ -42,11 +43,12 @@ class Release:
             ledger.fault("before 3.5, Triton needs a linker for AMD: set TRITON_HIP_LLD_PATH to an ld.lld")
         arch = int(target.arch) if target.vendor == "nvidia" else target.arch
         kind = importlib.import_module("triton.backends.compiler").GPUTarget
-        return kind(_BACKENDS[target.vendor], arch, target.warp_size)
+        return kind(_BACKENDS[target.vendor], arch, target.card.properties["warp_size"])
 
-    def loaded(self, function: Any) -> tuple[Any, ...]:
+    def loaded(self, function: Any, card: Card) -> tuple[Any, ...]:
         """What `load_binary` returns: module, function, registers, spills and, from 3.4, the most threads."""
-        return (0, function, 0, 0, MAX_THREADS)[: 5 if self.number >= (3, 4) else 4]
+        most_threads = card.properties.get("max_threads_per_block", 0)
+        return (0, function, 0, 0, most_threads)[: 5 if self.number >= (3, 4) else 4]
 
     def trim(self, target: Target, stages: dict[str, Any]) -> None:
         """Replace the stages that need a vendor's SDK."""

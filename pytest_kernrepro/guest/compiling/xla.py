@@ -20,7 +20,7 @@ from typing import Any, Iterator
 
 from ..patch import wrap
 from . import ledger, unknown
-from .target import MAX_THREADS, MEMORY, PROCESSORS, Target
+from .target import Target
 
 _DESCRIPTION = """
 platform_name: "CUDA"
@@ -28,11 +28,12 @@ device_description_str: "{name}"
 dnn_version_info {{ major: 9 }}
 gpu_device_info {{
   cuda_compute_capability {{ major: {major} minor: {minor} }}
-  threads_per_block_limit: {threads} threads_per_warp: 32 threads_per_core_limit: 2048
-  shared_memory_per_block: 49152 shared_memory_per_block_optin: {shared} shared_memory_per_core: {shared}
-  core_count: {processors} fpus_per_core: 64 clock_rate_ghz: 1.41
+  threads_per_block_limit: {max_threads_per_block} threads_per_warp: 32 threads_per_core_limit: 2048
+  shared_memory_per_block: 49152 shared_memory_per_block_optin: {shared_memory_per_block_optin}
+  shared_memory_per_core: {shared_memory_per_block_optin}
+  core_count: {multi_processor_count} fpus_per_core: 64 clock_rate_ghz: 1.41
   block_dim_limit_x: 2147483647 block_dim_limit_y: 65535 block_dim_limit_z: 65535
-  device_memory_size: {memory} memory_bandwidth: 2039000000000 l2_cache_size: 41943040
+  device_memory_size: {total_memory} memory_bandwidth: 2039000000000 l2_cache_size: {L2_cache_size}
   registers_per_core_limit: 65536 registers_per_block_limit: 65536
 }}
 """
@@ -63,7 +64,7 @@ def adapt(target: Target, jax: Any) -> None:
     jax.default_backend = lambda: "gpu"
     jax.Device.platform = property(functools.partial(_platform, jax.Device.platform))
     if target.vendor == "nvidia":
-        jax.Device.compute_capability = "{}.{}".format(*target.capability)  # Pallas asks
+        jax.Device.compute_capability = "{}.{}".format(*target.card.capability)  # Pallas asks
 
 
 def _platform(real: Any, device: Any) -> Any:
@@ -90,9 +91,7 @@ def _inspected(executable_of: Any, computation: Any) -> Any:
 def _device(target: Target) -> Any:
     if target.vendor != "nvidia":
         ledger.cannot_run(f"compile mode has no XLA for {target.vendor}")
-    major, minor = target.capability
-    sizes = {"threads": MAX_THREADS, "shared": target.shared_memory, "processors": PROCESSORS, "memory": MEMORY}
-    description = _DESCRIPTION.format(name=target.name, major=major, minor=minor, **sizes)
+    description = _DESCRIPTION.format(**{**target.card.properties, "name": target.name})
     bridge = _internal("xla_bridge")
     bridge.backends()
     if "cuda" not in bridge._topology_factories:

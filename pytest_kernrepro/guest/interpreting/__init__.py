@@ -1,0 +1,21 @@
+"""The hook behind `mode: interpret`: what kernels written for a GPU need before an interpreter can run them.
+
+It fills gaps and mends nothing. The interpreter is the stack's build, so its wrong values and crashes are verdicts.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Mapping
+
+from .. import imports
+from ..device.card import Card
+from . import aliases, libdevice, pallas, triton_hooks
+
+
+def install(settings: Mapping[str, Any]) -> None:
+    imports.after("triton", functools.partial(triton_hooks.adapt, Card.from_settings(settings)))
+    imports.after("triton.runtime.interpreter", aliases.adapt)
+    imports.after("triton.runtime.interpreter", libdevice.adapt_interpreter)
+    imports.after("triton.language.extra.libdevice", libdevice.fill_stubs)
+    imports.after("jax._src.pallas.pallas_call", pallas.adapt)
