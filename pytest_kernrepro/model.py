@@ -121,6 +121,7 @@ class Script:
     url: str
     source: str
     hash: str  # of the script and its siblings, leaving out the `xfail` tables
+    former_hash: str = ""  # what the first release, which hashed fewer files, made of it; "" when that is `hash`
 
 
 @dataclass(frozen=True)
