@@ -15,10 +15,10 @@ def by_case(project):
     return {f"{result['repro']}::{result['case']}": result for result in project.results()}
 
 
-def log_of(project, result):
-    """The failure's whole output, which the results folder keeps by its hash."""
+def said_of(project, result):
+    """The result's line, and the log that the results folder keeps apart if it is long."""
     name = result.get("observation", {}).get("texts", {}).get("log", "none")
-    return "".join(path.read_text() for path in project.path.glob(f"results/texts/*/{name}*"))
+    return str(result) + "".join(path.read_text() for path in project.path.glob(f"results/texts/*/{name}*"))
 
 
 OUTCOMES = """
@@ -146,7 +146,7 @@ def test_each_way_in_which_a_test_ends(table, case):
     result = by_case(table)[case]
     assert result["verdict"] == verdict
     assert not raises or result["observation"]["exception"][0] == f"builtins.{raises}"
-    assert words in result.get("reason", "") + log_of(table, result)
+    assert words in said_of(table, result)
 
 
 def test_the_files_have_no_other_cases(table):

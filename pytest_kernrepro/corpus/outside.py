@@ -21,6 +21,7 @@ class Ids:
     def __init__(self, repros: Path, results: Path) -> None:
         self._repros = repros
         self._claims = results / CLAIMS
+        self._bytes_read = 0
         self._owners: dict[str, str] = {}
         self._ids: dict[str, str] = {}
 
@@ -62,8 +63,11 @@ class Ids:
             self._ids.setdefault(place, id)
 
     def _read(self) -> None:
-        with contextlib.suppress(OSError):
-            for line in self._claims.read_bytes().splitlines():
+        with contextlib.suppress(OSError), open(self._claims, "rb") as file:
+            file.seek(self._bytes_read)
+            whole_lines = file.read().rpartition(b"\n")[0]
+            self._bytes_read += len(whole_lines)
+            for line in whole_lines.splitlines():
                 with contextlib.suppress(ValueError, TypeError):  # a line that a kill or a merge has torn
                     self._note(*map(str, json.loads(line)))
 

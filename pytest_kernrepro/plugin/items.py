@@ -20,11 +20,13 @@ from pytest_kernrepro.model import Case, KernreproError, Repro, Result, Script, 
 from pytest_kernrepro.plugin import explain
 from pytest_kernrepro.plugin.origin import Origin
 from pytest_kernrepro.plugin.payload import Payload
-from pytest_kernrepro.stacks import rerun, testfiles
+from pytest_kernrepro.stacks import rerun
 from pytest_kernrepro.stacks.testfiles import OneTest
+from pytest_kernrepro.stacks.testverdicts import FileWideEntries, as_test_result
 
 if TYPE_CHECKING:
     from pytest_kernrepro.plugin.engine import Engine
+    from pytest_kernrepro.stacks.runner import Runner
 
 _MARKS_WITH_EFFECTS = (
     "skip",
@@ -67,6 +69,7 @@ class ReproFile(pytest.File):
     def __init__(self, *, origin: Origin, engine: Engine, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.origin = origin
+        self.file_wide_entries: dict[str, FileWideEntries] = {}  # by stack, for a file of tests
         self.engine = engine
 
     def collect(self) -> Iterator[pytest.Item]:
@@ -79,9 +82,11 @@ class ReproFile(pytest.File):
         cases = [(case, stack) for case in repro.cases for stack in self.engine.stacks]
         if self.origin.runs_as_tests(repro):
             suite = self.origin.suite_that_decides(repro)
-            cases = [
-                (test, stack) for stack in self.engine.stacks for test in self.engine.tests_of(repro, stack, suite)
-            ]
+            cases = []
+            for stack in self.engine.stacks:
+                tests = self.engine.tests_of(repro, stack, suite)
+                self.file_wide_entries[stack.name] = FileWideEntries(repro, tests)
+                cases += [(test, stack) for test in tests]
         for case, stack in cases:
             name = f"{case.name}[{stack.name}]"
             yield CaseItem.from_parent(self, name=name, stack=stack, repro=repro, case=case, engine=self.engine)
@@ -160,14 +165,12 @@ class CaseItem(OurItem):
     def _judge(self) -> None:
         runner = self.engine.runner(self.stack)
         try:
-            result = runner.judge(self.repro, self.case)
+            result = self._result(runner)
         except pytest.fail.Exception as stopped:  # by pytest-timeout's alarm
             reason = f"pytest stopped the case: {stopped}"
             result = Result(
                 self.repro.id, self.case.name, self.stack.name, None, "error", self.case.role, reason=reason
             )
-        if isinstance(self.case, OneTest):
-            result = testfiles.as_test_result(result)
         profile = runner.last_profile
         probed = self.engine.probed[self.stack.name].profile
         build = profile.build if profile and result.build else None
@@ -189,6 +192,16 @@ class CaseItem(OurItem):
         is_clean = result.observation is not None and result.observation.clean and result.verdict != "xfail"
         if not (is_clean and (result.green or result.verdict == "fixed")):
             self._report = report
+
+    def _result(self, runner: Runner) -> Result:
+        result = runner.judge(self.repro, self.case)
+        if not (isinstance(self.case, OneTest) and isinstance(self.parent, ReproFile)):
+            return result
+        entries = self.parent.file_wide_entries[self.stack.name]
+        try:
+            return entries.corrected(as_test_result(result, self.repro), self.case, runner)
+        except KernreproError as error:  # the stack was lost while the file's other tests ran
+            return replace(result, verdict="error", reason=str(error))
 
     def runtest(self) -> None:
         if self._report:

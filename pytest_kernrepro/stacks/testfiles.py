@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 from pytest_kernrepro import conditions
 from pytest_kernrepro.corpus import project
 from pytest_kernrepro.corpus.testfile import is_test_file
-from pytest_kernrepro.guest.testing import EXPECTED_FAILURE, SENT_FOLDER
-from pytest_kernrepro.model import Case, KernreproError, Observation, Repro, Result, Stack
+from pytest_kernrepro.guest.testing import SENT_FOLDER
+from pytest_kernrepro.model import Case, KernreproError, Repro, Stack
 from pytest_kernrepro.stacks import preload
 from pytest_kernrepro.stacks.jobs import Job
 
@@ -95,7 +95,6 @@ def _for_one_test(job: Job, repro: Repro, test: OneTest, stack: Stack) -> Job:
         "folder": os.path.relpath(Path.cwd(), home.root) if Path.cwd().is_relative_to(home.root) else ".",
         "test": None if test.name == WHOLE_FILE else test.name,
         "compiling": stack.mode == "compile",
-        "variables": [name for name in stack.env if name.startswith("PYTEST_")],
         "suite": None,
         **job.hooks.get("testing.runner", {}),
     }
@@ -103,20 +102,3 @@ def _for_one_test(job: Job, repro: Repro, test: OneTest, stack: Stack) -> Job:
     sources = [] if "env" in home.options else [*project.loaded_first(path), repro.source]
     imports = preload.imports_before_tests(sources)
     return replace(job, files=files, imports=imports, hooks={**job.hooks, "testing.runner": settings})
-
-
-def expected_failure(seen: Observation | None) -> str | None:
-    """The reason that the test's own `xfail` gives for this failure, or None if the test did not expect it."""
-    found = seen and re.search(rf"^{re.escape(EXPECTED_FAILURE)} ?(.*)", seen.log, re.MULTILINE)
-    return found[1] if found else None
-
-
-def as_test_result(result: Result) -> Result:
-    """Apply what only a test can mean: its own `xfail` is honoured, and collecting a file proves nothing."""
-    if result.case == WHOLE_FILE and result.verdict in ("pass", "fixed"):
-        reason = "pytest could not list this file's tests at first, and could the next time, so none ran: run it again"
-        return replace(result, verdict="error", reason=reason)
-    why = expected_failure(result.observation)
-    if why is not None and result.verdict == "fail":
-        return replace(result, verdict="xfail", reason=f"the test's own xfail mark expects this{why and ': '}{why}")
-    return replace(result, declared_flaky=True) if why is not None and result.verdict == "flaky" else result

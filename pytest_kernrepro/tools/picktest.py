@@ -11,6 +11,7 @@ from pytest_kernrepro.model import KernreproError, Repro
 from pytest_kernrepro.signature import matches
 from pytest_kernrepro.stacks import testfiles
 from pytest_kernrepro.stacks.testfiles import WHOLE_FILE, OneTest
+from pytest_kernrepro.stacks.testverdicts import expected_failure
 from pytest_kernrepro.text import quoted, suggest
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def _first_failing(repro: Repro, tests: list[OneTest], runner: Runner) -> OneTes
         seen = runner.observe(repro, test)
         if any(entry.covers(test) and matches(entry.signature, seen) for entry in repro.entries):
             return test
-        if runner.weigh(seen).verdict == "fail" and testfiles.expected_failure(seen) is None:
+        if runner.weigh(seen).verdict == "fail" and expected_failure(seen) is None:
             failing = failing or test
             if not repro.entries:
                 break

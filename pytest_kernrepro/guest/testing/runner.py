@@ -78,9 +78,6 @@ def _enter_project() -> None:
     os.chdir(folder)
     os.environ["PWD"] = folder
     sys.path[:] = [*(entry for entry in sys.path if entry != own_folder), folder]
-    for name in list(os.environ):  # these were meant for the pytest on the host
-        if name.startswith("PYTEST_") and name not in _settings["variables"]:
-            del os.environ[name]
 
 
 def _import_pytest() -> Any:
