@@ -111,6 +111,11 @@ class Repro:
     cases: tuple[Case, ...] = (Case(),)
     entries: tuple[Entry, ...] = ()
 
+    @property
+    def script_name(self) -> str:
+        """The file name for a copy of `source`, which is plain Python also when the file is a notebook."""
+        return f"{self.path.stem}.py" if self.path.suffix in (".ipynb", ".md") else self.path.name
+
 
 @dataclass(frozen=True)
 class Script:

@@ -98,7 +98,6 @@ def test_a_header_is_kept_and_only_the_siblings_in_use_come_along(project):
 @pytest.mark.parametrize(
     ("body", "options", "said"),
     [
-        ("def test_it(): 1 / 0", [], "does not fail on cpu: it runs as a plain script"),
         ("raise SystemExit(77)", [], "cannot run on cpu"),
         ("import no_such_module", [], "no_such_module"),
         ("raise OSError(28, 'No space left on device')", [], "shows no bug"),
@@ -160,3 +159,10 @@ def test_one_assertion_is_followed_across_endings_and_pinned_for_the_corpus():
     others = [wrapped("scan"), wrapped("other"), aborted]
     assert [matches(derive(wrapped("scan"), exact=False), each) for each in others] == [True, True, True]
     assert [matches(derive(wrapped("scan")), each) for each in others] == [True, False, False]
+
+
+def test_a_failing_test_gets_an_entry_that_names_it(project):
+    script = project.write("in/bug.py", "def test_fine(): pass\ndef test_it(): 1 / 0\n")
+    assert project.kernrepro("add", script, "--device=cpu").returncode == 0
+    (entry,) = corpus.load(project.path / "repros/bug.py", "bug").entries
+    assert entry.cases == ("test_it",)

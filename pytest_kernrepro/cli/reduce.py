@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
     case = reduction.oracle.target.case.name
     if len(request.repro.cases) > 1:
         tell(f"only the case {case} was followed: take the others out of the header, or check them")
-    if beside := list(target.own_files(replace(request.repro, source=reduction.best)))[1:]:
+    if beside := list(corpus.own_files(replace(request.repro, source=reduction.best)))[1:]:
         tell(f"it needs these beside it: {', '.join(beside)}")
     before, after = lines_of(request.repro.source), lines_of(reduction.best)
     if args.json:

@@ -6,11 +6,14 @@ import dataclasses
 import json
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from pytest_kernrepro.corpus.block import find_block
-from pytest_kernrepro.corpus.header import parse
+from pytest_kernrepro.corpus.header import holds_tests, parse
+from pytest_kernrepro.corpus.named import named_by, named_in
+from pytest_kernrepro.corpus.project import modules_needed
+from pytest_kernrepro.corpus.search import holds_only_scripts, matching, names_in
 from pytest_kernrepro.model import KernreproError, Repro, Script, digest
 from pytest_kernrepro.text import MIB, decode, read_bytes
 
@@ -18,6 +21,7 @@ MAX_SCRIPT = 8 * MIB
 MAX_BUNDLE = 64 * MIB
 
 COOKIE = re.compile(r"\A((?:[ \t\f]*(?:#.*)?\n)??[ \t\f]*#.*?coding[:=][ \t]*)([-\w.]+)", re.ASCII)
+_NAMES_A_MODULE = re.compile(r"""\.py["']|import_module|__import__""")
 _IMPORT = re.compile(r"\b(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+\(?([\w., \t]+)")
 
 
@@ -92,35 +96,58 @@ def files_of(repro: Repro) -> dict[str, str]:
 
     Files that are not Python are kept byte for byte: write them as UTF-8 with `surrogateescape`.
     """
-    folder = repro.path.parent
-    private = sorted(name for name in _names_in(folder) if name.startswith("_") and not name.startswith("__"))
-    files = {repro.path.name: repro.source}
-    pending = [folder / name for name in private if name.endswith(".py")] + _needed_by(repro.source, folder, private)
-    size = len(repro.source)
+    private = _private_names(repro.path.parent)
+    files = _own_files(repro, private)
+    modules = [repro.path.parent / name for name in private if name.endswith(".py")]
+    return _gather(repro, files, modules, lambda _, source: _needed_by(source, repro.path.parent, private))
+
+
+def own_files(repro: Repro) -> dict[str, str]:
+    """The script and the files that it names. A run takes every `_` module along; a copy for others must not."""
+    return _own_files(repro, _private_names(repro.path.parent))
+
+
+def _own_files(repro: Repro, private: list[str]) -> dict[str, str]:
+    folder, name = repro.path.parent, repro.path.name
+
+    def data(globs: Iterable[str]) -> list[Path]:
+        # A glob such as `*` could take a whole home folder along.
+        narrow = (each for each in globs if re.search(r"[^*?./]", each))
+        return [folder / found for each in sorted(narrow) for found in matching(repro.path, each)]
+
+    def needs(name: str, source: str) -> list[Path]:
+        may_name_a_file = _NAMES_A_MODULE.search(source) or not holds_only_scripts(folder)
+        return _needed_by(source, folder, private) + data(named_in(source, name) if may_name_a_file else ())
+
+    return _gather(repro, {name: repro.source}, needs(name, repro.source) + data(named_by(repro.cases)), needs)
+
+
+def _gather(
+    repro: Repro, files: dict[str, str], pending: list[Path], needs: Callable[[str, str], list[Path]]
+) -> dict[str, str]:
+    """Add the pending files to `files`, and whatever `needs` finds for each module among them."""
+    size = sum(map(len, files.values()))
     while pending:
         path = pending.pop()
-        name = path.relative_to(folder).as_posix()
+        name = path.relative_to(repro.path.parent).as_posix()
         if name in files or not os.path.isfile(path):
             continue
-        if path.suffix == ".py":
-            files[name] = read_source(path)
-            pending += _needed_by(files[name], folder, private)
-        else:
-            files[name] = read_bytes(path, MAX_BUNDLE).decode("utf-8", "surrogateescape")
-        size += len(files[name])
+        size += os.path.getsize(path)
         if size > MAX_BUNDLE:
             raise KernreproError(
                 f"{repro.path}: with the files beside it that it needs, such as {name}, it is larger than the limit "
-                f"of {MAX_BUNDLE // MIB} MiB: install those in the stack, or move the script to a folder of its own"
+                f"of {MAX_BUNDLE // MIB} MiB: install those in the stack, or give their absolute paths there"
             )
+        if path.suffix == ".py":
+            files[name] = read_source(path)
+            pending += needs(name, files[name])
+        else:
+            files[name] = read_bytes(path, MAX_BUNDLE).decode("utf-8", "surrogateescape")
     return files
 
 
-def _names_in(folder: Path) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []
+def _private_names(folder: Path) -> list[str]:
+    return sorted(name for name in names_in(folder) if name.startswith("_") and not name.startswith("__"))
 
 
 def _needed_by(source: str, folder: Path, private: list[str]) -> list[Path]:
@@ -147,6 +174,9 @@ def script_of(repro: Repro, files: Mapping[str, str]) -> Script:
     header = [repro.title, repro.url, repro.timeout, repro.requires, repro.dependencies, repro.requires_python]
     cases = [vars(dataclasses.replace(case, line=0)) for case in repro.cases]
     siblings = {name: _without_header(text) for name, text in files.items() if name != repro.path.name}
+    if holds_tests(repro):  # its conftests, and the project's modules that it imports, run with it
+        for path, text in modules_needed(repro.path, repro.source).items():
+            siblings.setdefault(os.path.relpath(path, repro.path.parent), text)
     content = json.dumps([_without_header(repro.source), header, cases, siblings], sort_keys=True)
     return Script(repro.id, repro.title, repro.url, repro.source, digest(content))
 

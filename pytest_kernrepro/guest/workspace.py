@@ -46,6 +46,8 @@ class Workspace:
             os.makedirs(os.path.dirname(path), exist_ok=True)
             with open(path, "w", encoding="utf-8", errors="surrogateescape") as file:
                 file.write(text)
+            if text.startswith(("#!", "\x7fELF")):  # The script may run a program that lies beside it.
+                os.chmod(path, 0o700)
 
     def empty(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pytest_kernrepro import conditions, corpus, signature, verdict
+from pytest_kernrepro.corpus import left_behind
 from pytest_kernrepro.guest import secrets
 from pytest_kernrepro.history.texts import log_name
 from pytest_kernrepro.history.writer import now
@@ -155,6 +156,7 @@ class Runner:
         )
 
     def _attempt(self, profile: Profile, repro: Repro, case: Case, fresh: bool, hooks: Hooks, want_ir: bool) -> Ran:
+        is_script = not isinstance(case, testfiles.OneTest)  # A test runs among its project's files.
         job = Job(
             script=repro.path.name,
             files=corpus.files_of(repro),
@@ -163,7 +165,7 @@ class Runner:
             own_env=case.env,
             timeout=case.timeout or repro.timeout,
             fresh=fresh or self._isolation == "process",
-            hooks={**profile.hooks, "activity": {}, **hooks},
+            hooks={**profile.hooks, "activity": {}, **(left_behind.hooks(repro) if is_script else {}), **hooks},
             watch=tuple({word: None for entry in repro.entries for word in signature.words(entry.signature)}),
             want_ir=want_ir,
         )
@@ -172,7 +174,8 @@ class Runner:
             ran = devices.run(self.guest, profile, job, self._run_id) if profile.cards else self.guest.run(job)
         except KernreproError as error:
             return Ran(Observation(fault=str(error)))
-        return replace(ran, observation=self._vetted(ran.observation))
+        seen = self._vetted(ran.observation)
+        return replace(ran, observation=left_behind.vetted(seen, ran.notes, repro, job.files) if is_script else seen)
 
     def _vetted(self, seen: Observation) -> Observation:
         if self.stack.mode == "compile" and seen.clean and not seen.kernels:

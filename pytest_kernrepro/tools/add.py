@@ -23,7 +23,8 @@ from pytest_kernrepro.stacks.matrix import Matrix
 from pytest_kernrepro.text import quoted, write_atomic
 from pytest_kernrepro.tools.derive import derive, is_silent
 from pytest_kernrepro.tools.generic import identifies
-from pytest_kernrepro.tools.target import applying, confirm, own_files, pick_case
+from pytest_kernrepro.tools.picktest import require_conftests
+from pytest_kernrepro.tools.target import applying, confirm, pick_case
 
 if TYPE_CHECKING:
     from pytest_kernrepro.stacks.runner import Runner
@@ -34,7 +35,7 @@ _DISTRIBUTIONS = {"yaml": "pyyaml", "PIL": "pillow", "sklearn": "scikit-learn", 
 #: Endings that are seldom a stack's doing, and what to look at.
 _OWN_MISTAKES = {
     "NameError": "check that the script is whole",
-    "FileNotFoundError": "of its data files, only those whose names start with _ go with it",
+    "FileNotFoundError": "check that its data files lie beside it",
     "ImportError": "check that it was written for this release",
     "exit 2": "if it needs arguments, declare a case with `args`",
 }
@@ -76,8 +77,8 @@ def draft(repro: Repro, case_name: str | None, runner: Runner) -> Draft:
                     "narrow its `fixed`, or run it and see `kernrepro accept`"
                 )
             return Draft(repro, entry, runs[0])
-    imported = _imported(own_files(repro), runner.build)
-    alone = case.role == "bug" and sum(each.role == "bug" for each in repro.cases) == 1
+    imported = _imported(corpus.own_files(repro), runner.build)
+    alone = [each for each in repro.cases if each.role == "bug"] == [case]  # never so for a test of a test file
     entry = Entry(derive(*runs), _seen_where(runner.build, imported), cases=() if alone else (case.name,))
     declared = {conditions.dependency_name(each) for each in repro.dependencies}
     # What only some of the cases import must not skip the others.
@@ -153,7 +154,9 @@ def _covers_both(theirs: Signature, ours: Signature, made: Draft) -> bool:
 
 def write(made: Draft, path: Path) -> list[Path]:
     """Write the script and the files that it needs, or none of them. Returns the latter."""
-    files = own_files(made.repro)
+    files = corpus.own_files(made.repro)
+    if corpus.holds_tests(made.repro):
+        require_conftests(made.repro, path)
     del files[made.repro.path.name]
     new = {path.parent / name: text for name, text in files.items() if not (path.parent / name).exists()}
     for name, text in files.items():

@@ -62,19 +62,6 @@ def whole_corpus(matrix: Matrix) -> tuple[list[Repro], list[str]]:
     return repros, problems
 
 
-def own_files(repro: Repro) -> dict[str, str]:
-    """The script and the files that it names. A run takes every `_` sibling along; a copy for others must not."""
-    files = corpus.files_of(repro)
-    kept = {repro.path.name: files.pop(repro.path.name)}
-    while named := [name for name in files if any(_mentions(text, name) for text in kept.values())]:
-        kept.update({name: files.pop(name) for name in named})
-    return kept
-
-
-def _mentions(text: str, name: str) -> bool:
-    return bool(re.search(rf"\b{re.escape(re.split('[./]', name)[0])}\b", text))
-
-
 def one_stack(matrix: Matrix, spec: str | None, configs: Configs | None = None) -> Stack:
     stacks = select(matrix, spec, configs)
     if len(stacks) > 1:

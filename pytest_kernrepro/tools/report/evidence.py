@@ -123,7 +123,7 @@ def vendor_of(build: Build) -> vendors.Vendor:
 
 
 def says_cuda(repro: Repro) -> bool:
-    return any(re.search(r"[\"'.]cuda\b", text) for text in target.own_files(repro).values())
+    return any(re.search(r"[\"'.]cuda\b", text) for text in corpus.own_files(repro).values())
 
 
 def _alike(first: Observation, again: Observation, scrub: Scrubber) -> bool:
@@ -191,7 +191,7 @@ def _recorded(history: History, repro: Repro, point: Point, stack: Stack | None)
 def _evidence(
     repro: Repro, case: Case, stack: Stack, build: Build, seen: Observation, machines: list[dict[str, list[str]]]
 ) -> Evidence:
-    files = target.own_files(repro)
+    files = corpus.own_files(repro)
     environs = [os.environ, stack.env, *(each.env for each in repro.cases)]
     scrub = Scrubber(machines, environs, [seen.log, seen.where, *files.values(), *stack.env.values()])
     vendor = vendor_of(build)

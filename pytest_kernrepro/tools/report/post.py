@@ -64,7 +64,7 @@ def files(evidence: Evidence, history: History, template: str, escape: Callable[
     }
     if evidence.build.mode == "compile":
         attached["matrix.yaml"] = _matrix(evidence.build)
-    attached = {evidence.repro.path.name: evidence.script, **attached}
+    attached = {evidence.repro.script_name: evidence.script, **attached}
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         undefined=jinja2.StrictUndefined,
@@ -75,7 +75,7 @@ def files(evidence: Evidence, history: History, template: str, escape: Callable[
     environment.filters.update(text=escape, code=_code, block=_block)
     facts = {
         **_scrubbed(_facts(evidence, history), scrub),
-        "script": evidence.repro.path.name,
+        "script": evidence.repro.script_name,
         "attached": list(attached),
     }
     facts["source"] = evidence.script if evidence.script.count("\n") <= _INLINE_LINES else ""
@@ -129,7 +129,7 @@ def _facts(evidence: Evidence, history: History) -> dict[str, Any]:
         "timeout": (case.timeout or repro.timeout) if seen.timed_out else None,
         "lines": lines,
         "command": _command(evidence, case),
-        "offline": shlex.join(["kernrepro", "run", repro.path.name, "--matrix=matrix.yaml", "--device=reported"]),
+        "offline": shlex.join(["kernrepro", "run", repro.script_name, "--matrix=matrix.yaml", "--device=reported"]),
         "variables": [f"{name}={value}" for name, value in build.switches.items()],
         "redirected": vendor.torch_device if unchanged and vendor.torch_device != "cuda" and says_cuda(repro) else "",
         "recorded": evidence.recorded,
@@ -165,9 +165,9 @@ def _others(evidence: Evidence, role: str) -> list[dict[str, Any]]:
 
 def _command(evidence: Evidence, case: Case) -> str:
     if not evidence.self_contained:
-        return replace(case, env={**evidence.variables, **case.env}).command(evidence.repro.path.name)
+        return replace(case, env={**evidence.variables, **case.env}).command(evidence.repro.script_name)
     chosen = case != evidence.case and standalone.has_settings(evidence.repro)
-    return Case(env={standalone.SELECTOR: case.name} if chosen else {}).command(evidence.repro.path.name)
+    return Case(env={standalone.SELECTOR: case.name} if chosen else {}).command(evidence.repro.script_name)
 
 
 def _matrix(build: Build) -> str:

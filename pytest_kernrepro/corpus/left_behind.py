@@ -1,0 +1,67 @@
+"""Notices a run that looked for a file which lies beside the script and did not travel with it."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from pytest_kernrepro.corpus.search import holds_only_scripts, matching
+from pytest_kernrepro.guest import lookups
+from pytest_kernrepro.model import Observation, Repro
+
+_NOT_FOUND = re.compile(
+    r"no such file|not found|not exist|(?:cannot|can't|could not|failed to|unable to) (?:open|find|read|load)", re.I
+)
+_MOST_LINES = 50
+
+
+def hooks(repro: Repro) -> dict[str, dict[str, Any]]:
+    """The hook that watches the script's look-ups. A folder of nothing but scripts is spared its cost."""
+    reaches_further = re.search(r"__file__|\.\./|[\"']\.\.[\"']", repro.source)
+    return {} if holds_only_scripts(repro.path.parent) and not reaches_further else {"lookups": {}}
+
+
+def vetted(seen: Observation, notes: Mapping[str, Any], repro: Repro, sent: Collection[str]) -> Observation:
+    """The observation, with a `fault` if the script would have seen more files in its own folder."""
+    missed = sorted({*_noted(notes, repro, sent), *_complained_of(seen, repro)}.difference(sent))
+    if not missed:
+        return seen
+    first = missed[0]
+    if any(part.startswith(".") for part in first.split("/")):
+        remedy = "hidden files and those outside its folder never travel, so put it there under a visible name"
+    else:
+        entry = f"{first}/*" if (repro.path.parent / first).is_dir() else first
+        remedy = f"name what it needs in a line such as FILES = [{entry!r}], and have it look for nothing else"
+    names = ", ".join(missed[:10]) + (f" and {len(missed) - 10} more" if missed[10:] else "")
+    return replace(seen, fault=f"the script looked for {names}, which did not travel with it: {remedy}")
+
+
+def _noted(notes: Mapping[str, Any], repro: Repro, sent: Collection[str]) -> Iterator[str]:
+    for key in notes:
+        for kind in (lookups.FILE, lookups.SEARCH, lookups.LISTING):
+            pattern = key.removeprefix(kind)
+            if pattern == key or lookups.MADE + pattern in notes:
+                continue
+            is_listing = kind == lookups.LISTING
+            for name in matching(repro.path, f"{pattern}/*" if is_listing else pattern, anywhere=True):
+                has_arrived = any(each.startswith(f"{name}/") for each in sent)
+                if not has_arrived and "__pycache__" not in name and not (is_listing and _is_other_script(name)):
+                    yield name
+
+
+def _is_other_script(name: str) -> bool:
+    return name.endswith(".py") and "/" not in name
+
+
+def _complained_of(seen: Observation, repro: Repro) -> Iterator[str]:
+    """The files that a failed run's output calls missing. The hook cannot see native code and other programs."""
+    if seen.clean:
+        return
+    lines = f"{seen.log}\n{seen.message}".split("\n")[::-1]
+    for line in [line for line in lines if len(line) < 2000 and _NOT_FOUND.search(line)][:_MOST_LINES]:
+        for word in re.findall(r"[\w.+/-]*\w\.\w+", line):
+            yield from (n for n in matching(repro.path, glob.escape(word)) if os.path.isfile(repro.path.parent / n))
