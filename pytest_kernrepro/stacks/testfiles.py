@@ -85,9 +85,11 @@ def _for_one_test(job: Job, repro: Repro, test: OneTest, stack: Stack) -> Job:
     home = project.project_of(path.parent)
     files = {job.script: repro.source}
     if stack.launcher:
-        files.update(
-            {f"{SENT_FOLDER}/{name}": text for name, text in project.files_to_send(path, repro.source).items()}
-        )
+        sent = project.files_to_send(path, repro.source)
+        files.update({f"{SENT_FOLDER}/{name}": text for name, text in sent.items()})
+    elif "redirect" in job.hooks:  # that hook reads the case's files to learn whether anything asks for "cuda"
+        helpers = project.modules_needed(path, repro.source).items()
+        files.update({f"{SENT_FOLDER}/{each.relative_to(home.root)}": text for each, text in helpers if "cuda" in text})
     settings: Mapping[str, Any] = {
         "root": None if stack.launcher else str(home.root),
         "file": os.path.relpath(path, home.root),

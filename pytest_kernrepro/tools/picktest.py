@@ -1,21 +1,30 @@
-"""Chooses the test of a test file that a tool follows."""
+"""Lets the tools follow one test of a test file: chooses it, and sees that a copy of the file still works."""
 
 from __future__ import annotations
 
+import os
+import tempfile
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_kernrepro import conditions
+from pytest_kernrepro import conditions, corpus
 from pytest_kernrepro.corpus import project
-from pytest_kernrepro.model import KernreproError, Repro
+from pytest_kernrepro.model import Case, KernreproError, Observation, Repro
 from pytest_kernrepro.signature import matches
 from pytest_kernrepro.stacks import testfiles
 from pytest_kernrepro.stacks.testfiles import WHOLE_FILE, OneTest
 from pytest_kernrepro.stacks.testverdicts import expected_failure
-from pytest_kernrepro.text import quoted, suggest
+from pytest_kernrepro.text import quoted, shown_path, suggest, write_atomic
+from pytest_kernrepro.tools.derive import derive
 
 if TYPE_CHECKING:
     from pytest_kernrepro.stacks.runner import Runner
+
+
+class NeedsProject(KernreproError):
+    """The test does not show its failure outside its project."""
 
 
 def named_test(repro: Repro, name: str) -> OneTest:
@@ -57,11 +66,51 @@ def _first_failing(repro: Repro, tests: list[OneTest], runner: Runner) -> OneTes
     return failing
 
 
-def require_conftests(repro: Repro, copy: Path) -> None:
-    """Refuse to copy a test file to a place where its conftests would not be loaded."""
-    needed = project.modules_needed(repro.path, repro.source)
-    if left := [path for path in needed if path.name == "conftest.py" and not copy.is_relative_to(path.parent)]:
+def with_recorded_tests(repro: Repro, names: Iterable[str]) -> Repro:
+    """Give a test file the cases that a results folder has names for, since only a stack could list them."""
+    if not corpus.holds_tests(repro):
+        return repro
+    named = (name for entry in repro.entries for name in entry.cases if "*" not in name)
+    return replace(
+        repro, cases=tuple(named_test(repro, name) for name in dict.fromkeys([*names, *named])) or repro.cases
+    )
+
+
+def project_files(repro: Repro, travelling: Collection[str]) -> list[Path]:
+    """The conftests and project modules that a test file runs with, less the `travelling` files beside it."""
+    needed = project.modules_needed(repro.path, repro.source) if corpus.holds_tests(repro) else {}
+    return sorted(path for path in needed if os.path.relpath(path, repro.path.parent) not in travelling)
+
+
+def require_conftests(repro: Repro, copy: Path, travelling: Collection[str] = ()) -> None:
+    """Refuse to copy a test file to a place where it would lack its conftests or the project's modules."""
+    found_there = project.modules_needed(Path(os.path.abspath(copy)), repro.source)
+    if left := [path for path in project_files(repro, travelling) if path not in found_there]:
         raise KernreproError(
-            f"{repro.path}: its tests run with {left[0]}, which would stay behind: copy what they need from there into "
-            "the file and move it out of that folder, or write the xfail entry in its own header"
+            f"{repro.path}: its tests run with {_first_of(left)}, which would stay behind: copy what they need into "
+            "the file and move it out of that project, or record the failure where it is with `kernrepro accept`"
         )
+
+
+def require_failure_alone(
+    repro: Repro, case: Case, files: Mapping[str, str], seen: Observation, runner: Runner
+) -> None:
+    """Refuse to hand on a test that fails as `seen` only inside its project. `files` are what its reader will get."""
+    left = project_files(repro, files)
+    if not (isinstance(case, OneTest) and (left or project.project_of(repro.path.parent).ini)):
+        return
+    with tempfile.TemporaryDirectory(prefix="kernrepro-") as folder:
+        for name, text in {"pytest.ini": "", **files}.items():
+            write_atomic(Path(folder, name), text)
+        alone = runner.observe(replace(repro, path=Path(folder, repro.path.name)), case)
+    if alone.fault or not matches(derive(seen, alone), alone) or alone.ending != seen.ending:
+        lacking = _first_of(left) if left else "its project's pytest options"
+        raise NeedsProject(
+            f"{repro.path}: without {lacking}, {case.name} does not fail in the same way "
+            f"({alone.fault or alone.ending}), and a post holds only this file: copy what the test needs into it"
+        )
+
+
+def _first_of(paths: list[Path]) -> str:
+    first = min(paths, key=lambda path: path.name != "conftest.py")
+    return shown_path(first) + (f" and {len(paths) - 1} more of its project's files" if paths[1:] else "")
