@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import textwrap
+from pathlib import Path
 
 from pytest_kernrepro.guest import secrets
 from pytest_kernrepro.model import Build, Observation, Repro, Result, Stack
@@ -53,12 +54,12 @@ def headline(result: Result, repro: Repro, stack: Stack) -> str:
     return printable(f"{result.verdict}: {' '.join(meaning.split())}")
 
 
-def report(result: Result, repro: Repro, stack: Stack, build: Build | None, command: str) -> str:
+def report(result: Result, repro: Repro, stack: Stack, build: Build | None, command: str, log: Path | None = None) -> str:
     seen = result.observation
     if seen is None or (seen.fault and seen.ending == "did not finish" and not seen.log):
         return headline(result, repro, stack)  # nothing ran, and many cases may say the same
     if stack.mode == "compile":
-        command += f"  # on a real {stack.arch} device"
+        command += f"  # on a real {'sm_' if stack.vendor == 'nvidia' else ''}{stack.arch} device"
     advice = _NEXT[result.verdict].format(id=shlex.quote(repro.id), where=f"--device={stack.name}")
     rows = {
         "bug": " ".join(filter(None, [repro.title, repro.url])),
@@ -66,7 +67,10 @@ def report(result: Result, repro: Repro, stack: Stack, build: Build | None, comm
         "expected": _expected(result, stack),
         "observed": _observed(result, seen),
         "lines": "\n".join(result.lines),
+        "kernel": seen.kernel,
+        "config": textwrap.fill(seen.config, 100, break_long_words=False),
         "where": _frames(seen.where, repro.path.name) if seen.where else _script_frames(seen.log, repro.path.name),
+        "log": log and os.path.relpath(log),
         "IR": seen.ir and os.path.relpath(seen.ir),
         "rerun": command,
         "next": textwrap.fill(advice, 100, break_on_hyphens=False, break_long_words=False),
@@ -84,7 +88,9 @@ def _expected(result: Result, stack: Stack) -> str:
 
 def _observed(result: Result, seen: Observation) -> str:
     ending = f"a hang, stopped after {seen.duration:.0f} s" if seen.timed_out else seen.ending
-    if seen.clean and seen.kernels:
+    if seen.clean and result.lines:
+        ending = "exit 0, with the failure in its output"
+    elif seen.clean and seen.kernels:
         ending = f"it compiles ({seen.kernels} kernel{'s' * (seen.kernels != 1)})"
     return f"{ending}, in all {result.runs} runs" if result.runs > 1 and result.verdict != "flaky" else ending
 
