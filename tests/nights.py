@@ -26,13 +26,15 @@ def night(project, days_ago, verdicts, on=None, *, stack="gpu", edit="", title="
     """One run. `verdicts` maps `repro` or `repro::case` to a verdict, or to `verdict signal`."""
     on = on or build()
     ending = options.pop("ending", {"whole": True})
+    configs, kernel = options.pop("configs", "all"), options.pop("kernel", {})
     writer = RunWriter(options.pop("folder", project.path / "results"), **options)
     for name, outcome in verdicts.items():
         repro, _, case = name.partition("::")
         verdict, _, signal = outcome.partition(" ")
         seen = Observation(exit=0)
         if verdict not in ("pass", "fixed", "skip"):
-            seen = Observation(signal=signal or "SIGABRT", log=log or "in lowering\n" * 20 + "LLVM ERROR: boom\n")
+            text = log or "in lowering\n" * 20 + "LLVM ERROR: boom\n"
+            seen = Observation(signal=signal or "SIGABRT", log=text, **kernel)
         result = Result(
             repro,
             case or "default",
@@ -46,6 +48,7 @@ def night(project, days_ago, verdicts, on=None, *, stack="gpu", edit="", title="
             expected="SIGABRT" if verdict in ("xfail", "changed", "regressed", "fixed") else "",
             lines=tuple(seen.log.splitlines()[-1:]),
             observation=seen,
+            configs=configs,
         )
         writer.add(result, on, Script(repro, title, url, f"{HEADER}print({repro + edit!r})\n", f"hash{edit}"))
     if ending:

@@ -98,7 +98,7 @@ class FakeHardware:
         header = f"{cases}\n[[tool.kernrepro.xfail]]\nmatch = 'cannot legalize'"
         self.path = self.project.repro("bug", body, header)
 
-    def run(self, build, verdict, stack="lab", case="default", runs=3, log="error: cannot legalize"):
+    def run(self, build, verdict, stack="lab", case="default", runs=3, log="error: cannot legalize", **fields):
         repro = corpus.load(self.path, "bug")
         script = corpus.script_of(repro, corpus.files_of(repro))
         seen = Observation(exit=0) if verdict in ("pass", "fixed") else Observation(exit=1, log=log)
@@ -108,7 +108,7 @@ class FakeHardware:
         )
         writer = RunWriter(self.project.path / "results")
         writer.stack(stack, build)
-        writer.add(result, build, script)
+        writer.add(dataclasses.replace(result, **fields), build, script)
         writer.close(True)
 
     def accept(self, *args):

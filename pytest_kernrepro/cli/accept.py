@@ -21,6 +21,7 @@ from pytest_kernrepro.stacks.matrix import Matrix, select
 from pytest_kernrepro.text import UNPRINTABLE, quoted, shown_path, suggest
 from pytest_kernrepro.tools.accept import Proposal, is_red, propose
 from pytest_kernrepro.tools.evidence import Evidence
+from pytest_kernrepro.tools.recorded_tests import with_tests
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -67,11 +68,13 @@ def _proposals(args: argparse.Namespace) -> tuple[list[Proposal], list[str]]:
             continue
         try:
             repro = corpus.load(scripts[id], id, vendors.distributions())
-            script = corpus.script_of(repro, corpus.files_of(repro))
+            script = history.hash_of(corpus.script_of(repro, corpus.files_of(repro)))
+            if corpus.holds_tests(repro):
+                repro = with_tests(repro, history, cells, script)
         except KernreproError as error:
             refused.append(str(error))
             continue
-        proposals.append(propose(repro, Evidence(history, cells, script.hash, matrix.stacks.values()), stacks))
+        proposals.append(propose(repro, Evidence(history, cells, script, matrix.stacks.values()), stacks))
         refused += proposals[-1].refused
     return proposals, refused
 

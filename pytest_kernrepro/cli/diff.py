@@ -105,9 +105,9 @@ def _show(page: Page, history: History, found: Comparison) -> None:
         page.say("A and B are for different hardware, so a difference here need not be a fix or a break.")
     shown = history.outcome
     page.table(
-        ("Change", "Case", "A", "B", "Note"),
+        ("Change", "Case", "A", "B", "Note", "Kernel"),
         (
-            (c.kind, c.after.state.name, c.before and shown(c.before), shown(c.after), _note(c, found))
+            (c.kind, c.after.state.name, c.before and shown(c.before), shown(c.after), _note(c, found), _kernel(c))
             for c in found.changes
         ),
     )
@@ -127,6 +127,12 @@ def _note(change: Change, found: Comparison) -> str:
     sides = (("A", change.before, found.a), ("B", change.after, found.b))
     older = [f"{name} is from build {p.sheet.build}" for name, p, side in sides if p and p.sheet.code != side.code]
     return "; ".join(filter(None, (change.note, *older)))
+
+
+def _kernel(change: Change) -> str:
+    """The kernel that fails now, or else the one that failed before."""
+    failure = change.before if change.before and change.kind == "fixed" else change.after
+    return one_line(failure.state.failed_kernel, 100)
 
 
 def _summary(found: Comparison) -> str:

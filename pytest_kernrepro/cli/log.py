@@ -9,12 +9,12 @@ from pytest_kernrepro.cli.table import Page
 from pytest_kernrepro.history import export
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.timeline import Change, Timeline, explain, timelines
-from pytest_kernrepro.history.words import minute, qualified, said
+from pytest_kernrepro.history.words import minute, one_line, qualified, said
 from pytest_kernrepro.model import KernreproError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("repro", metavar="REPRO", help="a reproducer's id or path, with ::CASE for one case")
+    parser.add_argument("repro", metavar="REPRO", help="a reproducer's id or path, with ::CASE for one case or test")
     query.add_source(parser)
     query.add_formats(parser)
 
@@ -23,7 +23,10 @@ def run(args: argparse.Namespace) -> int:
     history = query.history(args)
     name, _, case = args.repro.partition("::")
     repros = query.repros(history, name)
-    found = [line for line in timelines(history, repros) if case in ("", line.case)]
+    lines = timelines(history, repros)
+    found = [line for line in lines if case in ("", line.case)]
+    # As in pytest, a class or a function stands for its tests.
+    found = found or [line for line in lines if line.case.startswith((f"{case}::", f"{case}["))]
     if not found:
         raise KernreproError(
             f"{history.folder} has no verdict on {args.repro}: `kernrepro status {name}` shows what it has"
@@ -43,7 +46,7 @@ def _show(page: Page, history: History, found: list[Timeline]) -> None:
     newest = max((line.spans[-1].last for line in found), key=lambda point: point.sheet.time).state
     page.heading(f"{newest.repro}: {newest.title}" if newest.title else newest.repro)
     page.table(
-        ("Case", "Stack", "Time (UTC)", "Event", "Verdict", "Build", "What differed"),
+        ("Case", "Stack", "Time (UTC)", "Event", "Verdict", "Build", "What differed", "Kernel"),
         (
             (
                 line.case,
@@ -53,6 +56,7 @@ def _show(page: Page, history: History, found: list[Timeline]) -> None:
                 history.outcome(c.after),
                 c.after.sheet.build or "-",
                 _why(history, c),
+                one_line(c.after.state.failed_kernel, 100),
             )
             for line in found
             for c in line.changes

@@ -12,7 +12,7 @@ from pytest_kernrepro.cli.table import Page
 from pytest_kernrepro.history import export, latest
 from pytest_kernrepro.history.clocks import TOLERANCE
 from pytest_kernrepro.history.export import Plain
-from pytest_kernrepro.history.records import DAY
+from pytest_kernrepro.history.records import DAY, kernel_in_words
 from pytest_kernrepro.history.words import count, duration, one_line, qualified, said
 from pytest_kernrepro.model import Verdict
 
@@ -63,7 +63,7 @@ def _show(page: Page, status: Plain, with_skips: bool) -> None:
         *(f"{s['track']} could not be run: {one_line(s['error'], 400)}" for s in status["stacks"] if s["error"]),
     )
     listed = [r for r in status["results"] if with_skips or r["verdict"] != "skip" or r["later_error"]]
-    page.table(("Case", "Stack", "Verdict", "Build", "Age", "Note"), map(_row, listed))
+    page.table(("Case", "Stack", "Verdict", "Build", "Age", "Note", "Kernel"), map(_row, listed))
     if left := len(status["results"]) - len(listed):
         page.say(f"{count(left, 'skipped case')} not listed: name a reproducer to see why.")
 
@@ -77,6 +77,7 @@ def _row(result: Plain) -> tuple[str, ...]:
         result["build"] or "-",
         _age(result),
         _note(result),
+        one_line(kernel_in_words(result["kernel"], result["config"]), 100),
     )
 
 

@@ -19,23 +19,24 @@ _STATUS = ("repro", "case", "role", "stack", "vendor", "mode", "verdict", "endin
 
 
 def status_csv(results: Iterable[Plain]) -> str:
-    names = (*_STATUS, "run", "reason", "title", "url", "track", "configs")
+    names = (*_STATUS, "run", "reason", "title", "url", "track", "configs", "kernel", "config")
     return _csv(names, ([result[name] for name in names] for result in results))
 
 
 def changes_csv(changes: Iterable[Plain]) -> str:
     own, after = ("repro", "case", "role", "stack", "kind", "cause"), ("time", "vendor", "mode", "verdict", "build")
+    added = ("configs", "kernel", "config")
     rows = (
         [
             *(change[name] for name in own),
             *(change["after"][name] for name in after),
             *((change["before"] or {}).get(name) for name in ("verdict", "build")),
             change["track"],
-            change["after"]["configs"],
+            *(change["after"][name] for name in added),
         ]
         for change in changes
     )
-    return _csv((*own, *after, "verdict_before", "build_before", "track", "configs"), rows)
+    return _csv((*own, *after, "verdict_before", "build_before", "track", *added), rows)
 
 
 def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -39,7 +39,8 @@ class Column:
         names = (*re.findall("[a-z]+", self.stack.lower()), "triton", "jax", "torch")
         package = next((f"{name} {version}" for name in names if (version := build.version(name))), "")
         notes = (on_device and build.device or build.vendor, on_device and build.sdk and f"sdk {build.sdk}", package)
-        return [note for note in notes if note and note != self.stack]
+        properties = (f"{name}={value}" for name, value in build.properties.items())
+        return [note for note in (*notes, *properties) if note and note != self.stack]
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ def set_back(parts: Sequence[Part], now: float) -> tuple[list[Part], list[str]]:
     earliest: dict[str, float] = {}
     for part in dated:
         for stack in part.stacks:
-            earliest[stack] = min(part.time, earliest.get(stack, now))
+            earliest[stack] = min(*_times(part), earliest.get(stack, now))
     moved = []
     for part in ahead:
         start = min((earliest.get(stack, now) for stack in part.stacks), default=now) - _STEP
@@ -38,10 +38,15 @@ def set_back(parts: Sequence[Part], now: float) -> tuple[list[Part], list[str]]:
     more = f" and {len(files) - _FILES_NAMED} more" if files[_FILES_NAMED:] else ""
     problem = (
         f"{', '.join(files[:_FILES_NAMED])}{more}: dated in the future (up to {minute(_latest(ahead[0]))} UTC), so "
-        "these results count as older than all others of their stacks; set that machine's clock, and run again"
+        "these results count as older than all others of their stacks; correct the clock that is wrong, and if it was "
+        "that run's, delete its file and run again"
     )
     return [*dated, *moved], [problem]
 
 
 def _latest(part: Part) -> float:
-    return max([part.time, *(sheet.time for sheet in part.sheets)])
+    return max(_times(part))
+
+
+def _times(part: Part) -> list[float]:
+    return [part.time, *(sheet.time for sheet in part.sheets)]

@@ -36,6 +36,17 @@ def of(build: Build) -> dict[str, str | None]:
     }
 
 
+def label(build: Build) -> str:
+    """A build's label, with the device properties that its stack sets and the source trees that hide a release."""
+    properties = [f"{name}={value}" for name, value in build.properties.items()]
+    trees = [
+        f"{name} {code[:7]}"
+        for name, code in build.compilers.items()
+        if is_tree(name) and build.version(name.partition(" ")[2])
+    ]
+    return ", ".join([build.label, *properties, *trees])
+
+
 def differing(before: Build | None, after: Build | None) -> list[Component]:
     if before is None or after is None or before is after:
         return []

@@ -122,6 +122,8 @@ def _point(point: Point) -> Plain:
     return {
         "verdict": state.verdict,
         "ending": state.ending,
+        "kernel": state.kernel,
+        "config": state.config,
         "configs": state.configs,
         "build": sheet.build,
         "run": sheet.run,
@@ -132,4 +134,10 @@ def _point(point: Point) -> Plain:
 
 def _build(history: History, id: str | None) -> Plain:
     build = history.build(id)
-    return {"build": id, "label": history.label(id), "vendor": build and build.vendor, "mode": build and build.mode}
+    return {
+        "build": id,
+        "label": history.label(id),
+        "vendor": build and build.vendor,
+        "mode": build and build.mode,
+        "properties": build.properties if build else {},
+    }

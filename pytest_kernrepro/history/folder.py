@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pytest_kernrepro.history import clocks, components, index, lines, runs, texts, tracks
+from pytest_kernrepro.history import clocks, components, index, lines, runs, scripts, texts, tracks
 from pytest_kernrepro.history.records import Point, Sheet
 from pytest_kernrepro.history.words import qualified, said
-from pytest_kernrepro.model import Build, KernreproError, Result, digest, from_plain
+from pytest_kernrepro.model import Build, KernreproError, Result, Script, digest, from_plain
 
 
 def load(folder: Path, wanted: Callable[[str], bool] | None = None) -> History:
@@ -55,6 +55,7 @@ class History:
         sheets = (sheet for run in self.runs for part in run.parts for sheet in part.sheets)
         #: Oldest first, like `runs`.
         self.sheets = sorted(sheets, key=lambda sheet: sheet.time)
+        self.states = scripts.with_present_hashes(self.states, self.sheets)
         self.stacks: dict[str, list[Sheet]] = {}
         #: The same sheets by `Sheet.track`. Only results of one track replace or follow one another.
         self.tracks: dict[str, list[Sheet]] = {}
@@ -84,8 +85,12 @@ class History:
 
     def label(self, id: str | None) -> str:
         if id not in self._labels:
-            self._labels[id] = build.label if (build := self.build(id)) else "unknown build"
+            self._labels[id] = components.label(build) if (build := self.build(id)) else "unknown build"
         return self._labels[id]
+
+    def hash_of(self, script: Script) -> str:
+        """What `State.script` is for the results of this version of a script."""
+        return scripts.hash_on_record(self.states, script)
 
     def outcome(self, point: Point) -> str:
         """The verdict as it is shown, with how a failure ended."""

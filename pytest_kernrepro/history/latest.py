@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from pytest_kernrepro.history.runs import Run
 
 #: A reproducer's id and a case's name.
 Key = tuple[str, str]
+_DECLARES_DEFAULT = re.compile(r"""^#.*\bdefault["']?\s*[=.\]]""", re.MULTILINE)
 STALE_DAYS = 3.0
 
 
@@ -93,8 +95,9 @@ def cells(history: History) -> list[Cell]:
     found = []
     for sheets in history.tracks.values():
         last = newest(history, sheets)
+        others = {key[0]: point for key, point in reversed(last.items()) if key[1] != "default"}
         for key, point in _past_errors(history, sheets, last).items():
-            if not _mended(point, last):
+            if not _mended(point, last) and not _replaced_by_cases(history, last[key], others.get(key[0])):
                 found.append(Cell(point, None if point == last[key] else last[key]))
     return sorted(found, key=lambda cell: (*cell.point.state[:2], cell.point.sheet.track))
 
@@ -104,6 +107,19 @@ def _mended(point: Point, last: Mapping[Key, Point]) -> bool:
     if (point.state.case, point.state.verdict) != ("header", "error"):
         return False
     return any(key[0] == point.state.repro and other.sheet.time > point.sheet.time for key, other in last.items())
+
+
+def _replaced_by_cases(history: History, point: Point, other: Point | None) -> bool:
+    """Whether this is the case `default` of a file that has since run as named cases, such as its tests.
+
+    A test file has that case only while pytest cannot list its tests, so no later run would overwrite it.
+    """
+    if not other or point.state.case != "default" or other.state.case == "header":
+        return False
+    if other.sheet.run == point.sheet.run or other.sheet.time <= point.sheet.time:
+        return False
+    source = history.source(other)
+    return bool(source) and not _DECLARES_DEFAULT.search(source)
 
 
 def standings(history: History) -> list[Standing]:

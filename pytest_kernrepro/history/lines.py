@@ -28,7 +28,7 @@ FIELDS: dict[str, dict[str, tuple[type, ...]]] = {
         **dict.fromkeys(("packages", "provides", "compilers", "switches", "details", "properties"), _TABLE),
     },
     "stack": {"name": _TEXT, "build": _FACT, "error": _TEXT},
-    "script": dict.fromkeys(("id", "title", "url", "source", "hash"), _TEXT),
+    "script": dict.fromkeys(("id", "title", "url", "source", "hash", "former_hash"), _TEXT),
     "result": {
         **dict.fromkeys(("repro", "case", "stack", "verdict", "role", "time", "script", "reason", "expected"), _TEXT),
         "build": _FACT,

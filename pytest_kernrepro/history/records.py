@@ -32,6 +32,13 @@ class State(NamedTuple):
     expected: str
     clue: int  # a checksum of the identifying lines, for a failure that no signature describes
     configs: Configs
+    former_script: str | None  # `Script.former_hash`; None in the first release's files, where that is `script`
+    kernel: str  # the kernel that failed, where that is known
+    config: str  # and its launch's constants and options
+
+    @property
+    def failed_kernel(self) -> str:
+        return kernel_in_words(self.kernel, self.config)
 
     @property
     def partial(self) -> bool:
@@ -109,6 +116,10 @@ class Part:
     def stacks(self) -> set[str]:
         """The stacks that it tried."""
         return {sheet.stack for sheet in self.sheets} | set(self.errors)
+
+
+def kernel_in_words(kernel: str, config: str) -> str:
+    return f"{kernel}({config})" if kernel and config else kernel
 
 
 def seconds(time: str) -> float | None:

@@ -67,6 +67,7 @@ class _Draft:
         self.builds: dict[str, BuildSummary] = {}
         self.errors: dict[str, str] = {}
         self.scripts: dict[str, tuple[str, str, str]] = {}
+        self.former_hashes: dict[str, str | None] = {}
         self.sheets: dict[tuple[str, str | None], tuple[float, array[int], array[int]]] = {}
 
     def take(self, line: Mapping[str, Any], offset: int, states: dict[State, int]) -> None:
@@ -80,6 +81,7 @@ class _Draft:
             offsets.append(offset)
         elif kind == "script":
             self.scripts[line["id"]] = (line.get("source", ""), line.get("title", ""), line.get("url", ""))
+            self.former_hashes[line["id"]] = line.get("former_hash")
         elif kind == "build":
             self.builds[line["id"]] = _summary(line, offset)
         elif kind == "stack" and line.get("error"):
@@ -90,6 +92,7 @@ class _Draft:
 
     def _state(self, line: Mapping[str, Any]) -> State:
         undescribed = line["verdict"] in ("fail", "changed")
+        seen = line.get("observation") or {}
         return State(
             line["repro"],
             line["case"],
@@ -98,10 +101,13 @@ class _Draft:
             line.get("declared_flaky", False),
             line.get("script", ""),
             *self.scripts.get(line["repro"], ("", "", "")),
-            (line.get("observation") or {}).get("ending", ""),
+            seen.get("ending", ""),
             line.get("expected", ""),
             _clue(line.get("lines", ())) if undescribed else 0,
             line.get("configs", "all"),
+            self.former_hashes.get(line["repro"]),
+            seen.get("kernel", ""),
+            seen.get("config", ""),
         )
 
     def finish(self) -> Part:

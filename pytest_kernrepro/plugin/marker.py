@@ -43,8 +43,9 @@ def apply(item: pytest.Item, mark: pytest.Mark) -> None:
 
 def _is_open(repro: Repro, build: Build, stack: str) -> bool:
     """A case that cannot run here can never be accepted as fixed here, so it must not hold a test back."""
+    of_tests = corpus.holds_tests(repro)  # its one case stands for all its tests, which only a run can list
     return any(
-        entry.covers(case)
+        (of_tests or entry.covers(case))
         and not conditions.unmet(repro, case, build, stack)
         and conditions.is_open(entry, build, stack)
         for case in repro.cases

@@ -72,7 +72,19 @@ def _accept(repro: Repro, case: Case, cell: Cell, evidence: Evidence) -> tuple[R
 
 
 def _reread(repro: Repro, source: str) -> Repro:
-    return corpus.parse(source, repro.path, repro.id, vendors.distributions())
+    """The cases stay as they are: no edit changes them, and a test file's are not in its header."""
+    return dataclasses.replace(corpus.parse(source, repro.path, repro.id, vendors.distributions()), cases=repro.cases)
+
+
+def _only(names: tuple[str, ...], repro: Repro) -> tuple[str, ...]:
+    """Return the names for an entry's `cases`, or refuse if a `*` in a test's own name would take in another test."""
+    globs = Entry(Signature(), cases=tuple(name for name in names if "*" in name))
+    if globs.cases and (other := next((c for c in repro.cases if c.name not in names and globs.covers(c)), None)):
+        raise KernreproError(
+            f"an entry would read the * in a test's name as a wildcard, and cover {other.name} too; "
+            "give that parameter an id without one, as in pytest.param(..., id=...)"
+        )
+    return names
 
 
 def _open_entries(repro: Repro, case: Case, seen: Seen) -> dict[int, Entry]:
@@ -101,8 +113,9 @@ def _accept_fix(repro: Repro, case: Case, seen: Seen, evidence: Evidence) -> tup
         fixed, still = _split(repro, entry, seen, evidence)
         condition = _sparing_failures({**bounds.place(seen.build, entry), **since}, keys, entry, fixed, seen, evidence)
         if still:
-            source = edit.set_cases(source, index, still)
-            source = edit.add_entry(source, dataclasses.replace(entry, cases=fixed, fixed=(*entry.fixed, condition)))
+            source = edit.set_cases(source, index, _only(still, repro))
+            cured = dataclasses.replace(entry, cases=_only(fixed, repro), fixed=(*entry.fixed, condition))
+            source = edit.add_entry(source, cured)
         else:
             source = edit.add_fixed(source, index, condition)
     return _reread(repro, source), words
@@ -169,6 +182,8 @@ def _split(repro: Repro, entry: Entry, seen: Seen, evidence: Evidence) -> tuple[
             fixed.append(case.name)
         elif point and point.state.verdict in OBSERVED:
             (fixed if point.state.verdict in CLEAN else still).append(case.name)
+        elif not evidence.has_run(case.name, seen) and corpus.holds_tests(repro):
+            still.append(case.name)  # the test may exist only on other stacks, so nobody can be asked to run it
         else:
             raise KernreproError(f"its entry also covers {case.name}, which has no result on this build; run that too")
     return tuple(fixed), tuple(still)
@@ -199,7 +214,8 @@ def _accept_failure(repro: Repro, case: Case, seen: Seen, point: Point, evidence
             f"so the `fixed` of the entry on line {closed[0].line} may be wrong; correct that, or find the cause"
         )
     bugs = tuple(each.name for each in repro.cases if each.role == "bug")
-    entry = Entry(signature, when, cases=() if cases == bugs else cases)
+    covers_all = cases == bugs and not corpus.holds_tests(repro)  # a test file may have tests that have not run
+    entry = Entry(signature, when, cases=() if covers_all else _only(cases, repro))
     note = "; it printed nothing that tells it from other bugs" * (not closed and is_silent(runs[0]))
     words = f"{'the bug is back' if closed else 'a new failure'}, {describe(signature)}{note}"
     return _reread(repro, edit.add_entry(repro.source, entry)), words

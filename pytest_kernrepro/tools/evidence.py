@@ -54,6 +54,9 @@ class Evidence:
         current = cell and not cell.error and cell.point.state.script == self.script and self.seen(cell.point) == seen
         return cell.point if cell and current and not cell.point.state.partial else None
 
+    def has_run(self, case: str, seen: Seen) -> bool:
+        return (case, self._track(seen)) in self.cells
+
     def last_failure(self, case: str, seen: Seen) -> Point | None:
         """On that stack, or else on one with the same target: teams keep the old SDK and the new as two stacks."""
         failures = [point for point in self._alike(case, seen) if point.state.verdict in FAILING]
