@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -74,6 +75,13 @@ def project(tmp_path):
 def root():
     """This repository."""
     return ROOT
+
+
+@pytest.fixture(scope="session")
+def nvidia_card():
+    check = [sys.executable, "-c", "import torch; assert torch.version.cuda and torch.cuda.is_available()"]
+    if not shutil.which("nvidia-smi") or subprocess.run(check, capture_output=True).returncode:
+        pytest.skip("needs an NVIDIA card and a CUDA build of torch")
 
 
 @pytest.fixture(scope="session")

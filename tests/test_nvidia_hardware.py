@@ -2,10 +2,10 @@
 
 import json
 import shutil
-import subprocess
-import sys
 
 import pytest
+
+pytestmark = pytest.mark.usefixtures("nvidia_card")
 
 KERNEL = """
     import sys, torch, triton, triton.language as tl
@@ -28,13 +28,6 @@ fault = { args = ["fault"] }
 next = { role = "control" }
 [[tool.kernrepro.xfail]]
 """
-
-
-@pytest.fixture(autouse=True, scope="module")
-def card():
-    check = [sys.executable, "-c", "import torch; assert torch.version.cuda and torch.cuda.is_available()"]
-    if not shutil.which("nvidia-smi") or subprocess.run(check, capture_output=True).returncode:
-        pytest.skip("needs an NVIDIA card and a CUDA build of torch")
 
 
 def test_each_device_fault_is_one_verdict_and_the_next_case_passes(project):

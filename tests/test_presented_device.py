@@ -6,7 +6,6 @@
 import pytest
 
 from conftest import Project
-from pytest_kernrepro import vendors
 
 #: Installed on the stack, where nothing rewrites it.
 LIBRARY = """
@@ -85,6 +84,8 @@ with gpu.device(0), gpu.stream(gpu.Stream()), gpu.nvtx.range("step"):
     start.record(), end.record(), x.record_stream(gpu.current_stream())
 synchronize()
 float(start.elapsed_time(end))
+from torch.utils._triton import has_triton
+assert has_triton()
 assert torch.accelerator.current_accelerator().type == "cuda" and torch.get_device_module() is gpu
 """,
     "derived": """
@@ -181,6 +182,16 @@ ON_CPU = {
         "error",
         "keeps tensors on the processor",
     ),
+    "vendors_tool": (
+        "import subprocess, torch\nassert torch.cuda.is_available()\nsubprocess.check_call('mx-smi -L', shell=True)",
+        "error",
+        "after looking for mx-smi",
+    ),
+    "vendors_tool_not_needed": (
+        "import shutil, torch, made_up\nshutil.which('mx-smi')\nassert made_up.double(torch.ones(2).cuda())[0] == 3",
+        "fail",
+        "",
+    ),
     "no_extension_unasked": ("import made_up, probing\nassert probing.FOUND == []", "pass", ""),
     "extension_in_library": ("import needs_extension\nassert needs_extension.ones().device.index == 0", "pass", ""),
     "npu": (
@@ -239,9 +250,9 @@ def by_name(project):
 
 
 @pytest.mark.parametrize("stack", ["cpu", "sm90", "real"])
-def test_a_library_sees_what_it_would_on_a_card(project, stack):
-    if stack == "real" and vendors.present() != "nvidia":
-        pytest.skip("needs an NVIDIA card")
+def test_a_library_sees_what_it_would_on_a_card(project, stack, request):
+    if stack == "real":
+        request.getfixturevalue("nvidia_card")
     # One process does them all, but for the one that changes the default device.
     last = PORTABLE["default_device"]
     with_library(project).repro("all", HEAD + "\n".join([*(each for each in PORTABLE.values() if each != last), last]))

@@ -33,4 +33,5 @@ def _device_settings(stack: Stack) -> dict[str, Any]:
         "mode": stack.mode,
         "properties": {**(card or reference_cards.interpreters_card()), **own},
         "extensions": {vendor.torch_device: vendor.extension for vendor in offered if vendor.extension},
+        "tools": sorted({tool.split()[0] for vendor in offered for tool in vendor.tools}),
     }

@@ -8,7 +8,7 @@ import sys
 import time
 from typing import Any, Callable
 
-from .. import giveup
+from .. import giveup, imports
 from ..patch import wrap
 from . import audience
 from .card import Card
@@ -43,12 +43,21 @@ def adapt(torch: Any, card: Card) -> None:
     _replace(cuda.nvtx, dict.fromkeys(("range_push", "range_pop", "range_start", "range_end", "mark"), _always(0)))
     vars(cuda).update(classes(torch, card.kind))
     wrap(cuda, "_lazy_init", audience.either(refusal("what the script asks of torch.cuda")))
+    imports.after("torch.utils._triton", _answer_afresh)
     wrap(cuda.CUDAGraph, "__new__", refusal("a CUDA graph"))
     # Scripts tell the vendors apart by which of these is set.
     if card.is_amd:
         torch.version.hip, torch.version.cuda = torch.version.hip or "7.0", None
     else:
         torch.version.hip, torch.version.cuda = None, torch.version.cuda or "12.8"
+
+
+def _answer_afresh(helpers: Any) -> None:
+    """torch caches what `has_triton` and its like find, and libraries must not be given the answer that torch got."""
+    for name, cached in list(vars(helpers).items()):
+        if hasattr(cached, "cache_clear"):
+            wrap(helpers, name, audience.either(cached.__wrapped__))
+            getattr(helpers, name).cache_clear = cached.cache_clear
 
 
 def _replace(module: Any, answers: dict[str, Any]) -> None:

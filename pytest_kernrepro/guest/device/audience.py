@@ -16,7 +16,13 @@ _SHOWN = (
 )  # fmt: skip
 _GUEST = __name__.rsplit(".", 2)[0]
 #: Those that stand between a caller and the function that it called.
-_GO_BETWEENS = ("torch.cuda", *(f"torch.cuda.{part}" for part in ("memory", "random", "streams")), f"{_GUEST}.patch")
+_GO_BETWEENS = (
+    "torch.utils._triton",
+    "torch._dynamo.device_interface",
+    "torch.cuda",
+    *(f"torch.cuda.{part}" for part in ("memory", "random", "streams")),
+    f"{_GUEST}.patch",
+)
 
 
 def is_shown(depth: int = 2) -> bool:
