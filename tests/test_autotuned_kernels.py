@@ -25,7 +25,7 @@ tuned[(1,)](torch.rand(64, device="cuda"))
 """
 OPEN_BUG = '[[tool.kernrepro.xfail]]\nwhen = { mode = "compile" }\nmatch = "ptxas.*error"'
 
-#: Makes each real compile last at least `SECONDS`, whatever the machine.
+#: Makes each real compile last at least that many seconds, whatever the machine.
 SLOW = """
 import time
 import torch
@@ -34,13 +34,13 @@ import triton.language as tl
 from triton.backends.nvidia.compiler import CUDABackend
 
 make_ptx = CUDABackend.make_ptx
-CUDABackend.make_ptx = lambda *args: time.sleep(SECONDS) or make_ptx(*args)
+CUDABackend.make_ptx = lambda *args: time.sleep({seconds}) or make_ptx(*args)
 
 @triton.jit
 def fill(x_ptr, N: tl.constexpr):
     tl.store(x_ptr, N)
 
-for n in range(KERNELS):
+for n in range({kernels}):
     fill[(1,)](torch.zeros(1, device="cuda"), n)
 """
 
@@ -68,7 +68,7 @@ def test_configs_first_compiles_the_first_that_fits_and_never_finds_a_fix(projec
 
 def test_one_compile_after_another_is_no_hang_and_shows_progress(project):
     project.matrix("sm80: {vendor: nvidia, mode: compile, arch: 80}")
-    project.repro("many", "SECONDS, KERNELS = 2, 6" + SLOW, "[tool.kernrepro]\ntimeout = 10")
+    project.repro("many", SLOW.format(seconds=2, kernels=6), "[tool.kernrepro]\ntimeout = 10")
     done = project.pytest(device="sm80")
     assert project.verdicts() == {"many::default[sm80]": "pass"}
     assert re.search(r"sm80: many.py: \d compiled in \d+ s, the last being fill", done.stderr)
@@ -77,7 +77,7 @@ def test_one_compile_after_another_is_no_hang_and_shows_progress(project):
 @pytest.mark.heavy
 def test_one_compile_that_never_ends_is_a_hang_in_that_kernel(project):
     project.matrix("sm80: {vendor: nvidia, mode: compile, arch: 80}")
-    project.repro("stuck", "SECONDS, KERNELS = 3600, 1" + SLOW, "[tool.kernrepro]\ntimeout = 10")
+    project.repro("stuck", SLOW.format(seconds=3600, kernels=1), "[tool.kernrepro]\ntimeout = 10")
     project.pytest(device="sm80")
     (result,) = project.results()
     assert (result["verdict"], result["observation"]["timed_out"]) == ("fail", True)

@@ -6,6 +6,7 @@ kernel and the configuration that a failure belongs to.
 
 from __future__ import annotations
 
+import re
 import time
 from typing import Any, Callable
 
@@ -15,7 +16,7 @@ from .patch import wrap
 
 _NOT_CONFIGURATION = ("grid", "warmup", "stream")
 _LONGEST_VALUE = 60
-_LONGEST_ERROR = 200
+_LONGEST_ERROR = 1000
 
 #: The launches that have begun and not ended, each with whether it has started a compile.
 _open: dict[Launch, bool] = {}
@@ -47,8 +48,7 @@ def _follow_launch(launch: Launch, carry_on: Callable[[], Any]) -> Any:
     try:
         result = carry_on()
     except Exception as error:
-        last_line = "".join(str(error).strip().splitlines()[-1:])[:_LONGEST_ERROR]
-        notes.note(busy_with=None, failed_in={**_described(launch), "error": last_line or type(error).__name__})
+        notes.note(busy_with=None, failed_in={**_described(launch), "error": _telling_words(error)})
         raise
     else:
         if launch.interpreted or _open[launch]:
@@ -57,6 +57,12 @@ def _follow_launch(launch: Launch, carry_on: Callable[[], Any]) -> Any:
     finally:
         if _open.pop(launch):
             notes.compiled(launch.name, time.monotonic() - began)
+
+
+def _telling_words(error: Exception) -> str:
+    """Return words by which to know the error again in the case's output, where paths will have been shortened."""
+    phrases = re.split(r"\n|\S*/\S*", str(error)[:_LONGEST_ERROR].rpartition(" ")[0])
+    return max(phrases, key=len).strip() or str(error).partition("/")[0][:_LONGEST_VALUE] or type(error).__name__
 
 
 def _described(launch: Launch) -> dict[str, str]:

@@ -14,8 +14,13 @@ from . import aliases, libdevice, pallas, triton_hooks
 
 
 def install(settings: Mapping[str, Any]) -> None:
-    imports.after("triton", functools.partial(triton_hooks.adapt, Card.from_settings(settings)))
+    imports.after("triton", functools.partial(_adapt_triton, Card.from_settings(settings)))
+    imports.after("jax._src.pallas.pallas_call", pallas.adapt)
+
+
+def _adapt_triton(card: Card, triton: Any) -> None:
+    """This waits for the whole of Triton, because some releases load the interpreter half-way through their import."""
+    triton_hooks.adapt(card, triton)
     imports.after("triton.runtime.interpreter", aliases.adapt)
     imports.after("triton.runtime.interpreter", libdevice.adapt_interpreter)
     imports.after("triton.language.extra.libdevice", libdevice.fill_stubs)
-    imports.after("jax._src.pallas.pallas_call", pallas.adapt)
