@@ -86,6 +86,8 @@ def test_a_checkouts_fix_is_not_credited_to_the_release_on_fake_hardware(fake_ha
     fake_hardware.run(OLD, "xfail")
     fake_hardware.run(dataclasses.replace(NEW, compilers={"checkout triton": "ab12"}), "fixed")
     assert fake_hardware.refuses("a checkout hides the installed triton")
+    fake_hardware.run(dataclasses.replace(NEW, compilers={"editable triton": "ab12"}), "fixed")
+    assert fake_hardware.accept() == 0 and "check that the release has the fix" in fake_hardware.said
 
 
 @pytest.mark.parametrize(
