@@ -1,6 +1,9 @@
 """A result is filed under the code that really ran it: through upgrades in mid-run, checkouts and editable installs."""
 
+import base64
+import hashlib
 import json
+import os
 import shutil
 from dataclasses import replace
 
@@ -151,6 +154,31 @@ def test_each_kind_of_source_tree_is_part_of_the_build(project, kind):
         builds.append(build_of(project))
     assert [list(build.compilers) for build in builds] == [[name], [name]]
     assert builds[0].id != builds[1].id == replace(builds[0], compilers=builds[1].compilers).id
+
+
+def wheel(project, folder, name, body):
+    """Install `triton/passes.py` as a distribution with a RECORD, which is dated a minute ago."""
+    code = base64.urlsafe_b64encode(hashlib.sha256(body.encode()).digest()).decode().rstrip("=")
+    project.write(folder / "triton/__init__.py", "")
+    project.write(folder / "triton/passes.py", body)
+    project.write(folder / f"{name}-1.0.dist-info/METADATA", f"Name: {name}\nVersion: 1.0\n")
+    record = project.write(folder / f"{name}-1.0.dist-info/RECORD", f"triton/passes.py,sha256={code},{len(body)}\n")
+    os.utime(record, (record.stat().st_mtime - 60,) * 2)
+
+
+def test_other_code_under_an_installed_version_is_another_build(project):
+    site = bare_stack(project, "first")
+    wheel(project, site, "triton", BROKEN)
+    released = build_of(project)
+    wheel(project, project.path / "first", "triton", BROKEN)
+    assert build_of(project).id == released.id and not released.compilers
+    wheel(project, project.path / "first", "triton", SOUND)
+    assert list(build_of(project).compilers) == ["checkout triton"]
+    shutil.rmtree(project.path / "first")
+    project.write(site / "triton/passes.py", SOUND)
+    assert list(build_of(project).compilers) == ["patched triton"]
+    wheel(project, site, "fork", SOUND)
+    assert not build_of(project).compilers
 
 
 def test_an_ordinary_stack_has_no_source_tree_and_so_keeps_its_id(project):

@@ -35,11 +35,11 @@ def find(distributions: dict[str, installed.Distribution]) -> list[Tree]:
     offered = {folder: modules_in(folder) for folder in folders}
     trees = {path: f"{EDITABLE} {name}" for name, dist in distributions.items() for path in _editable(name, dist)}
     for place, folder in enumerate(folders):
-        if os.path.isfile(folder) and not _is_installation(folder):  # a zip file
+        if os.path.isfile(folder) and not is_installation(folder):  # a zip file
             trees[folder] = f"{CHECKOUT} {os.path.basename(folder)}"
         later = {module for other in folders[place + 1 :] for module in offered[other]}
-        modules = {module for module in offered[folder] if module in later or not _is_installation(folder)}
-        for module in sorted(modules and modules - _installed_modules(folder)):
+        modules = {module for module in offered[folder] if module in later or not is_installation(folder)}
+        for module in sorted(modules and modules - _installed_modules(folder, folders[place + 1 :])):
             path = os.path.realpath(offered[folder][module])
             is_plain_folder = os.path.isdir(path) and not os.path.exists(os.path.join(path, "__init__.py"))
             if _NOT_LIBRARY.fullmatch(module) or (is_plain_folder and module not in later):
@@ -107,7 +107,7 @@ def modules_in(folder: str) -> dict[str, str]:
     return found
 
 
-def _is_installation(path: str) -> bool:
+def is_installation(path: str) -> bool:
     return bool({"site-packages", "dist-packages"} & set(path.split(os.sep)))
 
 
@@ -117,10 +117,20 @@ def _imported_from(module: str) -> list[str]:
     return [os.path.realpath(path) for path in paths if os.path.exists(path)]
 
 
-def _installed_modules(folder: str) -> set[str]:
+def _installed_modules(folder: str, later: list[str]) -> set[str]:
     """Return the modules of the distributions in a folder. The `.egg-info` that a build leaves in a tree is none."""
-    infos = [info for info in installed.infos(folder) if info.endswith(".dist-info") or _is_installation(folder)]
-    return {module for info in infos for module in _modules_of(info)}
+    infos = [info for info in installed.infos(folder) if info.endswith(".dist-info") or is_installation(folder)]
+    return {module for info in infos if not _is_rebuild(info, later) for module in _modules_of(info)}
+
+
+def _is_rebuild(info: str, later: list[str]) -> bool:
+    """Whether a distribution hides one of the same name and version, and may hold other code."""
+    twins = [os.path.join(folder, os.path.basename(info)) for folder in later]
+    twin = next(filter(os.path.isdir, twins), None)
+    if twin is None or is_installation(info):
+        return False
+    sources = installed.recorded_sources(info)
+    return not sources or sources != installed.recorded_sources(twin)
 
 
 def _modules_of(info: str) -> set[str]:
@@ -154,4 +164,4 @@ def _editable(name: str, distribution: installed.Distribution) -> list[str]:
     ]
     modules = {name.replace("-", "_"), *_modules_of(distribution.info), *packages}
     paths = [path for module in modules if not _NOT_LIBRARY.fullmatch(module) for path in _imported_from(module)]
-    return [path for path in paths if path.startswith(project + os.sep) and not _is_installation(path)]
+    return [path for path in paths if path.startswith(project + os.sep) and not is_installation(path)]

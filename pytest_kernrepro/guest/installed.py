@@ -50,6 +50,11 @@ def text(path: str, limit: int = -1) -> str:
         return ""
 
 
+def recorded_sources(info: str) -> dict[str, str]:
+    """The hash that a distribution's RECORD gives for each Python file of its packages, by relative path."""
+    return dict(re.findall(r"^(?!bin/)(\w[^,\n]*\.py),sha256=([\w-]{43})", text(os.path.join(info, "RECORD")), re.M))
+
+
 def spec(module: str) -> ModuleSpec | None:
     try:
         return importlib.util.find_spec(module)

@@ -11,7 +11,7 @@ import sys
 from fnmatch import fnmatchcase
 from typing import Any, Sequence
 
-from . import checkouts, installed, notes, snapshots
+from . import checkouts, installed, notes, patches, snapshots
 from .fingerprints import fingerprints
 from .secrets import is_secret, redact
 from .treenames import LOOKED_FOR
@@ -26,6 +26,7 @@ _COMPILERS = {
     "jax_plugins": ("*/*.so",),
     "pypto": ("lib/libtile_fwk_*.so",),
 }  # fmt: skip
+_FRAMEWORKS = ("torch", "triton", "jax")
 _NOT_COMPILERS = ("cuobjdump", "nvdisasm")
 
 
@@ -43,13 +44,13 @@ def survey(variables: Sequence[str], compilers: Sequence[str] = ()) -> dict[str,
     trees = checkouts.find(distributions)
     watched = snapshots.take((), [*filter(os.path.isfile, programs), *(tree.path for tree in trees)])
     notes.note(snapshot={**snapshot, "trees": watched["trees"]})
-    sources = checkouts.hashes(trees)
+    sources = {**checkouts.hashes(trees), **patches.hashes(distributions, _FRAMEWORKS)}
     return {
         "python": "{}.{}.{}".format(*sys.version_info),
         "packages": {name: distribution.version for name, distribution in distributions.items()},
         "provides": installed.provides(distributions),
         "compilers": {**_hashes(programs), **sources},
-        "modules": [name for name in ("torch", "triton", "jax") if installed.spec(name)],
+        "modules": [name for name in _FRAMEWORKS if installed.spec(name)],
         "env": env,
         "machine": os.uname().machine,
         "processor": _processor(),

@@ -1,11 +1,11 @@
 """How a build names its source trees. The guest writes these words, and the queries on the host read them."""
 
 #: `Build.compilers` holds a source tree's hash under one of these words, a space and the package's name.
-CHECKOUT, EDITABLE = "checkout", "editable"
+CHECKOUT, EDITABLE, PATCHED = "checkout", "editable", "patched"
 #: The key in `Build.details` that lists the trees. A build that was recorded before we looked for any lacks it.
 LOOKED_FOR = "source trees"
 
 
 def is_tree(name: str) -> bool:
     """Whether a key of `Build.compilers` names a source tree."""
-    return name.startswith((f"{CHECKOUT} ", f"{EDITABLE} "))
+    return name.startswith((f"{CHECKOUT} ", f"{EDITABLE} ", f"{PATCHED} "))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from pytest_kernrepro import conditions, corpus, vendors
 from pytest_kernrepro.corpus import edit
-from pytest_kernrepro.guest.treenames import EDITABLE
+from pytest_kernrepro.guest.treenames import is_tree
 from pytest_kernrepro.history.components import differing, summary
 from pytest_kernrepro.history.latest import Cell
 from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Point
@@ -170,8 +170,8 @@ def _since_last_failure(repro: Repro, case: Case, seen: Seen, evidence: Evidence
         raise KernreproError(f"going back ({change}) is no fix; give the entry's `when` a lower bound")
     settings = [name for name in ("switches", "properties") if getattr(bad.build, name) != getattr(seen.build, name)]
     note = f"; {' and '.join(settings)} changed too, so check that they are not the cure" * bool(settings)
-    if editable := [key for key in moved if f"{EDITABLE} {key}" in seen.build.compilers]:
-        note += f"; {' and '.join(editable)} ran from a source tree, so check that the release has the fix"
+    if own := [name for name in seen.build.compilers if is_tree(name) and name.partition(" ")[2] in moved]:
+        note += f"; the build has {' and '.join(own)}, so check that the release has the fix"
     return {key: (bound.replace("<=", "=="),) for key, bound in moved.items()}, f"fixed by {change}{note}"
 
 
