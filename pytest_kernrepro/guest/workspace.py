@@ -34,6 +34,7 @@ class Workspace:
 
     def environment(self, changes: dict[str, str | None], own: dict[str, str]) -> dict[str, str]:
         env = {name: value for name, value in {**os.environ, **changes}.items() if value is not None}
+        env.pop("PYTHONOPTIMIZE", None)  # it would switch off the `assert` by which a script shows its bug
         caches = [*_CACHES, *(name for name in _CACHES_IF_SET if name in env)]
         env.update({name: self.path("cache", name.lower()) for name in caches}, TMPDIR=self.path("tmp"), PWD=self.work)
         return {**env, **own}
