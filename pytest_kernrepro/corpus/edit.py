@@ -5,6 +5,7 @@ Each edit is read back and compared with what was meant, so an odd layout is ref
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import difflib
 import math
@@ -18,6 +19,7 @@ from tomlkit.exceptions import TOMLKitError
 
 from pytest_kernrepro.corpus.block import Block, Place, find_block
 from pytest_kernrepro.corpus.files import COOKIE, MAX_SCRIPT, declared_encoding, read_source
+from pytest_kernrepro.corpus.pasted import as_python
 from pytest_kernrepro.model import Condition, Entry, KernreproError
 from pytest_kernrepro.text import decode, encode_like, read_bytes, write_atomic
 
@@ -72,13 +74,35 @@ def describe(
 def save(path: Path, before: str, after: str) -> None:
     """Write an edit of `Repro.source` back in the file's own encoding and line ends."""
     data = read_bytes(path, MAX_SCRIPT)
-    if read_source(path) != before:
+    written = read_source(path)
+    if before not in (written, as_python(written, path)):
         raise KernreproError(f"{path}: changed while it was being edited, and was left alone: try again")
+    if before != written:
+        after = _carried_over(path, written, before, after)
     declared = declared_encoding(data)
     try:
         write_atomic(path, encode_like(data, _with_cookie_of(data, after), declared))
     except UnicodeError:
         raise KernreproError(f"{path}: its encoding cannot hold the new text: save it as UTF-8") from None
+
+
+def _carried_over(path: Path, written: str, before: str, after: str) -> str:
+    """The text of a pasted file with the edit that was made to its plain Python, whose lines have the same numbers."""
+    lines, old, new = (text.split("\n") for text in (written, before, after))
+    block = find_block(before, path)
+    edited = find_block(after, path)
+    if edited and len(lines) == len(old) and path.suffix != ".ipynb" and (block or path.suffix != ".md"):
+        start, end = (block.first - 1, block.last) if block else (edited.first - 1,) * 2
+        margin = lines[start].removesuffix(old[start]) if block else ""
+        header = [margin + line for line in new[edited.first - 1 : edited.last]]
+        text = "\n".join([*lines[:start], *header, *lines[end:]])
+        with contextlib.suppress(KernreproError):
+            if as_python(text, path) == after:
+                return text
+    raise KernreproError(
+        f"{path}: this is a notebook or a pasted text whose header cannot be edited safely, and it was left alone: "
+        "edit it by hand, or make a plain script of it with `kernrepro add` and a new --name"
+    )
 
 
 def _entry_place(source: str, index: int) -> Place:

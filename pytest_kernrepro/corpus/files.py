@@ -12,6 +12,7 @@ from pathlib import Path
 from pytest_kernrepro.corpus.block import find_block
 from pytest_kernrepro.corpus.header import holds_tests, parse
 from pytest_kernrepro.corpus.named import named_by, named_in
+from pytest_kernrepro.corpus.pasted import as_python
 from pytest_kernrepro.corpus.project import modules_needed
 from pytest_kernrepro.corpus.search import holds_only_scripts, matching, names_in
 from pytest_kernrepro.model import KernreproError, Repro, Script, digest
@@ -65,7 +66,7 @@ def repro_id(path: Path, folder: Path) -> str:
 def load(path: Path, id: str, known: Collection[str] = ()) -> Repro:
     if path.name == "__init__.py":
         raise KernreproError(f"{path}:1: pytest would import this file on the host: delete it, reproducers need none")
-    return parse(read_source(path), path, id, known)
+    return parse(as_python(read_source(path), path), path, id, known)
 
 
 def read_source(path: Path) -> str:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from pytest_kernrepro import conditions, corpus, vendors
 from pytest_kernrepro.corpus import edit
 from pytest_kernrepro.corpus.files import read_source
+from pytest_kernrepro.corpus.pasted import as_python
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import cells
 from pytest_kernrepro.history.records import FAILING
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from pytest_kernrepro.stacks.runner import Runner
 
 _ID = re.compile(r"[^\W_][\w.+-]{0,99}(?:/[^\W_][\w.+-]{0,99})*")
+_SUFFIX = re.compile(r"\.(?:py|ipynb|md)$")
 #: Modules whose distribution has another name.
 _DISTRIBUTIONS = {"yaml": "pyyaml", "PIL": "pillow", "sklearn": "scikit-learn", "fla": "fla-core"}
 #: Endings that are seldom a stack's doing, and what to look at.
@@ -54,7 +56,7 @@ def destination(matrix: Matrix, name: str, script: Path) -> Path:
     """Where the reproducer goes. Asked before the script runs, which may take minutes."""
     if matrix.path is None:
         raise KernreproError("there is no corpus here: start one with `kernrepro init`, or name one with --matrix")
-    path = matrix.repros / f"{name.removesuffix('.py')}.py"
+    path = matrix.repros / f"{re.sub(_SUFFIX, '', name)}.py"
     if not _ID.fullmatch(name) or not corpus.is_repro(path, matrix.repros):
         raise KernreproError(
             f"{quoted(name)} cannot be a reproducer's id: give --name something like mamba/layer_norm, "
@@ -92,9 +94,9 @@ def draft(repro: Repro, case_name: str | None, runner: Runner) -> Draft:
 def _imported(files: dict[str, str], build: Build) -> list[str]:
     """The stack's distributions that the files import at their top level, where no `try` or `if` guards them."""
     modules: list[str] = []
-    for name, source in files.items():
+    for index, (name, source) in enumerate(files.items()):
         try:
-            body = ast.parse(source).body if name.endswith(".py") else []
+            body = ast.parse(source).body if index == 0 or name.endswith(".py") else []  # The first is the script.
         except (SyntaxError, ValueError):  # the stack's Python may be newer than ours
             modules += re.findall(r"^(?:import|from) (\w+)", source, re.MULTILINE)
             continue
@@ -163,12 +165,14 @@ def write(made: Draft, path: Path) -> list[Path]:
         there = path.parent / name
         if there == path or (there not in new and _content(there) != text):
             raise KernreproError(f"{there} differs from the script's own {name}: choose a --name in another folder")
+    if path.exists():  # It is being added to itself, so its files are there.
+        edit.save(path, as_python(read_source(path), path), made.repro.source)
+        return []
     for there, text in new.items():
         write_atomic(there, text.encode("utf-8", "surrogateescape"))
-    if path.exists():
-        edit.save(path, read_source(path), made.repro.source)
-    else:
-        write_atomic(path, made.repro.source)
+        if os.access(made.repro.path.parent / there.relative_to(path.parent), os.X_OK):
+            there.chmod(0o755)
+    write_atomic(path, made.repro.source)
     return list(new)
 
 

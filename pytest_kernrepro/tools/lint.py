@@ -14,6 +14,7 @@ from typing import Literal, get_args
 
 from pytest_kernrepro import conditions, corpus, vendors
 from pytest_kernrepro.corpus.block import find_block
+from pytest_kernrepro.corpus.files import read_source
 from pytest_kernrepro.model import Build, Case, Condition, Entry, KernreproError, Mode, Repro, Signature, Stack
 from pytest_kernrepro.signature import describe, found
 from pytest_kernrepro.stacks.entry import default_mode, vendor_named
@@ -60,9 +61,14 @@ def _scripts(paths: Sequence[Path], folder: Path) -> list[Path]:
     for path in (Path(os.path.abspath(path)) for path in paths):
         if path.is_dir():
             scripts += corpus.discover(path)
-        elif not path.is_relative_to(folder) or corpus.is_repro(path, folder) or not path.exists():
+        elif path.suffix == ".ipynb" or not _is_passed_over(path, folder):
             scripts.append(path)
     return list(dict.fromkeys(scripts))
+
+
+def _is_passed_over(path: Path, folder: Path) -> bool:
+    """Whether this is a file of the corpus that is no reproducer, such as a helper that pre-commit names."""
+    return path.is_relative_to(folder) and path.exists() and not corpus.is_repro(path, folder)
 
 
 def _refusal(path: Path, error: KernreproError) -> Finding:
@@ -88,6 +94,9 @@ def _read_matrix(path: Path) -> tuple[Matrix | None, list[Finding]]:
 
 def _in_script(repro: Repro, matrix: Matrix | None) -> Iterator[Finding]:
     yield from _syntax(repro)
+    if repro.source != read_source(repro.path):
+        message = "Python alone cannot run this notebook or pasted text: `kernrepro add` writes a plain copy"
+        yield Finding(repro.path, 1, message, "warning")
     for case in repro.cases:
         line = case.line if case.requires else _requires_line(repro)
         yield from _unmeetable(repro, line, "requires", [_needs(repro, case)], matrix)
