@@ -54,7 +54,9 @@ def headline(result: Result, repro: Repro, stack: Stack) -> str:
     return printable(f"{result.verdict}: {' '.join(meaning.split())}")
 
 
-def report(result: Result, repro: Repro, stack: Stack, build: Build | None, command: str, log: Path | None = None) -> str:
+def report(
+    result: Result, repro: Repro, stack: Stack, build: Build | None, command: str, log: Path | None = None
+) -> str:
     seen = result.observation
     if seen is None or (seen.fault and seen.ending == "did not finish" and not seen.log):
         return headline(result, repro, stack)  # nothing ran, and many cases may say the same

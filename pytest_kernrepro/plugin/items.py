@@ -16,6 +16,7 @@ import pytest
 
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.guest import secrets
+from pytest_kernrepro.history import texts
 from pytest_kernrepro.model import Case, KernreproError, Repro, Result, Script, Stack
 from pytest_kernrepro.plugin import explain
 from pytest_kernrepro.plugin.origin import Origin
@@ -181,7 +182,7 @@ class CaseItem(OurItem):
         if result.verdict == "pass":
             return
         command = rerun.command(self.stack, profile.env if profile else {}, runner.guest.overlay, self.repro, self.case)
-        report = explain.report(result, self.repro, self.stack, build, command)
+        report = explain.report(result, self.repro, self.stack, build, command, self._stored_log(result))
         if result.verdict == "error":
             self._error = report
             return
@@ -203,6 +204,16 @@ class CaseItem(OurItem):
         except KernreproError as error:  # the stack was lost while the file's other tests ran
             return replace(result, verdict="error", reason=str(error))
 
+    def _stored_log(self, result: Result) -> Path | None:
+        """Keep the log of a red result in a file of the results folder, for the report to name."""
+        if result.green or not (result.observation and result.observation.log):
+            return None
+        folder, log = self.engine.settings.results, result.observation.log
+        try:
+            return texts.path_of(folder, texts.store(folder, texts.log_name(log), log))
+        except (OSError, KernreproError):
+            return None  # the recorder reports a folder that cannot be written
+
     def runtest(self) -> None:
         if self._report:
             raise Failure(self._report)
@@ -218,5 +229,5 @@ class CaseItem(OurItem):
         environ = {**os.environ, **self.stack.env}
         for case in self.repro.cases:
             environ.update(case.env)
-        texts = {name: secrets.redact(getattr(script, name), environ) for name in ("title", "url", "source")}
-        return replace(script, **texts)
+        redacted = {name: secrets.redact(getattr(script, name), environ) for name in ("title", "url", "source")}
+        return replace(script, **redacted)

@@ -17,7 +17,10 @@ def shared(folder: Path, key: str, make: Callable[[], tuple[OneTest, ...]]) -> t
         fcntl.flock(file, fcntl.LOCK_EX)
         file.seek(0)
         if text := file.read():
-            return tuple(OneTest(name, line=line, marks=tuple(marks)) for name, line, marks in json.loads(text))
+            return tuple(
+                OneTest(name, line=line, marks=tuple(marks), time_to_collect=seconds)
+                for name, line, marks, seconds in json.loads(text)
+            )
         tests = make()
-        file.write(json.dumps([(test.name, test.line, test.marks) for test in tests]))
+        file.write(json.dumps([(test.name, test.line, test.marks, test.time_to_collect) for test in tests]))
         return tests

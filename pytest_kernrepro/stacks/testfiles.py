@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 WHOLE_FILE = "default"
 
 _INSTALL_TIME = 600.0
+_MOST_TIME_TO_COLLECT = 240.0
 _USES_A_FRAMEWORK = re.compile(r"\b(pytest|unittest|absltest)\b|\brun_tests\b")
 _DROPS_STATUS = re.compile(r"(^|:)[ \t]*pytest\.main\(", re.MULTILINE)
 
@@ -34,6 +35,8 @@ class OneTest(Case):
     """A case that is one test. Its name is pytest's id for the test within its file."""
 
     marks: tuple[str, ...] = ()
+    #: Seconds on top of the time limit, for pytest to import the conftests and the file.
+    time_to_collect: float = 0.0
 
     def command(self, script: str) -> str:
         return shlex.join(["python", *self.python_arguments(script)])
@@ -56,12 +59,17 @@ def list_tests(repro: Repro, runner: Runner, suite: Path | None = None) -> tuple
             runner.guest.call("testing.runner.find_pytest", timeout=_INSTALL_TIME)
         root = project.project_of(repro.path.parent).root
         start = suite and os.path.relpath(suite if suite.is_relative_to(root) else root, root)
-        listed = runner.attempt(repro, whole, hooks={"testing.runner": {"suite": start}}, want_ir=False).notes
+        patient = replace(whole, time_to_collect=min(4 * repro.timeout, _MOST_TIME_TO_COLLECT))
+        ran = runner.attempt(repro, patient, hooks={"testing.runner": {"suite": start}}, want_ir=False)
     except KernreproError:
         return (whole,)
-    if "tests" not in listed or not (listed["tests"] or suite):
-        return (whole,)
-    return tuple(OneTest(test["name"], line=test["line"], marks=tuple(test["marks"])) for test in listed["tests"])
+    listed = ran.notes.get("tests")
+    allowed = 0.0 if ran.observation.timed_out else 2 * ran.observation.duration  # the machine may get busier
+    if listed is None or not (listed or suite):
+        return (replace(whole, time_to_collect=allowed),)
+    return tuple(
+        OneTest(test["name"], line=test["line"], marks=tuple(test["marks"]), time_to_collect=allowed) for test in listed
+    )
 
 
 def is_selected(test: str, wanted: str) -> bool:
@@ -100,7 +108,19 @@ def _for_one_test(job: Job, repro: Repro, test: OneTest, stack: Stack) -> Job:
         "suite": None,
         **job.hooks.get("testing.runner", {}),
     }
+    if path.suffix != ".py" or "." in path.stem:
+        files, place = _for_a_copy(job, repro)
+        settings = {**settings, **place}
     # Plugins such as pytest-env set variables from the ini file, and a heavy package may read them as it is imported.
     sources = [] if "env" in home.options else [*project.loaded_first(path), repro.source]
     imports = preload.imports_before_tests(sources)
-    return replace(job, files=files, imports=imports, hooks={**job.hooks, "testing.runner": settings})
+    hooks = {**job.hooks, "testing.runner": settings}
+    return replace(job, files=files, imports=imports, hooks=hooks, timeout=job.timeout + test.time_to_collect)
+
+
+def _for_a_copy(job: Job, repro: Repro) -> tuple[dict[str, str], dict[str, Any]]:
+    """The files and settings for a file that pytest cannot import, such as a notebook. A copy runs with no project."""
+    name = f"{Path(job.script).stem.replace('.', '_')}.py"
+    sent = {**job.files, name: repro.source, "pytest.ini": ""}
+    files = {job.script: repro.source, **{f"{SENT_FOLDER}/{each}": text for each, text in sent.items()}}
+    return files, {"root": None, "file": name, "helpers": ".", "folder": ".", "suite": None}

@@ -36,12 +36,12 @@ def pick_test(repro: Repro, name: str | None, runner: Runner) -> OneTest:
     """The named test, or else the first that fails. Tests and failures that the header knows come first."""
     if unmet := conditions.unmet(repro, repro.cases[0], runner.build, runner.stack.name):
         raise KernreproError(f"{repro.path}: cannot run on {runner.stack.name} ({unmet}): choose another with --device")
-    names = [test.name for test in testfiles.list_tests(repro, runner)]
+    tests = [replace(test, timeout=repro.cases[0].timeout) for test in testfiles.list_tests(repro, runner)]
+    names = [test.name for test in tests]
     if name and name not in (*names, WHOLE_FILE) and names != [WHOLE_FILE]:
         raise KernreproError(f"{repro.path}: there is no test {quoted(name)}: {suggest(name, names)}")
     if name:
-        return named_test(repro, name)
-    tests = [named_test(repro, each) for each in names]
+        return next((test for test in tests if test.name == name), named_test(repro, name))
     known = [test for test in tests if any(entry.cases and entry.covers(test) for entry in repro.entries)]
     candidates = known or tests
     chosen = candidates[0] if len(candidates) == 1 else _first_failing(repro, candidates, runner)
@@ -70,10 +70,7 @@ def with_recorded_tests(repro: Repro, names: Iterable[str]) -> Repro:
     """Give a test file the cases that a results folder has names for, since only a stack could list them."""
     if not corpus.holds_tests(repro):
         return repro
-    named = (name for entry in repro.entries for name in entry.cases if "*" not in name)
-    return replace(
-        repro, cases=tuple(named_test(repro, name) for name in dict.fromkeys([*names, *named])) or repro.cases
-    )
+    return replace(repro, cases=tuple(named_test(repro, name) for name in dict.fromkeys(names)) or repro.cases)
 
 
 def project_files(repro: Repro, travelling: Collection[str]) -> list[Path]:
