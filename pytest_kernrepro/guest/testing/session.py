@@ -7,6 +7,7 @@ import io
 import os
 import sys
 import tempfile
+import threading
 import warnings
 from typing import Any, Callable, Generator, Mapping
 
@@ -24,6 +25,8 @@ _OVERRIDDEN: dict[str, Any] = {
     "xmlpath": None,
     "tbstyle": "native",
 }
+#: Pytest takes these over and only warns, but an exception that reaches them may be the bug.
+_HOOKS_FOR_LOST_EXCEPTIONS = ((threading, "excepthook"), (sys, "unraisablehook"))
 
 
 class _NotConfigured(Exception):
@@ -59,6 +62,7 @@ def run(
 def _plugin(pytest: Any, settings: Mapping[str, Any], finder: Callable[[Any], Any], ended: Outcomes) -> Any:
     test_file = os.path.normpath(os.path.join(settings["root"], settings["file"]))
     hook: Callable[..., Callable[[Any], Any]] = pytest.hookimpl
+    earlier_hooks = [(owner, name, getattr(owner, name)) for owner, name in _HOOKS_FOR_LOST_EXCEPTIONS]
 
     def is_elsewhere(path: Any) -> bool | None:
         return None if f"{test_file}/".startswith(f"{path}/") else True
@@ -113,6 +117,13 @@ def _plugin(pytest: Any, settings: Mapping[str, Any], finder: Callable[[Any], An
             self.tests = [_described(name, item) for name, item in named.items()]
             items[:] = [item for name, item in named.items() if name == settings["test"]]
 
+        @hook(hookwrapper=True, trylast=True)
+        def pytest_runtest_call(self) -> Generator[None, Any, None]:
+            with contextlib.ExitStack() as restoring:
+                for owner, name, earlier in earlier_hooks:
+                    restoring.enter_context(_also_calling(owner, name, earlier))
+                yield
+
         def pytest_runtest_logreport(self, report: Any) -> None:
             if report.failed and report.caplog:
                 print(report.caplog, file=sys.stderr)
@@ -127,6 +138,23 @@ def _plugin(pytest: Any, settings: Mapping[str, Any], finder: Callable[[Any], An
             self.problem = f" ({excinfo.exconly()})"
 
     return Narrowing()
+
+
+@contextlib.contextmanager
+def _also_calling(owner: Any, name: str, earlier: Callable[[Any], Any]) -> Generator[None, None, None]:
+    """Have one of Python's hooks call the function that pytest replaced, as well as pytest's own."""
+    pytests = getattr(owner, name)
+
+    def both(failure: Any) -> None:
+        earlier(failure)
+        if pytests is not earlier:
+            pytests(failure)
+
+    setattr(owner, name, both)
+    try:
+        yield
+    finally:
+        setattr(owner, name, pytests)
 
 
 def _raised(outcome: Any) -> BaseException | None:
