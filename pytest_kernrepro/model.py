@@ -217,6 +217,7 @@ class Observation:
     ir: str = ""  # the folder where each stage's IR was kept
     kernel: str = ""  # the Triton kernel that was being compiled or interpreted when the run failed
     config: str = ""  # that launch's constants and options, as in "BLOCK=64, num_warps=4"
+    exit_calls: tuple[str, ...] = ()  # the calls that led to a failing `sys.exit`, outermost first, as `file:line`
 
     @property
     def clean(self) -> bool:

@@ -23,6 +23,13 @@ _CHILD_CRASH = re.compile(
     r"|\bSIG(?:ABRT|SEGV|ILL|BUS|FPE)\b|Fatal Python error|BrokenProcessPool"
     r"|(?i:(?:exit|return) ?(?:code|status)\W{1,3}(?:-(?:4|6|7|8|11)|13[24569])\b)"
 )
+#: How argparse, click and absl refuse a command line, and a script's own last words when it does.
+_USAGE = re.compile(
+    r"(the following arguments are required.*|one of the arguments .* is required|unrecognized arguments: .*"
+    r"|error: argument .*|Missing (?:option|argument) .*|FATAL Flags parsing error.*|^(?i:usage):.*\Z)",
+    re.MULTILINE,
+)
+_INDEXES_ARGV = re.compile(r"(.*\bargv\[\d+\].*)\n(?:[ ~^]+\n)?IndexError: list index out of range\Z")
 
 
 @dataclass(frozen=True)
@@ -52,8 +59,10 @@ class Judgement:
 class Doubts:
     """The reasons why a clean exit may prove less than it seems to. Each text is a sentence for the user, or empty."""
 
+    cannot_run: str = ""  # the script needs something that the stack only pretends to have
     no_work: str = ""  # the script's work did not run, so it is neither `pass` nor `fixed`
-    no_fix: str = ""  # the trigger may not have been reached, or its failure was lost
+    no_pass: str = ""  # it ran, but failed unseen or could not have failed, so it is neither of them too
+    no_fix: str = ""  # the trigger may not have been reached, or a failure that may be the bug was lost
     first_config_only: bool = False
 
 
@@ -66,9 +75,6 @@ class Policy:
     decisive: tuple[Verdict, ...] = ("error",)
     #: The runs, counted from 0, that get a new interpreter. The others are forked where that is sound.
     new_interpreters: range = range(1, 3)
-
-    def needs_new_interpreter(self, before: Sequence[Judgement]) -> bool:
-        return len(before) in self.new_interpreters
 
 
 #: The policy of every verdict that is stored.
@@ -106,9 +112,22 @@ def _fault(seen: Observation, machine_fault: str, signatures: Sequence[Signature
     if "builtins.ImportError" in seen.exception:
         cause = seen.message.strip().partition("\n")[0][:300]
         return f"an import failed ({cause}); install it, or list it in `dependencies` to skip stacks that lack it"
+    if usage := _missing_arguments(seen):
+        return f"the script needs arguments ({usage}): give its case `args` in the header, under [tool.kernrepro.cases]"
     if seen.signal in _FROM_OUTSIDE and not any(known.signal for known in matched):
         return f"the case was ended from outside by {seen.signal}; look for the out-of-memory killer or a scheduler"
     return ""
+
+
+def _missing_arguments(seen: Observation) -> str:
+    """Return the line in which the script complains of its command line, or ""."""
+    last_lines = signature.plain(seen.log[-2000:]).strip()
+    if "builtins.IndexError" in seen.exception:
+        found = _INDEXES_ARGV.search(last_lines)
+    else:
+        is_refusal = seen.exit and not seen.exception and seen.exit_calls
+        found = _USAGE.search(last_lines) if is_refusal else None
+    return found[1].strip()[:200] if found else ""
 
 
 def judge(
@@ -155,8 +174,10 @@ def _is_printed(known: Signature, seen: Observation) -> bool:
 
 
 def _judge_clean(still_open: Sequence[Standing], doubts: Doubts) -> Judgement:
-    if doubts.no_work:
-        return Judgement("error", reason=doubts.no_work)
+    if doubts.cannot_run:
+        return Judgement("skip", reason=doubts.cannot_run)
+    if why := doubts.no_pass or doubts.no_work:
+        return Judgement("error", reason=why)
     if still_open and doubts.first_config_only:
         return Judgement("skip", reason=FIRST_CONFIG_ONLY)
     visible = [standing for standing in still_open if standing.visible]

@@ -41,7 +41,7 @@ def _run(args: argparse.Namespace) -> int:
     matrix = options.matrix(args)
     request = following.request(args, matrix)
     stack = _without_bytecode(target.one_stack(matrix, args.device, args.configs))
-    with Runner(stack, progress=following.teller("check")) as runner:
+    with Runner(stack, results=matrix.results, progress=following.teller("check")) as runner:
         oracle = check.declared(request, runner)
         found = oracle.decide(runner)
         build = runner.build

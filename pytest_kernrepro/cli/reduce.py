@@ -13,8 +13,8 @@ from pytest_kernrepro.cli import following, options
 from pytest_kernrepro.history.words import one_line
 from pytest_kernrepro.model import KernreproError, Repro
 from pytest_kernrepro.stacks.runner import Runner
-from pytest_kernrepro.text import write_atomic
-from pytest_kernrepro.tools import target
+from pytest_kernrepro.text import shown_path, write_atomic
+from pytest_kernrepro.tools import picktest, target
 from pytest_kernrepro.tools.reduce import Reduction, lines_of
 
 _EXIT_INTERRUPTED = 130
@@ -46,6 +46,9 @@ def run(args: argparse.Namespace) -> int:
         tell(f"only the case {case} was followed: take the others out of the header, or check them")
     if beside := list(corpus.own_files(replace(request.repro, source=reduction.best)))[1:]:
         tell(f"it needs these beside it: {', '.join(beside)}")
+    reduced = replace(request.repro, source=reduction.best)
+    if left := picktest.project_files(reduced, corpus.own_files(reduced)):
+        tell(f"the test ran with {shown_path(left[0])}: keep the result in {shown_path(reduced.path.parent)}")
     before, after = lines_of(request.repro.source), lines_of(reduction.best)
     if args.json:
         where = {"repro": request.repro.id, "case": case, "stack": stacks[0].name, "out": str(args.out)}

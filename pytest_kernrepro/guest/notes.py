@@ -11,8 +11,16 @@ from typing import Any
 
 #: Starts the key of a compile in a forked child, which is true until that has ended well.
 UNFINISHED = "unfinished "
+#: Starts the key of a failure that the exit status may not tell of. Its value has `how` the failure was lost, and
+#: some of the keys of an `Observation`.
+LOST = "lost "
+#: Starts the key of the note that one of the host's goals has been reached. The goal's index follows.
+REACHED = "reached "
+#: The key of the note that tracing ended early, so that a goal may have been reached unseen.
+TRACING_STOPPED = "tracing stopped"
 #: The file with one line for each compile that has ended: its seconds, and the kernel's name.
 COMPILES = "compiles"
+_MESSAGE_KEPT = 32 * 1024
 
 _folder = ""
 
@@ -30,6 +38,19 @@ def note(**facts: Any) -> None:
     descriptor = os.open(os.path.join(_folder, "notes"), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
     with os.fdopen(descriptor, "w") as file:
         file.write(json.dumps(facts) + "\n")
+
+
+def described(error: BaseException) -> dict[str, Any]:
+    """Return an exception's classes and its text, under the names that an `Observation` gives them."""
+    try:
+        message = str(error)
+    except Exception:
+        message = ""
+    if len(message) > 2 * _MESSAGE_KEPT:
+        head, tail = message[:_MESSAGE_KEPT].rpartition(" ")[0], message[-_MESSAGE_KEPT:].partition(" ")[2]
+        message = f"{head}\n[...]\n{tail}"
+    names = [f"{kind.__module__}.{kind.__name__}" for kind in type(error).__mro__[:-1]]
+    return {"exception": names, "message": message}
 
 
 def compiled(name: str, seconds: float) -> None:

@@ -17,7 +17,6 @@ from . import imports, notes
 
 #: Asks a case that hangs for its Python frames. Scripts have no use for a signal this obscure.
 WHERE_SIGNAL = getattr(signal, "SIGRTMIN", signal.SIGUSR2 - 7) + 7
-_MESSAGE_KEPT = 32 * 1024
 _GUEST_FOLDER = os.path.join(os.path.dirname(__file__), "")
 
 
@@ -47,13 +46,23 @@ def run(folder: str) -> None:
     main.__loader__ = SourceFileLoader("__main__", path)
     sys.modules["__main__"] = main
     pid = os.getpid()
+    if sys.flags.optimize:
+        notes.note(asserts_off=True)
+    for name in job["hooks"]:  # some hooks must not see the others being set up
+        getattr(sys.modules[f"{__package__}.{name}"], "before_script", lambda: None)()
     try:
         run_script(lambda: exec(code, vars(main)), compile_script)
-    except (SystemExit, KeyboardInterrupt):
+    except KeyboardInterrupt:
+        raise
+    except SystemExit as ending:
+        if ending.code:
+            _note_exit(ending)
         raise
     except BaseException as error:
-        if os.getpid() == pid:  # not in a child that the script forked
-            _note_exception(error)
+        if os.getpid() == pid:
+            notes.note(**notes.described(error))
+        else:
+            notes.note(**{f"{notes.LOST}child": {"how": "python child", **notes.described(error)}})
         frames = error.__traceback__
         while frames and frames.tb_frame.f_code.co_filename.startswith(_GUEST_FOLDER):
             frames = frames.tb_next
@@ -117,13 +126,13 @@ def _run(run: Callable[[], None], compile_script: Callable[[str, str], Any]) -> 
     run()
 
 
-def _note_exception(error: BaseException) -> None:
-    try:
-        message = str(error)
-    except Exception:
-        message = ""
-    if len(message) > 2 * _MESSAGE_KEPT:
-        head, tail = message[:_MESSAGE_KEPT].rpartition(" ")[0], message[-_MESSAGE_KEPT:].partition(" ")[2]
-        message = f"{head}\n[...]\n{tail}"
-    names = [f"{kind.__module__}.{kind.__name__}" for kind in type(error).__mro__[:-1]]
-    notes.note(exception=names, message=message)
+def _note_exit(ending: SystemExit) -> None:
+    """Note the status that the script asked for, which an exit handler can still lose, and the calls that led to it."""
+    calls, entry = [], ending.__traceback__
+    while entry is not None:
+        name = entry.tb_frame.f_code.co_filename
+        if not name.startswith(_GUEST_FOLDER):
+            calls.append(f"{name}:{entry.tb_lineno}")
+        entry = entry.tb_next
+    status = ending.code if isinstance(ending.code, int) else 1
+    notes.note(exit_calls=calls, **{f"{notes.LOST}status": {"how": "status", "exit": status}})

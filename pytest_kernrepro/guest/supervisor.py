@@ -14,6 +14,7 @@ from typing import Any, Callable
 from . import notes, processes, script, secrets, tritoncache
 from .channel import Channel, Refusal
 from .clock import CaseClock
+from .giveup import EXIT_SKIP
 from .limits import Limits
 from .output import Log
 from .parents import IMPORT_TIME, Parent, Parents
@@ -150,6 +151,9 @@ class Supervisor:
         unfinished = [noted.pop(key) for key in list(noted) if key.startswith(notes.UNFINISHED)]
         if any(unfinished) and not failed:
             noted.setdefault("fault", _CHILD_IGNORED)
+        excuse = noted.pop("fault_if_it_fails", "")
+        if excuse and ending.get("exit") not in (0, EXIT_SKIP, None):
+            noted.setdefault("fault", excuse)
         if failed:
             log += self._space.collect(job["hooks"])
         observation = {
@@ -159,9 +163,12 @@ class Supervisor:
             "kernels": noted.pop("kernels", None),
             "fault": clean(ending.get("fault") or noted.pop("fault", "")),
             "log": clean(log),
-            "where": clean(self._space.where(job["script"])) if failed else "",
+            "where": clean(self._space.where(job["script"])),  # after a clean exit, a forked child left it
+            "exit_calls": list(map(clean, noted.pop("exit_calls", ()))) if ending.get("exit") else [],
         }
         observation.update(_failed_launch(noted, observation, clean))
+        for key in [key for key in noted if key.startswith(notes.LOST) and "message" in noted[key]]:
+            noted[key]["message"] = clean(noted[key]["message"])
         ir = {name: clean(text) for name, text in self._space.ir().items()} if failed or job["want_ir"] else {}
         return {"observation": observation, "notes": noted, "ir": ir}
 

@@ -32,6 +32,8 @@ from pytest_kernrepro.stacks import devices, oracle, testfiles, upgrades
 from pytest_kernrepro.stacks.client import Guest, Progress
 from pytest_kernrepro.stacks.jobs import Hooks, Job, Profile, Ran
 from pytest_kernrepro.stacks.probe import probe
+from pytest_kernrepro.stacks.reach import past
+from pytest_kernrepro.stacks.reach.places import Place
 from pytest_kernrepro.text import write_atomic
 
 Isolation = Literal["fork", "process"]
@@ -103,15 +105,31 @@ class Runner:
         return self.attempt(repro, case, fresh=fresh, hooks=hooks, want_ir=False).observation
 
     def attempt(
-        self, repro: Repro, case: Case, *, fresh: bool = False, hooks: Hooks | None = None, want_ir: bool = True
+        self,
+        repro: Repro,
+        case: Case,
+        *,
+        fresh: bool = False,
+        hooks: Hooks | None = None,
+        without_hooks: Sequence[str] = (),
+        want_ir: bool = True,
     ) -> Ran:
         """Run the case once, and keep its IR and what hooks noted."""
-        return self._attempt(self._held_profile or self.profile, repro, case, fresh, hooks or {}, want_ir)
+        profile = self._held_profile or self.profile
+        kept = {name: settings for name, settings in profile.hooks.items() if name not in without_hooks}
+        return self._attempt(replace(profile, hooks=kept), repro, case, fresh, hooks or {}, want_ir)
 
     def weigh(self, seen: Observation, signatures: Sequence[Signature] = ()) -> verdict.Judgement:
         """Classify a finished run, treating each signature as an open bug. This runs nothing."""
         expected = [verdict.Standing(index, Entry(each), fixed=False) for index, each in enumerate(signatures)]
         return verdict.judge(seen, expected, oracle.machine_fault(seen, self.stack.vendor))
+
+    def where_it_failed(self, repro: Repro, case: Case, signatures: Sequence[Signature]) -> Place | None:
+        """Return where the results folder says that the case showed one of the signatures, if it says so."""
+        if self._results is None:
+            return None
+        build = (self._held_profile or self.profile).build
+        return past.recorded(self._results, repro, case, self.stack.name, build, signatures)
 
     def judge(self, repro: Repro, case: Case) -> Result:
         """Run the case as often as its verdict needs. Whatever goes wrong is an `error` result."""

@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from pytest_kernrepro import conditions, verdict
-from pytest_kernrepro.model import Case, Entry, KernreproError, Observation, Repro, Signature, Verdict
+from pytest_kernrepro import conditions, corpus, verdict
+from pytest_kernrepro.model import Build, Case, Entry, KernreproError, Observation, Repro, Signature, Verdict
 from pytest_kernrepro.signature import describe
 from pytest_kernrepro.stacks.jobs import Hooks, Ran
 from pytest_kernrepro.stacks.oracle import Decision, Question, decide
+from pytest_kernrepro.stacks.reach import past
+from pytest_kernrepro.stacks.reach.places import Place
 from pytest_kernrepro.stacks.runner import Runner
 from pytest_kernrepro.tools import target as targets
 from pytest_kernrepro.tools.derive import derive
@@ -74,18 +76,22 @@ class Oracle:
     runs: int | None = None
     flaky: bool = False  # the header says so
     compiling_shows_it: bool = True
+    failure: tuple[Build, Place] | None = None  # a build that has shown the bug, and where in the script
 
     def __str__(self) -> str:
         return ", or ".join(map(describe, self.target.signatures))
 
     def about(self, repro: Repro, case: Case) -> Oracle:
         """The same bug, looked for in a variant of the script or the case."""
-        return replace(self, target=replace(self.target, repro=repro, case=case))
+        return replace(self, target=replace(self.target, repro=repro, case=case), failure=None)
 
     def having_seen(self, runner: Runner, found: Finding) -> Oracle:
-        """The same bug, with what a finding has taught about it: that compiling shows it, if it did."""
-        shown_by_compiling = found.outcome == "bug" and runner.stack.mode == "compile"
-        return replace(self, compiling_shows_it=self.compiling_shows_it or shown_by_compiling)
+        """The same bug, with what a finding has taught about it: where it fails, and that compiling shows it."""
+        if found.outcome != "bug":
+            return self
+        place = past.place_in(found.seen, corpus.files_of(self.target.repro))
+        compiling_shows_it = self.compiling_shows_it or runner.stack.mode == "compile"
+        return replace(self, compiling_shows_it=compiling_shows_it, failure=self.failure or (runner.build, place))
 
     def glance(self, runner: Runner, hooks: Hooks | None = None) -> Finding:
         """Run the case once, unless `--runs` is set. Confirm with `decide` before reporting the outcome."""
@@ -127,7 +133,10 @@ class Oracle:
         expected = tuple(Standing(index, entry, False, visible) for index, entry in enumerate(entries))
         # The entries tell the guest which lines must survive the cutting of a long log.
         repro = replace(self.target.repro, entries=entries)
-        decision = decide(runner, Question(repro, self.target.case, expected, policy, hooks or {}), earlier)
+        place = self.failure and past.on_build(self.failure[1], repro, self.failure[0], runner.build)
+        decision = decide(
+            runner, Question(repro, self.target.case, expected, policy, hooks or {}, place=place), earlier
+        )
         if decision.settled.verdict == "pass" and (expected or runner.stack.compiles_first_config_only):
             return Finding("error", _NOT_SHOWN_BY_COMPILING if expected else verdict.FIRST_CONFIG_ONLY, decision.runs)
         return Finding(OUTCOMES[decision.settled.verdict], _reason(decision), decision.runs)

@@ -18,14 +18,15 @@ from pytest_kernrepro.signature import matches
 from pytest_kernrepro.stacks import oracle
 from pytest_kernrepro.stacks.matrix import Matrix
 from pytest_kernrepro.stacks.runner import Runner
-from pytest_kernrepro.text import MIB, read_text
-from pytest_kernrepro.tools import target
+from pytest_kernrepro.text import MIB, read_text, shown_path
+from pytest_kernrepro.tools import picktest, target
 from pytest_kernrepro.tools.derive import derive
 from pytest_kernrepro.tools.report import standalone
 from pytest_kernrepro.tools.report.device import on_device
 from pytest_kernrepro.tools.report.scrub import Scrubber
 
 _FLAKY_TRIES = 5
+_ADAPTING_HOOKS = {"redirect", "device", "interpreting"}
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,10 @@ def gather(
                 clean_on = runner.build
                 raise
     except KernreproError as error:
-        if point is None:
+        if point is None or isinstance(error, picktest.NeedsProject):
             raise
+        if left := picktest.project_files(repro, corpus.own_files(repro)):
+            tell(f"warning: the test ran with {shown_path(left[0])}, which the post lacks: try it without")
         tell(f"using the failure recorded on {point.sheet.stack} at {minute(point.sheet.time)}, because {error}")
     return replace(_recorded(history, repro, point, stack), clean_on=clean_on)
 
@@ -96,17 +99,18 @@ def _observed(repro: Repro, case_name: str | None, runner: Runner, tell: Callabl
     if not decision.settled.failed:
         raise target.NoFailure(f"{repro.path}: does not fail on {runner.stack.name}")
     ran = decision.shown
+    picktest.require_failure_alone(repro, case, corpus.own_files(repro), ran.observation, runner)
     machines = [whoami.names(), runner.guest.call("whoami.names")]
     made = _evidence(repro, case, runner.stack, runner.build, ran.observation, machines)
     made = replace(made, ir=ran.ir, endings=_other_cases(repro, case, runner, tell))
-    redirected = made.build.mode != "compile" and "redirect" in runner.profile.hooks
-    if made.script == repro.source and not (redirected and says_cuda(repro)):
+    # The reader has none of the hooks that adapt a script to a stack. On a compile stack they stand for the device.
+    adapting = () if made.build.mode == "compile" else tuple(_ADAPTING_HOOKS & runner.profile.hooks.keys())
+    if made.script == repro.source and not (adapting and (says_cuda(repro) or "interpreting" in adapting)):
         return made
     tell("running the script as it will be attached")
     bare = replace(case, args=(), env={})
-    hooks = {"redirect": {"device": "cuda"}} if redirected else {}  # "cuda" means cuda, as it will for the reader
     attached = oracle.decide(
-        runner, replace(question, repro=replace(repro, source=made.script), case=bare, hooks=hooks)
+        runner, replace(question, repro=replace(repro, source=made.script), case=bare, without_hooks=adapting)
     )
     again = attached.shown
     if attached.settled.failed and _alike(ran.observation, again.observation, made.scrub):
@@ -151,8 +155,9 @@ def _other_cases(repro: Repro, case: Case, runner: Runner, tell: Callable[[str],
 
 def _last_failure(history: History, repro: Repro, case_name: str | None, stack: str | None) -> Point | None:
     """The newest recorded failure of this version of the script. Within one run, the first such case."""
-    script = corpus.script_of(repro, corpus.files_of(repro)).hash
-    cases = [case_name] if case_name else [case.name for case in repro.cases if case.role == "bug"]
+    script = history.hash_of(corpus.script_of(repro, corpus.files_of(repro)))
+    known = picktest.with_recorded_tests(repro, (point.state.case for point in history.points(repro.id))).cases
+    cases = [case_name] if case_name else [case.name for case in known if case.role == "bug"]
     failures = [
         point
         for point in history.points(repro.id)

@@ -107,7 +107,7 @@ def _build_facts(evidence: Evidence) -> dict[str, Any]:
 
 def _facts(evidence: Evidence, history: History) -> dict[str, Any]:
     repro, case, build, seen = evidence.repro, evidence.case, evidence.build, evidence.seen
-    script = corpus.script_of(repro, corpus.files_of(repro)).hash
+    script = history.hash_of(corpus.script_of(repro, corpus.files_of(repro)))
     good, bad = (_labels(history, points, build) for points in good_and_bad(history, repro.id, case.name, script))
     now = evidence.clean_on
     if now and now.id != build.id and not any(label.startswith(now.label) for label in good):
@@ -167,7 +167,8 @@ def _command(evidence: Evidence, case: Case) -> str:
     if not evidence.self_contained:
         return replace(case, env={**evidence.variables, **case.env}).command(evidence.repro.script_name)
     chosen = case != evidence.case and standalone.has_settings(evidence.repro)
-    return Case(env={standalone.SELECTOR: case.name} if chosen else {}).command(evidence.repro.script_name)
+    env = {standalone.SELECTOR: case.name} if chosen else {}
+    return replace(case, args=(), env=env).command(evidence.repro.script_name)
 
 
 def _matrix(build: Build) -> str:
