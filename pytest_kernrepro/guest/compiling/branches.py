@@ -26,7 +26,7 @@ def outcomes(tree: ast.Module) -> dict[ast.If, bool]:
 
 def ways_out(loop: ast.While) -> list[ast.If]:
     """The `if`s that end a loop in the ordinary way."""
-    tests = (node for node in loop.body if isinstance(node, ast.If) and not _fails(node.body))
+    tests = (node for node in loop.body if isinstance(node, ast.If) and not fails(node.body))
     return [node for node in tests if isinstance(node.body[-1], (ast.Break, ast.Return))]
 
 
@@ -37,11 +37,11 @@ def must_fail(node: ast.With | ast.Try) -> int:
         expecting = (call for call in calls if re.fullmatch(r"raises|assert_?[rR]aises\w*", called(call)))
         return len(node.body) if any(map(_covers_a_check, expecting)) else 0
     handler = next((each for each in node.handlers if each.type is None or _covers_a_check(each.type)), None)
-    if handler is None or _fails(handler.body):
+    if handler is None or fails(handler.body):
         return 0
-    if _fails(node.body[-1:]):
+    if fails(node.body[-1:]):
         return len(node.body) - 1
-    return len(node.body) if _fails(node.orelse) else 0
+    return len(node.body) if fails(node.orelse) else 0
 
 
 def fails_by_status(node: ast.With | ast.Try) -> bool:
@@ -56,11 +56,11 @@ def _covers_a_check(node: ast.expr) -> bool:
 
 
 def _outcome(node: ast.If, rest: list[ast.stmt], launchers: set[str]) -> bool | None:
-    if _fails(node.body) != _fails(node.orelse):
-        return _fails(node.orelse)
-    if _leaves(node.body) and not node.orelse and _fails(rest[-1:]) and not _exits_with_a_variable(rest[-1]):
+    if fails(node.body) != fails(node.orelse):
+        return fails(node.orelse)
+    if leaves(node.body) and not node.orelse and fails(rest[-1:]) and not _exits_with_a_variable(rest[-1]):
         return True
-    yes, no = (_launches(way if _leaves(way) else way + rest, launchers) for way in (node.body, node.orelse))
+    yes, no = (_launches(way if leaves(way) else way + rest, launchers) for way in (node.body, node.orelse))
     return None if yes == no else yes > no
 
 
@@ -80,7 +80,7 @@ def _launches(block: Iterable[ast.stmt], launchers: set[str]) -> int:
     return sum(isinstance(call.func, ast.Subscript) or called(call) in launchers for call in calls)
 
 
-def _leaves(block: list[ast.stmt]) -> bool:
+def leaves(block: list[ast.stmt]) -> bool:
     return any(
         isinstance(node, (ast.Return, ast.Continue, ast.Break, ast.Raise))
         or (isinstance(node, ast.Expr) and called(node.value) in _EXITS)
@@ -88,7 +88,11 @@ def _leaves(block: list[ast.stmt]) -> bool:
     )
 
 
-def _fails(block: list[ast.stmt]) -> bool:
+def exits(node: ast.stmt) -> bool:
+    return called(getattr(node, "exc", None) or getattr(node, "value", None)) in (*_EXITS, "SystemExit")
+
+
+def fails(block: list[ast.stmt]) -> bool:
     """Whether a branch plainly ends in failure, or takes note of one."""
     return any(map(_is_failure, block))
 

@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any, Callable, Iterable
 
-from . import ledger, torch_values
+from . import guesses, ledger, torch_values
 from .unknown import derive, doubt, each, holds_unknown, is_unknown, plain
 
 #: The built-in name by which a rewritten script finds this module.
@@ -127,6 +127,7 @@ def _calculate(name: str, function: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _go_round(name: str, function: Any, *args: Any) -> range:
+    guesses.value_read()
     steps = range(*plain(args))
     return steps or range(steps.start, steps.start + 1)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from typing import Any, Callable
 
-from . import ledger
+from . import guesses, ledger
 from .calls import NAME, call, sift, sifted, siftings
 from .ledger import Script, await_failure, miss_failure, miss_failure_if_status_says
 from .unknown import doubt, is_unknown, plain
@@ -42,6 +42,7 @@ def want(value: Any, outcome: bool) -> Any:
     if not is_unknown(value):
         return value
     bool(value)  # an array of several elements is no test, whatever it holds
+    guesses.value_read()
     ledger.check_passed_over()
     return outcome
 
@@ -51,6 +52,7 @@ def repeat(value: Any, loop: str) -> Any:
     if not is_unknown(value):
         _looping.discard(loop)
         return value
+    guesses.value_read()
     _looping.symmetric_difference_update([loop])
     return loop in _looping
 
@@ -81,9 +83,11 @@ def compare(name: str, left: Any, right: Any) -> Any:
     return doubt(name == "Eq" if name.endswith("Eq") else result)
 
 
-def device_type(name: Any) -> Any:
-    """In `x.device.type == "cuda"`, which chooses between a kernel and its fallback."""
-    return "cuda" if isinstance(name, str) and name == "cpu" else name
+def steer(value: Any, line: int, column: int) -> bool:
+    """The whole test of an `if` or of a conditional expression, which begins at this line and column."""
+    outcome = bool(value)
+    guesses.branch_taken(outcome, is_unknown(value), line, column)
+    return outcome
 
 
 def negate(value: Any) -> Any:
@@ -100,7 +104,7 @@ def join(left: Any, right: Callable[[], Any], decisive: bool) -> Any:
     return left if bool(left) == decisive else doubt(other)
 
 
-def choose(test: Any, yes: Any, no: Any) -> Any:
+def choose(test: Any, yes: Any, no: Any, line: int, column: int) -> Any:
     """`yes if test else no`, between constants."""
-    chosen = yes if test else no
+    chosen = yes if steer(test, line, column) else no
     return doubt(chosen) if is_unknown(test) else chosen

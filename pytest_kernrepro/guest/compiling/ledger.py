@@ -7,12 +7,14 @@ import itertools
 import os
 import re
 import sys
-from typing import Any, Callable, Iterator, NoReturn
+from typing import Any, Callable, Iterator
 
 from .. import notes
+from ..giveup import EXIT_SKIP
+from . import guesses
+from .unknown import Unknown
 
 _COMPILERS = {"triton", "jax", "pypto"}
-_EXIT_SKIP = 77
 _MISSED = "the script needs values that no kernel computed: it expects a check on them to fail"
 
 _CASE = os.getpid()
@@ -44,6 +46,7 @@ class Kernel:
 
 def compiled() -> None:
     notes.note(kernels=next(_finished))
+    guesses.launched()
 
 
 def rejected(error: Exception) -> None:
@@ -73,7 +76,7 @@ def miss_failure_if_status_says(place: str) -> None:
 
 
 def exits_badly(status: Any) -> None:
-    if _perhaps_missed and not failures and status != _EXIT_SKIP:
+    if _perhaps_missed and not failures and status != EXIT_SKIP:
         notes.note(fault=_MISSED)
 
 
@@ -121,8 +124,19 @@ class Script:
             refuse_clean_exit()
         elif isinstance(error, SystemExit):
             exits_badly(error.code)
+        if error and not (clean or _skipped(error) or failures):
+            _refuse_blame_for_guess(error)
         if not clean and not _skipped(error) and "torch" in sys.modules and not _COMPILERS & sys.modules.keys():
             notes.note(fault="the script uses no compiler, and failed on the processor that stands in for the device")
+
+
+def _refuse_blame_for_guess(error: BaseException) -> None:
+    place = guesses.cause_of(error, lambda value: isinstance(value, Unknown))
+    if place:
+        notes.note(
+            fault=f"the script needs values that no kernel computed: a library used one at {place}, and "
+            f"{type(error).__name__} followed. Run it on a device, or give the library inputs that no kernel wrote"
+        )
 
 
 def refuse_clean_exit() -> None:
@@ -132,22 +146,9 @@ def refuse_clean_exit() -> None:
 
 
 def _skipped(error: BaseException | None) -> bool:
-    return isinstance(error, SystemExit) and error.code == _EXIT_SKIP
-
-
-def fault(message: str) -> NoReturn:
-    """The run has met a limit of compile mode, and says nothing about the build."""
-    notes.note(fault=message)
-    raise NotImplementedError(message)
+    return isinstance(error, SystemExit) and error.code == EXIT_SKIP
 
 
 def unknown_internals(package: Any, error: Exception) -> None:
     release = f"{package.__name__} {getattr(package, '__version__', '')}".strip()
     notes.note(fault=f"compile mode does not know the internals of {release} ({type(error).__name__}: {error})")
-
-
-def cannot_run(reason: str) -> NoReturn:
-    """Skip the case, whatever the script would catch."""
-    sys.stdout.flush()
-    print(reason, file=sys.stderr, flush=True)
-    os._exit(_EXIT_SKIP)

@@ -8,7 +8,7 @@ import os
 import shutil
 from typing import Any
 
-from .. import notes
+from .. import giveup, notes
 from ..patch import wrap
 from . import ledger, torch_values
 from .target import Target
@@ -33,9 +33,9 @@ def _simulate(pypto: Any, set_run_mode: Any, kernel: Any) -> None:
 
 def _call(target: Target, call: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> None:
     if not target.arch.startswith("Ascend910B"):
-        ledger.cannot_run(f"without CANN, PyPTO compiles for the Ascend910B series only, not for {target.name}")
+        giveup.cannot_run(f"without CANN, PyPTO compiles for the Ascend910B series only, not for {target.name}")
     if not shutil.which("g++"):
-        ledger.fault("PyPTO builds each kernel's control flow with g++, which is not on PATH")
+        giveup.fault("PyPTO builds each kernel's control flow with g++, which is not on PATH")
     call(kernel, *plain(args), **plain(kwargs))
     torch_values.written(torch_values.tensors_in(args))
 

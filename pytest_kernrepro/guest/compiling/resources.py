@@ -10,7 +10,7 @@ import sys
 import tempfile
 from typing import Any
 
-from . import ledger
+from .. import giveup
 from .target import Target
 
 #: For each vendor and figure: where it stands in a listing, and its unit. Spills are counted in words.
@@ -28,7 +28,7 @@ def figure(target: Target, name: str, kernel: Any) -> int:
         pattern, unit = _FIGURES[target.vendor, name]
         found = re.search(pattern, kernel.asm["amdgcn"] if target.vendor == "amd" else _usage(kernel.asm["cubin"]))
     if not found:
-        ledger.fault(f"this kernel's `{name}` is not known without a device")
+        giveup.fault(f"this kernel's `{name}` is not known without a device")
     return int(found[1]) // unit
 
 

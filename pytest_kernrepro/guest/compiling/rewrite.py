@@ -12,7 +12,7 @@ from types import CodeType
 from typing import Any
 
 from .. import imports, redirect
-from . import branches, checks
+from . import branches, checks, guesses
 
 
 def compile_script(source: str, filename: str) -> CodeType:
@@ -33,6 +33,7 @@ def compile_module(source: str, filename: str) -> CodeType:
 
 
 def _rewrite(source: str, filename: str) -> Any:
+    guesses.script_files.add(filename)
     tree = redirect.rewrite(ast.parse(source, filename), source)
     return _Rewriter(branches.outcomes(tree)).visit(tree)
 
@@ -50,6 +51,14 @@ def _must_come_first(node: ast.stmt) -> bool:
 def _helper(name: str, *args: ast.expr, at: ast.AST) -> ast.expr:
     function = ast.Attribute(ast.Name(checks.NAME, ast.Load()), name, ast.Load())
     return ast.copy_location(ast.Call(function, list(args), []), at)
+
+
+def _steering(test: ast.expr, written: ast.expr) -> ast.expr:
+    return _helper("steer", test, *_start_of(written), at=written)
+
+
+def _start_of(node: ast.expr) -> list[ast.expr]:
+    return [ast.Constant(node.lineno), ast.Constant(node.col_offset)]
 
 
 def _can_be_deferred(node: ast.expr) -> bool:
@@ -86,14 +95,20 @@ class _Rewriter(ast.NodeTransformer):
         return self._test(node, True)
 
     def visit_If(self, node: ast.If) -> ast.AST:
+        written = node.test
         if node in self._outcomes and node not in self._ways_out:
-            return self._test(node, self._outcomes[node])
+            self._test(node, self._outcomes[node])
+        else:
+            self._guess(node)
+        node.test = _steering(node.test, written)
+        return node
+
+    def _guess(self, node: ast.If) -> None:
         self.generic_visit(node)
         node.test = _helper("leave" if node in self._ways_out else "guess", node.test, self._place(node), at=node.test)
         for each in (*node.body, *node.orelse):
             if isinstance(each, (ast.Assign, ast.Return)) and each.value and _is_flag(each.value):
                 each.value = _helper("flag", each.value, self._place(node), at=each.value)
-        return node
 
     def visit_While(self, node: ast.While) -> ast.AST:
         self._ways_out.update(branches.ways_out(node))
@@ -117,8 +132,6 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
         name, right = type(node.ops[0]).__name__, node.comparators[0]
-        if getattr(node.left, "attr", "") == "type" and "cuda" in (getattr(n, "value", 0) for n in ast.walk(right)):
-            node.left = _helper("device_type", node.left, at=node.left)
         if len(node.ops) > 1 or name not in checks.COMPARISONS or (name.startswith("Is") and not _is_flag(right)):
             return node
         return _helper("compare", ast.Constant(name), node.left, right, at=node)
@@ -135,9 +148,11 @@ class _Rewriter(ast.NodeTransformer):
         return _helper("sifted", _helper("siftings", at=node), node, at=node)
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+        written = node.test
         self.generic_visit(node)
         if isinstance(node.body, ast.Constant) and isinstance(node.orelse, ast.Constant):
-            return _helper("choose", node.test, node.body, node.orelse, at=node)
+            return _helper("choose", node.test, node.body, node.orelse, *_start_of(written), at=node)
+        node.test = _steering(node.test, written)
         return node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-import importlib
 import re
 import sys
 from typing import Any
 
-from . import ledger, unknown
+from .. import giveup
+from ..device import modes
+from ..device.placement import storage_of
+from . import guesses, unknown
 from .target import Target
 
 _READS = {"item", "tolist", "numpy", "__array__", "equal", "allclose", "is_nonzero", "__contains__"}
+_CONVERSIONS = {"__bool__", "__int__", "__float__", "__index__"}
 _FROM_LAYOUT = {"new_empty", "new_zeros", "new_ones", "new_full"}
 _FROM_SIZES = {"empty", "zeros", "ones", "rand", "randn", "arange", "new_empty", "new_zeros", "new_ones"}
 _UPDATES = {"__setitem__", *(f"__i{name}__" for name in ("add", "sub", "mul", "div", "truediv", "and", "or", "xor"))}
@@ -33,7 +36,7 @@ def adapt(target: Target, torch: Any) -> None:
             return _follow(function, args, kwargs or {})
 
     unknown.recognisers.append(_is_unknown)
-    Following().__enter__()
+    modes.enter(Following())
 
 
 def tensors_in(value: Any) -> list[Any]:
@@ -43,7 +46,7 @@ def tensors_in(value: Any) -> list[Any]:
 
 
 def written(tensors: list[Any]) -> None:
-    _storages.update(map(_storage, tensors))
+    _storages.update(map(storage_of, tensors))
 
 
 def written_anywhere() -> None:
@@ -55,34 +58,25 @@ def _is_tensor(value: Any) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
-def _storage(tensor: Any) -> Any:
-    """An identity that views share, and that keeps no memory alive."""
-    reductions = importlib.import_module("torch.multiprocessing.reductions")
-    with sys.modules["torch"]._C.DisableTorchFunction():
-        try:
-            return reductions.StorageWeakRef(tensor.untyped_storage())
-        except (NotImplementedError, RuntimeError):  # sparse tensors have none
-            return None
-
-
 def _is_unknown(value: Any) -> bool:
-    return _is_tensor(value) and (_everything or (bool(_storages) and _storage(value) in _storages))
+    return _is_tensor(value) and (_everything or (bool(_storages) and storage_of(value) in _storages))
 
 
 def _follow(function: Any, args: Any, kwargs: Any) -> Any:
     name = getattr(function, "__name__", "")
     if name == "__get__":
         name = getattr(function.__self__, "__name__", "")
-    if name == "pin_memory":  # which takes a driver, and changes no value
-        function, args, kwargs = sys.modules["torch"].clone, args[:1], {}
-    kwargs = {key: value for key, value in kwargs.items() if key != "pin_memory"}
-    # Autograd works out of this mode's sight, so any gradient may have come from a kernel.
+    # Autograd's own operations are out of this mode's sight, so any gradient may have come from a kernel.
     derived = unknown.holds_unknown((args, kwargs)) or (name == "grad" and bool(_storages))
     if derived and name == "_assert_async":
         return None
+    if derived and (
+        name in _READS | _CONVERSIONS or (name in _SIZES | {"__len__", "unbind"} and _holds_selection(args))
+    ):
+        guesses.value_read()
     result = _on_processor(function, unknown.plain(args), unknown.plain(kwargs), derived)
     if name in _FROM_SIZES and any(isinstance(size, unknown.Unknown) for size in unknown.leaves(args)):
-        _selections.update(map(_storage, tensors_in(result)))
+        _selections.update(map(storage_of, tensors_in(result)))
     if "empty" in name:
         return _cleared(result)
     if not derived or name.endswith("_like") or name in _FROM_LAYOUT:
@@ -90,7 +84,7 @@ def _follow(function: Any, args: Any, kwargs: Any) -> Any:
     outputs = _outputs(name, args, kwargs, result)
     written(outputs)
     if _selects(name, args) or _holds_selection(args):
-        _selections.update(map(_storage, outputs))
+        _selections.update(map(storage_of, outputs))
         if name in _SIZES:
             return unknown.doubt(tuple(result) if isinstance(result, tuple) else result)
     outcome = unknown.presumed(name, reflected=not unknown.holds_unknown(args[:1]))
@@ -105,9 +99,9 @@ def _on_processor(function: Any, args: Any, kwargs: Any, derived: bool) -> Any:
     except (RuntimeError, IndexError) as error:
         reason = str(error).partition("\n")[0][:200]
         if _ONLY_ON_DEVICE.search(reason):
-            ledger.fault(f"compile mode keeps tensors on the processor, where torch cannot do this: {reason}")
+            giveup.fault(f"compile mode keeps tensors on the processor, where torch cannot do this: {reason}")
         if _holds_selection(args) or (derived and _ABOUT_VALUES.search(reason)):
-            ledger.fault(f"the script needs values that no kernel computed: {reason}")
+            giveup.fault(f"the script needs values that no kernel computed: {reason}")
         raise
 
 
@@ -119,18 +113,18 @@ def _selects(name: str, args: Any) -> bool:
 
 
 def _holds_selection(args: Any) -> bool:
-    return bool(_selections) and any(_storage(tensor) in _selections for tensor in tensors_in(args))
+    return bool(_selections) and any(storage_of(tensor) in _selections for tensor in tensors_in(args))
 
 
 def _outputs(name: str, args: Any, kwargs: Any, result: Any) -> list[Any]:
     if name in _UPDATES or (name.endswith("_") and not name.endswith("__")):
         return tensors_in(args[:1])
-    inputs = set(map(_storage, tensors_in(args)))  # `known.view_as(unknown)` is still known
-    return [tensor for tensor in tensors_in(result) if _storage(tensor) not in inputs]
+    inputs = set(map(storage_of, tensors_in(args)))  # `known.view_as(unknown)` is still known
+    return [tensor for tensor in tensors_in(result) if storage_of(tensor) not in inputs]
 
 
 def _cleared(tensor: Any) -> Any:
     """Placeholders are zeros, so that a run does not depend on what memory held before."""
-    if _is_tensor(tensor) and _storage(tensor) is not None and tensor.untyped_storage().nbytes() <= _CLEARED_BYTES:
+    if _is_tensor(tensor) and storage_of(tensor) is not None and tensor.untyped_storage().nbytes() <= _CLEARED_BYTES:
         tensor.untyped_storage().fill_(0)
     return tensor

@@ -8,11 +8,11 @@ import math
 import re
 from typing import Any, Callable
 
-from .. import imports, launches
+from .. import giveup, imports, launches
 from ..device.triton_driver import replace_benchmarks
 from ..launches import Launch
 from ..patch import wrap
-from . import ledger, resources, triton_driver
+from . import guesses, ledger, resources, triton_driver
 from .target import Target
 from .triton_releases import Release, release_of
 from .unknown import Unknown, leaves, plain
@@ -42,14 +42,15 @@ def adapt(target: Target, triton: Any) -> None:
 
 def _refuse_interpreter(interpreter: Any) -> None:
     reason = "the script asks for Triton's interpreter, which never reaches the compiler"
-    interpreter.GridExecutor.__call__ = lambda *args, **kwargs: ledger.cannot_run(reason)
+    interpreter.GridExecutor.__call__ = lambda *args, **kwargs: giveup.cannot_run(reason)
 
 
 def _run(release: Release, launch: Launch, carry_on: Callable[[], Any]) -> Any:
+    guesses.launched()
     given = launch.given()
     for parameter in getattr(launch.kernel, "params", ()):
         if isinstance(given.get(parameter.name), Unknown) and parameter.is_constexpr:
-            ledger.fault(f"the script needs values that no kernel computed: they decide the constexpr {parameter.name}")
+            giveup.fault(f"the script needs values that no kernel computed: they decide the constexpr {parameter.name}")
     launch.args, launch.kwargs = plain(launch.args), plain(launch.kwargs)
     try:
         return carry_on()
@@ -97,7 +98,7 @@ def _tune_first_only(run: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _add_stages(release: Release, target: Target, add_stages: Any, /, *args: Any, **kwargs: Any) -> None:
     arch = str(getattr(getattr(args[0], "target", None), "arch", target.arch))
     if arch != target.arch:  # the result would be filed under the stack's
-        ledger.cannot_run(f"the script compiles for its own target, {arch}, and this stack's is {target.arch}")
+        giveup.cannot_run(f"the script compiles for its own target, {arch}, and this stack's is {target.arch}")
     add_stages(*args, **kwargs)
     stages = args[1]
     release.trim(target, stages)

@@ -7,9 +7,8 @@ import os
 import re
 from typing import Any
 
-from .. import notes
+from .. import giveup, notes
 from ..device.card import Card
-from . import ledger
 from .target import Target
 
 _OLDEST, _NEWEST = (2, 3), (3, 9)
@@ -38,9 +37,9 @@ class Release:
     def describe(self, target: Target) -> Any:
         """The target, as a driver reports it."""
         if target.vendor not in self.backends():
-            ledger.cannot_run(f"this stack's Triton has no backend for {target.vendor}")
+            giveup.cannot_run(f"this stack's Triton has no backend for {target.vendor}")
         if target.vendor == "amd" and self.number < (3, 5) and not os.environ.get("TRITON_HIP_LLD_PATH"):
-            ledger.fault("before 3.5, Triton needs a linker for AMD: set TRITON_HIP_LLD_PATH to an ld.lld")
+            giveup.fault("before 3.5, Triton needs a linker for AMD: set TRITON_HIP_LLD_PATH to an ld.lld")
         arch = int(target.arch) if target.vendor == "nvidia" else target.arch
         kind = importlib.import_module("triton.backends.compiler").GPUTarget
         return kind(_BACKENDS[target.vendor], arch, target.card.properties["warp_size"])
@@ -74,7 +73,7 @@ class _Release2(Release):
 
     def describe(self, target: Target) -> Any:
         if target.vendor != "nvidia":
-            ledger.cannot_run(f"this stack's Triton has no backend for {target.vendor}")
+            giveup.cannot_run(f"this stack's Triton has no backend for {target.vendor}")
         return "cuda", int(target.arch)
 
 
@@ -85,7 +84,7 @@ def release_of(triton: Any) -> Release:
 def _stop_at_linalg(linalg: Any, metadata: dict[str, Any]) -> bytes:
     """triton-ascend's last stage is CANN's compiler. Its input stands in for the binary."""
     if not isinstance(linalg, str):
-        ledger.cannot_run("this kernel goes from Triton IR straight to CANN's compiler, which compile mode lacks")
+        giveup.cannot_run("this kernel goes from Triton IR straight to CANN's compiler, which compile mode lacks")
     name = re.findall(r"func\.func\s+@(\w+)", linalg)[0]
     mix_mode = re.findall(r'mix_mode\s*=\s*"(\w+)"', linalg)[0]
     metadata.update(name=f"{name} {mix_mode}", kernel_name=name, mix_mode=mix_mode, shared=1, tensor_kinds=[])

@@ -11,6 +11,8 @@ import operator
 import sys
 from typing import Any, Callable, Iterator
 
+from . import guesses
+
 _AGREE = {"eq", "equal", "allclose", "isclose", "array_equal", "array_equiv", "isfinite"}
 _DISAGREE = {"ne", "not_equal", "isnan", "isinf"}
 _BELOW = {"lt", "le", "less", "less_equal"}
@@ -84,6 +86,7 @@ def doubt(value: Any) -> Any:
 
 def derive(name: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Call a pure function of Python or NumPy, some of whose arguments are unknown."""
+    guesses.value_read()
     try:
         result = function(*plain(args), **plain(kwargs))
     except (ZeroDivisionError, OverflowError):

@@ -18,8 +18,9 @@ import sys
 import tempfile
 from typing import Any, Iterator
 
+from .. import giveup
 from ..patch import wrap
-from . import ledger, unknown
+from . import guesses, ledger, unknown
 from .target import Target
 
 _DESCRIPTION = """
@@ -59,12 +60,19 @@ def adapt(target: Target, jax: Any) -> None:
     wrap(_internal("compiler"), "compile_or_get_cached", functools.partial(_compile, target))
     wrap(_internal("interpreters.pxla").MeshExecutable, "xla_extension_executable", _inspected)
     wrap(_internal("xla_bridge"), "_get_backend_uncached", _backend)
+    for name in ("__bool__", "__int__", "__float__", "__index__", "item", "tolist"):
+        wrap(_internal("array").ArrayImpl, name, _read, optional=True)
     # Host callbacks ask for the backend, and would be refused one of another platform.
     _internal("interpreters.mlir").ModuleContext.get_backend = lambda *args, **kwargs: jax.devices()[0].client
     jax.default_backend = lambda: "gpu"
     jax.Device.platform = property(functools.partial(_platform, jax.Device.platform))
     if target.vendor == "nvidia":
         jax.Device.compute_capability = "{}.{}".format(*target.card.capability)  # Pallas asks
+
+
+def _read(convert: Any, /, *args: Any) -> Any:
+    guesses.value_read()
+    return convert(*args)
 
 
 def _platform(real: Any, device: Any) -> Any:
@@ -83,19 +91,19 @@ def _inspected(executable_of: Any, computation: Any) -> Any:
     try:
         executable.hlo_modules()
     except RuntimeError:
-        ledger.fault("without a device, this JAX cannot describe a compiled program: read the files of --xla_dump_to")
+        giveup.fault("without a device, this JAX cannot describe a compiled program: read the files of --xla_dump_to")
     return executable
 
 
 @functools.lru_cache(maxsize=None)
 def _device(target: Target) -> Any:
     if target.vendor != "nvidia":
-        ledger.cannot_run(f"compile mode has no XLA for {target.vendor}")
+        giveup.cannot_run(f"compile mode has no XLA for {target.vendor}")
     description = _DESCRIPTION.format(**{**target.card.properties, "name": target.name})
     bridge = _internal("xla_bridge")
     bridge.backends()
     if "cuda" not in bridge._topology_factories:
-        ledger.cannot_run("this stack's JAX has no CUDA plugin: add jax-cuda12-plugin to its `packages`")
+        giveup.cannot_run("this stack's JAX has no CUDA plugin: add jax-cuda12-plugin to its `packages`")
     topologies = importlib.import_module("jax.experimental.topologies")
     return topologies.get_topology_desc(target.name, "cuda", target_config=description, topology="1x1x1").devices[0]
 
@@ -113,14 +121,14 @@ def _noting_want_of_device() -> Iterator[None]:
     except Exception as error:
         needed = _NEEDS_DEVICE.search(str(error))
         if needed:
-            ledger.fault(f"XLA needs a device or a CUDA library to compile this ({needed[0]})")
+            giveup.fault(f"XLA needs a device or a CUDA library to compile this ({needed[0]})")
         raise
 
 
 def _compile(target: Target, compile_: Any, backend: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
     options = next(arg for arg in args if hasattr(arg, "executable_build_options"))
     if options.num_replicas * options.num_partitions > 1:
-        ledger.cannot_run("compile mode has one device, and this computation is for several")
+        giveup.cannot_run("compile mode has one device, and this computation is for several")
     name = str(module.operation.attributes["sym_name"]).strip('"')
     kernel = ledger.Kernel(name)
     kernel.keep("stablehlo", str(module))
