@@ -49,7 +49,26 @@ def _intercept(class_name: str, interpreted: bool, module: Any) -> None:
     def intercepted(run: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _carry_on(run, Launch(kernel, list(args), kwargs, interpreted), 0)
 
-    wrap(getattr(module, class_name, None), "run", intercepted, optional=True)
+    kernel_class = getattr(module, class_name, None)
+    if kernel_class is not None and not hasattr(kernel_class, "run"):
+        _launch_through_run(kernel_class)
+    wrap(kernel_class, "run", intercepted, optional=True)
+
+
+def _launch_through_run(kernel_class: Any) -> None:
+    """Older interpreters have two ways to launch, and neither is a method `run`. Give them the newer ones' one."""
+    with_grid = kernel_class.__getitem__
+
+    def run(kernel: Any, /, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:
+        return with_grid(kernel, grid)(*args, **kwargs)
+
+    def create(initialise: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> None:
+        initialise(kernel, *args, **kwargs)
+        vars(kernel).pop("run", None)
+
+    kernel_class.run = run
+    kernel_class.__getitem__ = lambda kernel, grid: functools.partial(kernel.run, grid=grid)
+    wrap(kernel_class, "__init__", create)
 
 
 def _carry_on(run: Any, launch: Launch, index: int) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import math
 import time
@@ -28,7 +29,7 @@ def adapt(card: Card, triton: Any) -> None:
     triton_driver.replace_benchmarks(_time_once)
     tuner = importlib.import_module("triton.runtime.autotuner").Autotuner
     wrap(tuner, "run", _tune)
-    launches.subscribe(launches.RUN, _interpret)
+    launches.subscribe(launches.RUN, functools.partial(_interpret, set(vars(triton.Config({})))))
     imports.after("triton.compiler.compiler", lambda module: wrap(module.ASTSource, "__init__", _refuse_interpreted))
 
 
@@ -78,9 +79,11 @@ def _failed_static_assert(error: Exception) -> bool:
     return any(_raised_in(cause).co_name.endswith("static_assert") for cause in _causes(error))
 
 
-def _interpret(launch: Launch, carry_on: Callable[[], Any]) -> Any:
+def _interpret(tuning_options: set[str], launch: Launch, carry_on: Callable[[], Any]) -> Any:
     if not launch.interpreted:
         giveup.cannot_run(f"the kernel {launch.name} bypasses Triton's interpreter: {_COMPILE_STACK}")
+    for name in tuning_options.difference(getattr(launch.kernel, "arg_names", ())):
+        launch.kwargs.pop(name, None)  # they mean nothing here, and older interpreters reject some
     try:
         return carry_on()
     except Exception as error:
