@@ -22,25 +22,25 @@ from pytest_kernrepro.stacks.reach.syntax import Function, first_name, last_name
 LAUNCH = "<launch>"
 
 #: Calls that ask about the machine or set it up.
-_QUESTIONS = re.compile(
+QUESTIONS = re.compile(
     r"_*(is|has|get|set|current|use|enable|disable|default|supports?)(_\w*)?"
     r"|(\w*_)?(version|available|count|capability|properties|devices?|backend|seed|info|name|arch|target|rng)"
     r"|init|synchronize|empty_cache|update|Config|Generator|PRNGKey|key|cdiv|next_power_of_2|constexpr|[fi]info"
     r"|skip|skipif|importorskip|no_grad|inference_mode|split|startswith|parse|Version"
 )
 #: Calls that make or move an input.
-_INPUTS = re.compile(
+INPUTS = re.compile(
     r"(new_)?(zeros|ones|empty|full|rand|randn|randint)(_like|_strided)?|tensor|as_tensor|(as)?array|from_numpy|arange"
     r"|eye|linspace|(standard_)?normal|uniform|to|cuda|cpu|npu|half|float|bfloat16|astype|contiguous|clone|device_put"
 )
-#: Calls whose answer only a real card can give.
-_ABOUT_CARD = re.compile(r"get_device_(capability|properties|name)|get_current_target|is_\w+_supported|mem_get_info")
 _COMPILES = ("compile", "jit", "pallas_call", "warmup")
 _ELSEWHERE = ("Process", "Pool", "ProcessPoolExecutor", "spawn", "start_processes", "run_path", "run_module")
 #: These run tests, and are not what is tested.
 _FRAMEWORKS = ("pytest", "absl", "pytest_kernrepro")
 _CONDITIONAL = (ast.IfExp, ast.BoolOp, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_MOST_ROUNDS = 8
+_IMPORTS = (ast.Import, ast.ImportFrom)
+#: So many assignments in a row are followed, whatever their order in the source.
+MOST_ROUNDS = 8
 
 
 class Site(NamedTuple):
@@ -81,12 +81,13 @@ class Outline:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             self.trees[name] = tree = ast.parse(files[name])
-        imports = []
-        for node in ast.walk(tree):
-            self.files[node] = name
-            self.parents.update(dict.fromkeys(ast.iter_child_nodes(node), node))
-            imports += [node] if isinstance(node, ast.Import | ast.ImportFrom) else []
-        for node in imports:
+        nodes: list[ast.AST] = [tree]
+        for node in nodes:  # every case pays for this, so the tree is walked only once
+            children = [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr_context)]
+            self.parents.update(dict.fromkeys(children, node))
+            nodes += children
+        self.files.update(dict.fromkeys(nodes, name))
+        for node in [each for each in nodes if isinstance(each, _IMPORTS)]:
             for alias in node.names:
                 package = (getattr(node, "module", None) or alias.name).partition(".")[0]
                 siblings = [each for each in files if re.fullmatch(rf"{re.escape(package)}(/.*)?\.py", each)]
@@ -103,33 +104,33 @@ class Outline:
         return {node.name: node for node in self.files if isinstance(node, Function)}
 
     @cached_property
-    def _assignments(self) -> list[tuple[set[str], ast.AST]]:
+    def assignments(self) -> list[tuple[set[str], ast.AST]]:
         """Each binding, as the names that it sets and the expression that they get their value from."""
         found: list[tuple[set[str], ast.AST]] = []
         for node in self.files:
             if isinstance(node, ast.Assign):
-                found.append(({name for each in node.targets for name in _bound_by(each)}, node.value))
+                found.append(({name for each in node.targets for name in bound_by(each)}, node.value))
             elif isinstance(node, ast.AugAssign | ast.AnnAssign | ast.NamedExpr) and node.value:
-                found.append((_bound_by(node.target), node.value))
+                found.append((bound_by(node.target), node.value))
             elif isinstance(node, ast.For | ast.comprehension):
-                found.append((_bound_by(node.target), node.iter))
+                found.append((bound_by(node.target), node.iter))
             elif isinstance(node, ast.withitem) and node.optional_vars:
-                found.append((_bound_by(node.optional_vars), node.context_expr))
+                found.append((bound_by(node.optional_vars), node.context_expr))
         return found
 
     def _follow_assignments(self) -> None:
         self._tables = {
             name
-            for names, value in self._assignments
+            for names, value in self.assignments
             if isinstance(value, ast.Dict | ast.List | ast.Tuple) or last_name(value) == "dict"
             for name in names
         }
-        sources = [(names, syntax.names_in(value)) for names, value in self._assignments]
+        sources = [(names, syntax.names_in(value)) for names, value in self.assignments]
         for node in self.files:
             if isinstance(node, Function | ast.ClassDef):
                 makers = [*node.decorator_list, *getattr(node, "bases", ())]
                 sources += [({node.name}, syntax.names_in(maker)) for maker in makers]
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(MOST_ROUNDS):
             before = sum(map(len, self._origins.values()))
             for names, used in sources:
                 if packages := self._packages_of(used):
@@ -176,7 +177,7 @@ class Outline:
         name, function = last_name(node), node.func
         if self._is_launch(function) or self._hands_over(node):
             return Work(node, frozenset({LAUNCH}), name)
-        if _QUESTIONS.fullmatch(name) or _INPUTS.fullmatch(name) or self._is_decorator(node):
+        if QUESTIONS.fullmatch(name) or INPUTS.fullmatch(name) or self._is_decorator(node):
             return None
         callee = function.args[0] if last_name(function) == "getattr" and isinstance(function, ast.Call) else function
         packages = self._packages_of({first_name(callee)})
@@ -238,54 +239,6 @@ class Outline:
                 return
             yield child
 
-    def depends_on_results(self, node: ast.AST) -> bool:
-        """Whether the expression's value may come from the work, and not merely from questions about the machine."""
-        return bool(self.work_in(node)) or not self._results.isdisjoint(_values_in(node))
-
-    @cached_property
-    def _results(self) -> set[str]:
-        """The variables that may hold a result of the work, and the functions that may return one."""
-        work = {each.node for each in self.work}
-        # A launch leaves its results in its arguments, and a function may have been given any result.
-        names = {first_name(each) for node in work for each in getattr(node, "args", ())} - self.packages
-        sources = [*self._assignments, *(({name}, node) for name, node in self.functions.items())]
-        for node in self.files:
-            if isinstance(node, ast.Call) and (function := self.functions.get(last_name(node))):
-                sources += [({name.arg}, value) for name, value in zip(function.args.args, node.args, strict=False)]
-            elif isinstance(node, ast.If):  # what a branch sets depends on its test
-                changed = (part for part in ast.walk(node) if isinstance(part, ast.Assign | ast.AugAssign | ast.Expr))
-                sources += [(_changed_by(part), node.test) for part in changed]
-        used = [(bound, _values_in(value), not work.isdisjoint(ast.walk(value))) for bound, value in sources]
-        for _ in range(_MOST_ROUNDS):
-            names |= {name for bound, values, works in used if works or values & names for name in bound}
-        return names - {"", "args", "self"}
-
-    @cached_property
-    def branches_on_card(self) -> list[ast.If]:
-        """The `if` statements whose test depends on what kind of card there is."""
-        asks = {node for node in self.files if isinstance(node, ast.Call) and _ABOUT_CARD.fullmatch(last_name(node))}
-        if not asks:
-            return []
-        names: set[str] = set()
-
-        def depends(node: ast.AST) -> bool:
-            return not asks.isdisjoint(ast.walk(node)) or not names.isdisjoint(syntax.names_in(node))
-
-        returns = [
-            ({name}, node)
-            for name, function in self.functions.items()
-            for node in ast.walk(function)
-            if isinstance(node, ast.Return)
-        ]
-        sources = [(bound, value) for bound, value in (*self._assignments, *returns) if not self._makes_array(value)]
-        for _ in range(_MOST_ROUNDS):
-            names |= {name for bound, value in sources if depends(value) for name in bound}
-        return [node for node in self.files if isinstance(node, ast.If) and depends(node.test)]
-
-    def _makes_array(self, node: ast.AST) -> bool:
-        calls = (part for part in ast.walk(node) if isinstance(part, ast.Call))
-        return bool(self.work_in(node)) or any(_INPUTS.fullmatch(last_name(call)) for call in calls)
-
     @cached_property
     def only_defines(self) -> bool:
         """Whether the script is empty, or does nothing with the functions and classes that it defines."""
@@ -302,33 +255,16 @@ class Outline:
     def _does_something(self, call: ast.Call) -> bool:
         name = last_name(call)
         is_known = first_name(call) in self._origins or first_name(call) == "os"
-        return not (name == "print" or (is_known and (_QUESTIONS.fullmatch(name) or _INPUTS.fullmatch(name))))
+        return not (name == "print" or (is_known and (QUESTIONS.fullmatch(name) or INPUTS.fullmatch(name))))
 
 
 def _is_docstring(node: ast.stmt) -> bool:
     return isinstance(node, ast.Expr) and isinstance(getattr(node.value, "value", None), str)
 
 
-def _bound_by(target: ast.AST) -> set[str]:
+def bound_by(target: ast.AST) -> set[str]:
     if isinstance(target, ast.Tuple | ast.List):
-        return {name for each in target.elts for name in _bound_by(each)}
+        return {name for each in target.elts for name in bound_by(each)}
     name = first_name(target.value if isinstance(target, ast.Starred) else target)
     is_part = isinstance(target, ast.Attribute | ast.Subscript)
     return set() if not name or (is_part and name in sys.stdlib_module_names) else {name}
-
-
-def _changed_by(node: ast.Assign | ast.AugAssign | ast.Expr) -> set[str]:
-    if isinstance(node, ast.Expr):
-        return {first_name(node.value)} if last_name(node.value) in ("append", "add", "extend") else set()
-    return {
-        name for each in (node.targets if isinstance(node, ast.Assign) else [node.target]) for name in _bound_by(each)
-    }
-
-
-def _values_in(node: ast.AST) -> set[str]:
-    """Return the names whose values an expression uses. A question about a value, such as its device, uses none."""
-    if isinstance(node, ast.Attribute) and _QUESTIONS.fullmatch(node.attr) and node.attr not in ("get", "count"):
-        return set()
-    if isinstance(node, ast.Name):
-        return {node.id}
-    return {name for child in ast.iter_child_nodes(node) for name in _values_in(child)}

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pytest_kernrepro import signature
 from pytest_kernrepro.model import Signature
 from pytest_kernrepro.stacks.reach import syntax
+from pytest_kernrepro.stacks.reach.influence import depends_on_results
 from pytest_kernrepro.stacks.reach.outline import Outline, Site
 from pytest_kernrepro.stacks.reach.syntax import Function
 
@@ -87,7 +88,7 @@ def _up_to_decision(outline: Outline, statements: list[ast.stmt], *, is_conditio
                 return decided
             test = getattr(guard, "test", None) or getattr(guard, "iter", None) or getattr(guard, "subject", None)
             is_loop = isinstance(guard, ast.For | ast.While)
-            if test is None or outline.depends_on_results(test) or not (decided or is_loop):
+            if test is None or depends_on_results(outline, test) or not (decided or is_loop):
                 decided = [*statements[:depth], guard]
             elif decided and not is_loop:
                 return decided
@@ -149,7 +150,7 @@ def _is_reported(outline: Outline, text: ast.Constant) -> bool:
     tests = [node.test for node in outer if isinstance(node, ast.IfExp)]
     branch = outline.parents[statement]
     tests += [branch.test] if isinstance(branch, ast.If) and not outline.work_in(*branch.body, *branch.orelse) else []
-    return any(map(outline.depends_on_results, tests))
+    return any(depends_on_results(outline, test) for test in tests)
 
 
 def place_of(outline: Outline, message: ast.Constant) -> list[Site]:
@@ -173,6 +174,6 @@ def dropped_statuses(outline: Outline) -> list[ast.Constant]:
                 if isinstance(value, ast.Constant) and type(value.value) is int and value.value == 1:
                     outer = outline.parents[value]
                     branch = outline.parents[outer] if isinstance(outer, ast.Return) else outer
-                    if isinstance(branch, ast.If | ast.IfExp) and outline.depends_on_results(branch.test):
+                    if isinstance(branch, ast.If | ast.IfExp) and depends_on_results(outline, branch.test):
                         found.append(value)
     return found

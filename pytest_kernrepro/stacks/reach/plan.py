@@ -12,6 +12,7 @@ from typing import Any, Literal
 from pytest_kernrepro.model import CORE_PACKAGES, Case, Repro, Signature, canonical
 from pytest_kernrepro.stacks.jobs import Hooks
 from pytest_kernrepro.stacks.reach import handlers, places, syntax
+from pytest_kernrepro.stacks.reach.influence import branches_on_card, depends_on_results
 from pytest_kernrepro.stacks.reach.outline import LAUNCH, Outline, Site, Work
 from pytest_kernrepro.stacks.reach.places import Place
 
@@ -94,7 +95,7 @@ def plan(
     if not goals and (scope or not is_test):
         goals = _work_goals(outline, repro, case, scope, may_be_fixed)
         goals += _message_goals(outline, signatures, scope) if may_be_fixed else []
-        branches = outline.branches_on_card if card_is_made_up and not is_test else []
+        branches = branches_on_card(outline) if card_is_made_up and not is_test else []
         goals += _branch_goals(outline, branches) if may_be_fixed else []
         made = replace(
             made,
@@ -127,7 +128,7 @@ def _work_goals(outline: Outline, repro: Repro, case: Case, scope: ast.AST | Non
         subjects = _subjects(outline, repro, case)
         part, alternatives = ([each for each in work if each.packages & subjects] for work in (wanted, outline.work))
         goals.append(_goal("trigger", outline, part, alternatives))
-    elif len(repro.cases) == 1 and not repro.entries:
+    elif len(repro.cases) == 1:
         launches = [work for work in wanted if LAUNCH in work.packages and _is_called(outline, work.node)]
         others = [work for work in outline.work if work.packages - set(CORE_PACKAGES)]
         goals.append(_goal("work", outline, launches, others))
@@ -196,7 +197,7 @@ def _reports_failure(outline: Outline, node: ast.AST) -> bool:
         if isinstance(outer, ast.ExceptHandler) or (isinstance(outer, ast.Assert) and inner is outer.msg):
             return True
         if isinstance(outer, ast.If) and any(inner in way and syntax.fails(way) for way in (outer.body, outer.orelse)):
-            return outline.depends_on_results(outer.test)
+            return depends_on_results(outline, outer.test)
     return False
 
 
