@@ -17,6 +17,7 @@ def build(size=0): os.abort()
 def fuse(*args): raise RuntimeError("cannot fuse")
 def add(a, b): return a + b + 1
 def link(): time.sleep(600)
+init = os.abort
 def reject(): os.abort()
 """
 CURED = """
@@ -24,6 +25,7 @@ def build(size=0): pass
 def fuse(*args): pass
 def add(a, b): return a + b
 def link(): pass
+def init(): pass
 def reject(): raise ValueError("this is not supported")
 """
 COMMON = """
@@ -76,6 +78,7 @@ UNREACHED_BY_HISTORY = {
         ASSERTS,
         "def run(most):\n    assert acmecc.add(1, 1) <= most\nrun(3)\nif acmecc.device_count() > 1:\n    run(2)",
     ),
+    "in_native_code": (ABORT, "acmecc.prepare()\nif acmecc.device_count() > 1:\n    acmecc.init()"),
     "check_skipped": (ASSERTS, "y = acmecc.add(1, 1)\nif acmecc.device_count() > 1:\n    assert y == 2"),
     "exit_skipped": (EXITS, f"acmecc.prepare()\nif acmecc.device_count() > 1:\n    if {WRONG}:\n        sys.exit(1)"),
 }
@@ -281,8 +284,11 @@ def test_a_swallowed_regression_is_no_pass(tmp_path):
 
 @pytest.mark.parametrize(
     ("keys", "env"),
-    [({}, {"PYTHONOPTIMIZE": "1"}), ({"env": {"PYTHONOPTIMIZE": "1"}}, {}), ({"setup": "export PYTHONOPTIMIZE=2"}, {})],
-    ids=["pytest", "stack", "setup"],
+    [
+        pytest.param({}, {"PYTHONOPTIMIZE": "1"}, id="pytest", marks=pytest.mark.heavy),
+        pytest.param({"env": {"PYTHONOPTIMIZE": "1"}}, {}, id="stack", marks=pytest.mark.heavy),
+        pytest.param({"setup": "export PYTHONOPTIMIZE=2"}, {}, id="setup"),
+    ],
 )
 def test_asserts_stay_on(tmp_path, keys, env):
     project = toy_project(tmp_path, **keys)
@@ -294,6 +300,7 @@ def test_asserts_stay_on(tmp_path, keys, env):
     assert "PYTHONOPTIMIZE" in found["asks"][1]
 
 
+@pytest.mark.heavy
 def test_bisect_steps_round_a_release_that_never_reaches_the_bug(tmp_path):
     project = toy_project(tmp_path)
     write(project, "bug", *UNREACHED_BY_HISTORY["after_other_work"])

@@ -121,7 +121,22 @@ def test_a_script_that_only_checks_its_values_is_fixed(tmp_path):
     assert outcomes(tmp_path, CURED, ENTRY) == dict.fromkeys(CURED, ("fixed", ""))
 
 
+@pytest.mark.heavy
 def test_a_library_that_fails_on_a_guess_is_not_the_builds_failure(tmp_path):
     found = outcomes(tmp_path, {name: body for name, (_, body) in FAILS_IN_LIBRARY.items()})
     assert {name: row[0] for name, row in found.items()} == {name: row[0] for name, row in FAILS_IN_LIBRARY.items()}
     assert "a library used one at kernellib.py:" in found["divides"][1]
+
+
+@pytest.mark.heavy
+def test_check_calls_a_bug_gone_only_if_compiling_can_show_it(project):
+    project.matrix("s: {vendor: nvidia, mode: compile, arch: 80}")
+    project.repro("values", KERNELS + START + CURED["checks"], "[[tool.kernrepro.xfail]]\nraises = 'AssertionError'")
+    check = ["check", "values", "--device=s"]
+    done = project.kernrepro(*check)
+    assert done.returncode == 125 and "may show only where kernels run" in done.stdout
+    assert project.kernrepro(*check, "--signal=SIGABRT").returncode == 0
+    done = project.kernrepro(*check, "--signal=SIGABRT", "--configs=first")
+    assert done.returncode == 125 and "configs: first" in done.stdout
+    project.pytest("--kernrepro-configs=first", device="s")
+    assert project.verdicts() == {"values::default[s]": "skip"}

@@ -146,6 +146,9 @@ class Outline:
     def packages(self) -> set[str]:
         return self._packages_of(set(self._origins))
 
+    def is_from_package(self, node: ast.expr) -> bool:
+        return first_name(node) in self._origins
+
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         while node in self.parents:
             node = self.parents[node]

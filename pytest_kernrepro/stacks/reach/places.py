@@ -31,17 +31,33 @@ class Place:
 
 def sites_to_pass(outline: Outline, place: Place) -> list[list[Site]]:
     """Return one list for each of the place's calls that must be reached. Any site in a list will do."""
-    at = [statement for file, line in place.calls if (statement := _statement_at(outline, file, line))]
-    statements = [statement for statement in at if not outline.is_compiled(statement)]
-    if not statements:
-        return []
-    work = outline.work_in(*_own_parts(statements[-1]))
-    is_trigger = any(not syntax.is_check(each.node) for each in work)
-    is_check = any(syntax.is_check(node) for part in _own_parts(statements[-1]) for node in ast.walk(part))
-    is_check = (is_check or isinstance(statements[-1], ast.Assert)) and not syntax.fails(statements[-1:])
-    if syntax.fails(statements[-1:]) or not (is_trigger or (place.callee is not None and not is_check)):
-        statements = _up_to_decision(outline, statements, is_conditional=is_check)
+    statements = _statements_of(outline, place)
+    if statements and not is_in_a_package(outline, place):
+        last = statements[-1]
+        is_check = any(syntax.is_check(node) for node in (last, *_own_nodes(last)))
+        statements = _up_to_decision(outline, statements, is_conditional=is_check and not syntax.fails([last]))
     return [_sites_of(outline, statement, place.callee) for statement in statements]
+
+
+def is_in_a_package(outline: Outline, place: Place) -> bool:
+    """Whether the case failed in a call into a package, and not in the script's own check or report."""
+    statements = _statements_of(outline, place)
+    if not statements or syntax.fails(statements[-1:]):
+        return False
+    if any(not syntax.is_check(work.node) for work in outline.work_in(*_own_parts(statements[-1]))):
+        return True
+    nodes = [statements[-1], *_own_nodes(statements[-1])]
+    calls_package = any(isinstance(node, ast.Call) and outline.is_from_package(node) for node in nodes)
+    return (calls_package or place.callee is not None) and not any(map(syntax.is_check, nodes))
+
+
+def _statements_of(outline: Outline, place: Place) -> list[ast.stmt]:
+    found = (_statement_at(outline, file, line) for file, line in place.calls)
+    return [statement for statement in found if statement and not outline.is_compiled(statement)]
+
+
+def _own_nodes(statement: ast.stmt) -> list[ast.AST]:
+    return [node for part in _own_parts(statement) for node in ast.walk(part)]
 
 
 def _statement_at(outline: Outline, file: str, line: int) -> ast.stmt | None:
@@ -66,11 +82,11 @@ def _sites_of(outline: Outline, statement: ast.stmt, callee: str | None = None) 
     work = outline.work_in(*parts)
     if work := [each for each in work if each.token == callee] or work:
         return [outline.site_of(each.node, each.token) for each in work]
-    calls = [node for part in parts for node in ast.walk(part) if isinstance(node, ast.Call)]
+    calls = [node for node in _own_nodes(statement) if isinstance(node, ast.Call)]
     if own := [call for call in calls if syntax.last_name(call) in outline.functions]:
         return [outline.site_of(call, syntax.last_name(call)) for call in own]
     site = outline.site_of(statement, syntax.last_name(calls[0]) if calls else None)
-    ends = [getattr(node, "end_lineno", 0) for part in parts for node in ast.walk(part)]
+    ends = [getattr(node, "end_lineno", 0) for node in _own_nodes(statement)]
     starts = [node.lineno for node in getattr(statement, "decorator_list", ())]
     return [site._replace(first=min([site.first, *starts]), last=max([site.first, *ends]))]
 

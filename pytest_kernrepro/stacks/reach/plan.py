@@ -92,8 +92,9 @@ def plan(
     scope = outline.functions.get(re.sub(r"\[.*", "", case.name, flags=re.S).rpartition("::")[2]) if is_test else None
     goals = _place_goals(outline, place) if place else []
     made = Plan(tuple(goals), place=place, has_asserts=has_asserts, runs_aside=runs_aside)
-    if not goals and (scope or not is_test):
-        goals = _work_goals(outline, repro, case, scope, may_be_fixed)
+    # A call that failed is the trigger itself. Short of that, what the script's text suggests must hold too.
+    if not (place and places.is_in_a_package(outline, place)) and (scope or not is_test):
+        goals += _work_goals(outline, repro, case, scope, may_be_fixed)
         goals += _message_goals(outline, signatures, scope) if may_be_fixed else []
         branches = branches_on_card(outline) if card_is_made_up and not is_test else []
         goals += _branch_goals(outline, branches) if may_be_fixed else []
