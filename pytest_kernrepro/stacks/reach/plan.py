@@ -101,7 +101,7 @@ def plan(
         made = replace(
             made,
             goals=tuple(goals),
-            only_defines=not is_test and outline.only_defines,
+            only_defines=may_be_fixed and _is_empty(scope) if scope else outline.only_defines,
             only_asks_about_card=bool(branches) and not outline.work,
         )
     return _watching_failures(made, outline, signatures) if signatures else made
@@ -123,7 +123,8 @@ def _work_goals(outline: Outline, repro: Repro, case: Case, scope: ast.AST | Non
     """Some of the work must run. If a part of it is plainly what the script is about, some of that part must."""
     wanted = [work for work in outline.work if not _reports_failure(outline, work.node)]
     if scope:  # other tests' work is not this one's, though it may be done by a helper that they share
-        wanted = [work for work in wanted if scope in outline.ancestors(work.node)]
+        own = _functions_used_by(outline, scope)
+        wanted = [work for work in wanted if not own.isdisjoint(outline.ancestors(work.node))]
     goals = [_goal("work", outline, wanted, outline.work)]
     if may_be_fixed:
         subjects = _subjects(outline, repro, case)
@@ -134,6 +135,22 @@ def _work_goals(outline: Outline, repro: Repro, case: Case, scope: ast.AST | Non
         others = [work for work in outline.work if work.packages - set(CORE_PACKAGES)]
         goals.append(_goal("work", outline, launches, others))
     return [goal for goal in dict.fromkeys(goals) if goal]
+
+
+def _functions_used_by(outline: Outline, test: ast.AST) -> set[ast.AST]:
+    """Return a test's function, and those of its file that it names as helpers or as fixtures, however indirectly."""
+    found, pending = {test}, [test]
+    while pending:
+        names = {node.arg if isinstance(node, ast.arg) else syntax.last_name(node) for node in ast.walk(pending.pop())}
+        more = {outline.functions[name] for name in names & outline.functions.keys()} - found
+        found |= more
+        pending += more
+    return found
+
+
+def _is_empty(test: ast.AST) -> bool:
+    """Whether a test has no fixture, and names nothing that it could call or check."""
+    return not any(isinstance(node, ast.Name | ast.arg | ast.Import | ast.ImportFrom) for node in ast.walk(test))
 
 
 def _branch_goals(outline: Outline, branches: list[ast.If]) -> list[Goal]:
