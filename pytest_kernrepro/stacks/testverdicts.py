@@ -46,6 +46,7 @@ class FileWideEntries:
     def __init__(self, repro: Repro, tests: Sequence[OneTest]) -> None:
         self._repro = repro
         self._tests = tests
+        self._may_not_apply = len(tests) > 1 and any(not entry.cases for entry in repro.entries)
         #: For each build, what one run of each test showed. A test is run only when an answer needs it.
         self._seen: dict[tuple[str | None, str], Observation | None] = {}
 
@@ -53,6 +54,8 @@ class FileWideEntries:
         """Return the result, with `pass` for a `fixed` whose every bug still shows in another test."""
         if result.observation and not result.observation.clean:
             self._seen[result.build, test.name] = result.observation
+        if result.verdict == "error" and result.observation and result.observation.clean and self._may_not_apply:
+            return replace(result, reason=f"{result.reason}. If this test never had the bug, give the entry `cases`")
         if result.verdict != "fixed" or runner.last_profile is None:
             return result
         self._seen[result.build, test.name] = None
