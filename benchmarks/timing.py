@@ -11,6 +11,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,14 @@ def run(
     env: Mapping[str, str] | None = None,
     expect: str = "",
     statuses: Sequence[int] = (0,),
+    stdin: IO[bytes] | None = None,
 ) -> Cost:
     """Run this Python. A command that ends with another status, or does not print `expect`, ends the benchmark."""
     command = [sys.executable, *map(str, arguments)]
     with tempfile.TemporaryFile("w+", errors="replace") as output:
         began = time.perf_counter()
-        process = subprocess.Popen(command, cwd=folder, env={**os.environ, **(env or {})}, stdout=output, stderr=output)
+        variables = {**os.environ, **(env or {})}
+        process = subprocess.Popen(command, cwd=folder, env=variables, stdin=stdin, stdout=output, stderr=output)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
         process.returncode = os.waitstatus_to_exitcode(status)

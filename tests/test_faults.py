@@ -120,12 +120,12 @@ def test_every_rule_is_whole_and_can_be_reached():
     rules = catalogue()
     assert len({rule.name for rule in rules}) == len(rules)
     for rule in rules:
-        assert rule.kind in ("machine", "compiler", "unclear")
+        assert rule.kind in ("machine", "compiler", "unclear", "limit")
         assert rule.weight in ("cause", "symptom", "noisy", "fallback")
         assert rule.meaning.endswith(".") and rule.remedy.endswith(".")
         for text in (*rule.texts, *(f"code: {code}" for code in rule.codes)):
             assert kind(text.replace("...", " x ")) == rule.kind, (rule.name, text)
-        assert all(map(re.compile, rule.patterns))
+        assert all(map(re.compile, (*rule.patterns, *rule.tracebacks, *rule.backtraces)))
 
 
 @pytest.mark.parametrize(

@@ -13,10 +13,10 @@ from pytest_kernrepro.cli.table import Page
 from pytest_kernrepro.history import folder, latest
 from pytest_kernrepro.history.words import one_line, said
 from pytest_kernrepro.model import KernreproError
-from pytest_kernrepro.text import MIB, decode, read_text
+from pytest_kernrepro.text import MIB, read_bytes
 from pytest_kernrepro.tools import standing
 from pytest_kernrepro.tools.target import whole_corpus
-from pytest_kernrepro.tools.triage import Known, triage
+from pytest_kernrepro.tools.triage import Known, triage_file
 
 MAX_LOG = 64 * MIB
 _HEADINGS = {
@@ -33,9 +33,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    text = _read(args.log)
+    data = _read(args.log)
     repros, problems = whole_corpus(options.matrix(args))
-    found = triage(text, repros)
+    found = triage_file(data, repros)
     for problem in (*problems, *found.problems):
         print(f"kernrepro triage: left out {one_line(problem)}", file=sys.stderr)
     history = folder.load(options.results(args)) if found.known else None
@@ -56,14 +56,12 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _read(name: str) -> str:
+def _read(name: str) -> bytes:
     if name != "-":
-        text = read_text(Path(name), MAX_LOG)
-    elif len(data := sys.stdin.buffer.read(MAX_LOG + 1)) > MAX_LOG:
+        return read_bytes(Path(name), MAX_LOG)
+    if len(data := sys.stdin.buffer.read(MAX_LOG + 1)) > MAX_LOG:
         raise KernreproError(f"standard input is larger than the limit of {MAX_LOG // MIB} MiB: pass the failing part")
-    else:
-        text = decode(data)
-    return text
+    return data
 
 
 def _facts(known: Known, history: folder.History, cells: list[latest.Cell]) -> dict[str, Any]:

@@ -15,8 +15,14 @@ MAX_WIDTH = 400
 _CAUSE = re.compile(
     r"\b(?:error|fatal) *:|LLVM ERROR|\bAssertion\b.*failed|Check failed|RET_CHECK|UNREACHABLE|Compiler Error"
     r"|\b(?:Error|Fatal|errorStr):|Err[Cc]ode: ?(?:F|0x)|terminate called|what\(\):|Pipeline failed while"
-    r"|\w\(E[A-Z\d]\d{4}\)|^E[A-Z\d]\d{4}:|Memory access fault|Segmentation fault|\bXid\b"
+    r"|\w\(E[A-Z\d]\d{4}\)|^E[A-Z\d]\d{4}:|Memory access fault|Segmentation fault|received signal SIG|\bXid\b"
     r"|^(?:Status: )?(?:INTERNAL|FAILED_PRECONDITION|INVALID_ARGUMENT|UNIMPLEMENTED): "
+)
+#: A large log is searched for these, to find the lines that `_CAUSE`, `_COMPLAINT` and an exception's name would pick.
+TELLING_PATTERNS = (
+    *("error *:", "Error:", "Error\n", "Exception:", "fatal *:", "Fatal", r"Assertion\b.*failed", "errorStr:"),
+    *("Err[Cc]ode:", "terminate called", r"what\(\):", "Segmentation fault", "Xid ", "INTERNAL: ", "UNIMPLEMENTED: "),
+    *("FAILED_PRECONDITION: ", "INVALID_ARGUMENT: ", "Interrupt", "ERROR", "failed", "cannot", "mismatch"),
 )
 _COMPLAINT = re.compile(
     r"\[E\]|^[EF]\d{4} |: [EF] "

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
+from pytest_kernrepro.excerpt.pytest_report import without_quotations
 from pytest_kernrepro.signature import plain
 
 Kind = Literal["output", "warning", "exception"]
@@ -18,13 +19,17 @@ _PIECE = 2000
 _PREFIX = re.compile(
     r"(?:\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?Z?(?: |$)"  # a time stamp
     r"|\(\w+ pid=\d+[^)]{0,60}\) ?|\[(?:rank ?|default|Stage-)\d+\]:? ?"
-    r"|ERROR \d\d-\d\d [\d:]+ \[?[\w./]+:\d+\] ?"  # vLLM, on every line of a traceback
-    r"|E {3,7}(?=\S))+"  # pytest
+    r"|ERROR \d\d-\d\d [\d:]+ \[?[\w./]+:\d+\] ?)+"  # vLLM, on every line of a traceback
 )
 _FRAME = re.compile(r'\s*(?:\| )?File ["“].*?["”], line \d+')
 _NOTEBOOK_FRAME = re.compile(r"File [^\"]+:\d+, in |Cell In ?\[|\[?(?:<ipython-input|\S+\.py)\S* in \S+\(?")
 _PLACE = re.compile(r"(?<![\w/\\.-])([\w/\\.-]{1,300}\.py)(?:\W{1,3}line \d+,?|:\d+,|\]\(\S{0,200}\))? in (<?\w+)")
 _TRACEBACK = re.compile(r"most recent call last|Fatal Python error: [\w ]+")
+_NATIVE_FRAME = re.compile(
+    r"^[ *]*(?:frame )?#(?P<number>\d+):? +(?:0x[0-9a-f]+ |\w+::).{0,2000}(?:\n +(?:from|at) \S+)?", re.MULTILINE
+)
+#: An abort passes through about eight frames of the C and C++ libraries.
+_INNERMOST = 12
 _NOTEBOOK_SOURCE = re.compile(r" *(?:-*> +)?(?:\d+\b|\(\.\.\.\))")
 _PYTHON_WARNING = re.compile(r"\S+:\d+: \w*Warning: ?")
 _CARETS = re.compile(r"\s*[~^][~^ ]*$")
@@ -69,7 +74,8 @@ def read(text: str) -> list[Line]:
     """The lines in which a program says something, in order, without their prefixes and indentation."""
     lines = []
     survived = False
-    for line in _unquoted([_without_prefix(piece) for piece in _pieces(plain(text))]):
+    reported = without_quotations(map(_without_prefix, _pieces(plain(text))))
+    for line in _unquoted([_without_prefix(line) for line in reported]):  # A failure may hold a child's output.
         if _NOISE.match(line) or _STATEMENT.match(line):
             continue
         kind = _kind(line.strip())
@@ -91,6 +97,18 @@ def last_traceback(text: str, lines: list[Line]) -> str:
     frames = (line for line in text[start.end() if start else 0 :].split("\n") if " in " in line)
     places = [":".join(place) for line in islice(frames, 500) for place in _PLACE.findall(line, 0, _PIECE)]
     return f"{ending} < {' '.join(places)}" if ending else ""
+
+
+def crash_frames(text: str) -> list[str]:
+    """The innermost frames of the first backtrace from gdb or lldb, unless the user interrupted the program."""
+    if "signal SIGINT" in text:
+        return []
+    frames: list[str] = []
+    for frame in islice(_NATIVE_FRAME.finditer(text), _INNERMOST):
+        if frame["number"] == "0" and frames:  # This is another thread's.
+            break
+        frames.append(frame[0].strip())
+    return frames
 
 
 def _pieces(text: str) -> Iterator[str]:

@@ -32,7 +32,7 @@ _QUOTE_MARKS = re.compile(r"^(?: ?>)+ ?|^[a-z][\w.-]+ {1,30}\| ", re.MULTILINE)
 #: What only ever starts a line.
 _START = (
     r'\[rank\d+\]:|\(\w+ pid=\d|Traceback \(most recent|File "|LLVM ERROR|loc\("|\[(?:ERROR|INFO|WARNING|EVENT)\]'
-    r"|(?:\w+\.)*[A-Z]\w*(?:Error|Exception):|[EFWI]\d{4} \d\d:|\d{4}-\d\d-\d\d[ T]\d\d:|\[\d\d:\d\d:\d\d|#\d+ 0x"
+    r"|(?:\w+\.)*[A-Z]\w*(?:Error|Exception):|[EFWI]\d{4} \d\d:|\d{4}-\d\d-\d\d[ T]\d\d:|\[\d\d:\d\d:\d\d|#\d+ +0x"
     r"|ptxas (?:fatal|info)|(?:\w+: )?[\w/.+-]+:\d+:(?:\d+:)? |Stack dump|PLEASE submit"
     r"|During handling of|The above exception"
 )
@@ -41,6 +41,8 @@ _STARTS_LINE = re.compile(rf"\s*(?:{_START}|\^|error:|note:)")
 _SEAM = re.compile(
     rf'(?<=\s)(?={_START})|(?<=\S)(?=\[rank\d+\]:|Traceback \(most recent|File "|{_BUILT_IN})|(?<=[)^])(?={_START})'
 )
+#: A heading that pytest pads to the width of the terminal.
+_RULED = re.compile(r"([=_-])\1+ .* \1{2,}$")
 _GLUED = re.compile(r'call last\):.*\S|", line \d+, in .*(?:File "|Error:)')
 
 #: What forums add, drop or swap: spacing, emphasis, quotes, escapes and dashes.
@@ -54,7 +56,7 @@ _ATOM = re.compile(
 _NOT_INSIDE_A_NUMBER = r"(?!(?<=\d)\d)"
 
 
-def repair(text: str) -> str:
+def repair(text: str, may_be_wrapped: bool = True) -> str:
     """The log as the program printed it, as far as that can be known."""
     text = _TAG.sub("", _BREAK.sub("\n", text))
     text = _ENTITY.sub(lambda entity: html.unescape(f"&{entity[1]};"), text)
@@ -62,7 +64,7 @@ def repair(text: str) -> str:
         text = re.sub(r"(?:\\r)?\\n", "\n", text).replace('\\"', '"').replace("\\t", "\t")
     text = unicodedata.normalize("NFKC", text.translate(_TYPOGRAPHY))
     text = re.sub(r"\\(?=[_*`\[\]<>#])", "", _QUOTE_MARKS.sub("", text))
-    lines = _unwrapped(text.split("\n"))
+    lines = _unwrapped(text.split("\n")) if may_be_wrapped else text.split("\n")
     alone = sum(bool(line.strip(" `")) for line in lines) == 1
     lines = [_SEAM.sub("\n", line) if alone or _GLUED.search(line, 0, 4000) else line for line in lines]
     return plain(_STRAY_COLOUR.sub("", plain("\n".join(lines))))
@@ -70,13 +72,18 @@ def repair(text: str) -> str:
 
 def _unwrapped(lines: list[str]) -> list[str]:
     """Join lines that a fixed width has broken: the next word would not have fitted, and it starts nothing new."""
-    width = max((len(line) for line in lines if " " in line.strip()), default=0)
+    width = max((len(line) for line in lines if " " in line.strip() and not _RULED.match(line)), default=0)
     if not 30 <= width <= 200:
         return lines
     broken = [
         bool(after.strip()) and len(line.rstrip()) + len(after.split()[0]) >= width and not _STARTS_LINE.match(after)
         for line, after in pairwise(lines)
     ]
+    # Lines of progress are all of one length, and differ only in their numbers.
+    shapes = [re.sub(r"[\d\s]", "", line) for line in lines]
+    repeated = {shape for shape, after in pairwise(shapes) if shape == after}
+    repeated.update(shape for shape, line in zip(shapes, lines, strict=True) if _RULED.match(line))
+    broken = [cut and repeated.isdisjoint(pair) for cut, pair in zip(broken, pairwise(shapes), strict=True)]
     if sum(broken) < 2:  # the longest line of any log looks broken
         return lines
     mid_word = all(len(line) >= width for line, cut in zip(lines, broken, strict=False) if cut and line[-1:] != " ")

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from pytest_kernrepro.excerpt import MAX_LINES, causes, identifying_lines
-from pytest_kernrepro.excerpt.lines import last_exception, read
+from pytest_kernrepro.excerpt import MAX_LINES, TELLING_PATTERNS, causes, identifying_lines
+from pytest_kernrepro.excerpt.condense import SMALL, condensed
+from pytest_kernrepro.excerpt.lines import crash_frames, last_exception, read
+from pytest_kernrepro.excerpt.wanted import Wanted
 from pytest_kernrepro.model import Entry, KernreproError, Repro, Signature
 from pytest_kernrepro.signature import found
+from pytest_kernrepro.text import decode
 from pytest_kernrepro.tools.forum import loosened, repair, squashed
 from pytest_kernrepro.tools.generic import identifies
-from pytest_kernrepro.vendors.faults import Fault, classify
+from pytest_kernrepro.vendors.faults import Fault, classify, wanted_texts
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,8 @@ class Triage:
 
 
 class _Log:
-    def __init__(self, pasted: str) -> None:
-        self.text = repair(pasted)
+    def __init__(self, pasted: str, may_be_wrapped: bool) -> None:
+        self.text = repair(pasted, may_be_wrapped)
         self.lines = read(self.text)
         end = last_exception(self.lines)
         self.ending = [line.text for line in self.lines[end:]] if end is not None else []
@@ -61,7 +64,21 @@ class _Log:
 
 
 def triage(pasted: str, repros: Iterable[Repro]) -> Triage:
-    log = _Log(pasted)
+    return _triage(_Log(pasted, may_be_wrapped=True), repros)
+
+
+def triage_file(data: bytes, repros: Sequence[Repro]) -> Triage:
+    """Triage the content of a log file, of which a large one is first cut down to the parts that matter."""
+    if len(data) <= SMALL:
+        return triage(decode(data), repros)
+    patterns = {pattern for repro in repros for entry in repro.entries for pattern in entry.signature.match}
+    regexes = [Wanted.regex(pattern) for pattern in (*TELLING_PATTERNS, *sorted(patterns))]
+    # A signature also counts where a prefix or other quotes keep its regex from matching.
+    loose = [Wanted(each.parts) for each in regexes[len(TELLING_PATTERNS) :] if each.parts]
+    return _triage(_Log(condensed(data, [*wanted_texts(), *regexes, *loose]), may_be_wrapped=False), repros)
+
+
+def _triage(log: _Log, repros: Iterable[Repro]) -> Triage:
     begun, whole, problems = _candidates(repros, log)
     # One bug can change how it ends, so another ending only counts against an entry when a rival has the right one.
     whole = [each for each in whole if _ends_alike(each.entry.signature, log)] or whole
@@ -70,11 +87,13 @@ def triage(pasted: str, repros: Iterable[Repro]) -> Triage:
     similar = () if known else tuple(dict.fromkeys(each.repro.id for each in begun if _telling_start(each.entry)))
     fault = log.fault
     lines = identifying_lines(log.text, known[0].entry.signature.match if known else ())
-    if fault and not fault.symptom and not any(fault.line.strip(".")[:80] in line for line in lines):
+    # A debugger's frames are never among the identifying lines.
+    is_named = fault and (not fault.symptom or fault.line in crash_frames(log.text))
+    if fault and is_named and not any(fault.line.strip(".")[:80] in line for line in lines):
         lines = (fault.line, *lines)[:MAX_LINES]
     if known:
         return Triage("bug", lines, fault if fault and fault.kind != "machine" else None, known, similar, problems)
-    if fault is None or fault.kind == "unclear":
+    if fault is None or fault.kind in ("unclear", "limit"):
         return Triage("unknown", lines, fault, known, similar, problems)
     return Triage("machine" if fault.kind == "machine" else "bug", lines, fault, known, similar, problems)
 

@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import Literal
 
 from pytest_kernrepro.excerpt import bounded
-from pytest_kernrepro.excerpt.lines import Line, last_exception, last_traceback, read
+from pytest_kernrepro.excerpt.lines import Line, crash_frames, last_exception, last_traceback, read
+from pytest_kernrepro.excerpt.wanted import Wanted
 from pytest_kernrepro.signature import plain
 
 if sys.version_info >= (3, 11):
@@ -24,7 +25,8 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-Kind = Literal["machine", "compiler", "unclear"]
+#: A limit is something that the way of running the script cannot do.
+Kind = Literal["machine", "compiler", "unclear", "limit"]
 #: cause: names what went wrong. symptom: ends many unrelated failures. noisy: healthy runs print it too.
 #: fallback: a warning after which the run went on, but on the CPU.
 Weight = Literal["cause", "symptom", "noisy", "fallback"]
@@ -45,8 +47,10 @@ class Rule:
     texts: tuple[str, ...] = ()
     patterns: tuple[str, ...] = ()  # regexes, for the few texts whose punctuation matters
     tracebacks: tuple[str, ...] = ()  # regexes for `last_traceback`: where an error is raised says whose it is
+    backtraces: tuple[str, ...] = ()  # regexes for the innermost frames of a debugger's backtrace
     weight: Weight = "cause"
     codes: tuple[str, ...] = ()  # numbers move between releases, so one counts only where no name stands beside it
+    modes: tuple[str, ...] = ()  # the only modes in which it holds, if it does not hold in all
 
 
 @dataclass(frozen=True)
@@ -76,15 +80,29 @@ def catalogue() -> tuple[Rule, ...]:
     return tuple(Rule(**table) for table in tables)
 
 
-def classify(text: str, vendor: str | None = None, *, hints: bool = False) -> Fault | None:
+def wanted_texts() -> Iterator[Wanted]:
+    """What to keep of a large log so that `classify` gives the answer that it would give for all of it."""
+    yield from map(Wanted.regex, ("received signal SIG", "terminated with signal SIG", "\n#0 "))
+    for rule in catalogue():
+        yield from map(Wanted.phrase, rule.texts)
+        yield from map(Wanted.regex, rule.patterns)
+        for code in rule.codes:
+            announcers = ("code", "code is", "result", "ret", "failed", "error") if code.isdigit() else ("",)
+            yield from (Wanted.phrase(word + code) for word in announcers)
+
+
+def classify(text: str, vendor: str | None = None, *, hints: bool = False, mode: str | None = None) -> Fault | None:
     """The fault that best explains a failed run's output.
 
     With `hints`, a mere warning may be the answer where nothing else explains the text. That suits a pasted log.
     It does not suit a run, which may have died of a silent crash long after a harmless warning.
+    A rule for certain modes needs the `mode` of the run. With `hints`, where no mode is known, it applies anyway.
     """
     lines = read(text)
     end = last_exception(lines)
-    hits = sorted([*_hits(lines, catalogue()), *_raised_in(plain(text), lines, end)], key=lambda hit: hit.index)
+    hits = [*_hits(lines, catalogue()), *_raised_in(plain(text), lines, end), *_crashed_in(plain(text), lines)]
+    hits.sort(key=lambda hit: hit.index)
+    hits = [hit for hit in hits if hints or not hit.rule.modes or mode in hit.rule.modes]
     firm = [hit for hit in hits if _is_firm(hit, lines, end, vendor)]
     hit = _weigh(firm, end) or next((hit for hit in hits if hints and end is None), None)
     if hit is None:
@@ -108,6 +126,8 @@ def _weigh(hits: list[_Hit], end: int | None) -> _Hit | None:
     def among(kind: Kind, *weights: Weight) -> list[_Hit]:
         return [hit for hit in hits if hit.rule.kind == kind and hit.rule.weight in weights]
 
+    if limits := among("limit", "cause"):
+        return limits[0]
     # Where one line fits several classes, doubt wins, then the machine. "OutOfMemoryError: out of resource" is a
     # kernel's appetite, and "LLVM ERROR: out of memory" is no compiler's fault.
     doubts = among("unclear", "cause")
@@ -136,10 +156,11 @@ def _hits(lines: list[Line], rules: tuple[Rule, ...]) -> list[_Hit]:
     def find(rule: Rule, phrases: tuple[str, ...], patterns: tuple[str, ...] = ()) -> Iterator[_Hit]:
         likely = (_pattern(phrase) for phrase in phrases if all(part.lower() in letters for part in _parts(phrase)))
         for pattern in (*likely, *patterns):
-            places = [match.start() for match in re.finditer(pattern, text)]
-            for at in places[:_HITS] + places[_HITS:][-_HITS:]:
-                index = bisect_right(starts, at) - 1
-                yield _Hit(rule, index, lines[index], at - starts[index])
+            places = [(bisect_right(starts, match.start()) - 1, match.start()) for match in re.finditer(pattern, text)]
+            for is_warning in (False, True):  # No number of warnings may crowd out an error.
+                some = [(index, at) for index, at in places if (lines[index].kind == "warning") == is_warning]
+                for index, at in some[:_HITS] + some[_HITS:][-_HITS:]:
+                    yield _Hit(rule, index, lines[index], at - starts[index])
 
     named = [hit for rule in rules for hit in find(rule, rule.texts, rule.patterns)]
     numbered = [hit for rule in rules for hit in find(rule, (), _coded(rule.codes, letters))]
@@ -148,9 +169,17 @@ def _hits(lines: list[Line], rules: tuple[Rule, ...]) -> list[_Hit]:
 
 def _raised_in(text: str, lines: list[Line], end: int | None) -> list[_Hit]:
     traceback = last_traceback(text, lines)
+    traceback = re.sub(r"^(\w+Error: .*?)\. Did you mean.*? <", r"\1 <", traceback)
     ending = Line(traceback.rpartition(" < ")[0], "exception") if end is None else lines[end]
     rules = (rule for rule in catalogue() if any(re.search(each, traceback) for each in rule.tracebacks))
     return [_Hit(rule, len(lines) if end is None else end, ending, 0) for rule in rules]
+
+
+def _crashed_in(text: str, lines: list[Line]) -> Iterator[_Hit]:
+    frames = crash_frames(text)
+    for rule in catalogue():
+        if frame := next((frame for frame in frames if any(re.search(each, frame) for each in rule.backtraces)), None):
+            yield _Hit(rule, len(lines), Line(frame, "output"), 0)
 
 
 def _coded(codes: tuple[str, ...], letters: str) -> tuple[str, ...]:
