@@ -1,13 +1,19 @@
 """A build id or a script hash that changed only because more is hashed now is neither an upgrade nor an edit."""
 
+import json
 from dataclasses import replace
 
 from nights import ask, build, night
+from releases import BROKEN, HEADER, SCRIPT, SOUND, bare_stack, install
 
 from pytest_kernrepro import corpus
 from pytest_kernrepro.history.folder import load
+from pytest_kernrepro.history.timeline import timelines
 
 LOOKED = {"source trees": "none"}
+READS_DATA = f"import pathlib\nlist(pathlib.Path(__file__).parent.glob('*.shapes'))\nimport _helper\n{SCRIPT}"
+#: What the first release gave for `READS_DATA` under `HEADER`, beside an empty `_helper.py`.
+FIRST_HASH = "773aba8eaf6f3404"
 
 
 def test_recorded_builds_keep_their_ids_and_scripts_their_hashes(root):
@@ -42,3 +48,26 @@ def test_a_checkout_that_appears_later_is_an_upgrade_on_fake_hardware(project):
         night(project, 9 - day, {"bug": "fixed" if on.compilers else "xfail"}, on)
     [line] = ask(project, "log", "bug")["timelines"]
     assert line["changes"][-1]["cause"] == "build" and "checkout triton" in project.kernrepro("status").stdout
+
+
+def test_the_first_hash_of_a_data_file_is_no_edit(project):
+    bare_stack(project, "lib")
+    path = project.repro("bug", READS_DATA, HEADER)
+    project.write("repros/_helper.py", "")
+
+    def run(version, body, shapes):
+        install(project.path / "lib", version, body)
+        project.write("repros/odd.shapes", shapes)
+        project.pytest()
+        return timelines(load(project.path / "results"))[0].changes[-1]
+
+    run("1.0", BROKEN, "17")
+    [file] = project.path.glob("results/*.jsonl")
+    lines = [json.loads(line) for line in file.read_text().splitlines()]
+    [script] = [line for line in lines if line["type"] == "script"]
+    assert script.pop("former_hash") == FIRST_HASH != script["hash"]
+    file.write_text("".join(json.dumps(line).replace(script["hash"], FIRST_HASH) + "\n" for line in lines))
+
+    assert run("1.1", SOUND, "17").cause == "build"
+    assert project.kernrepro("accept", "--yes").returncode == 0 and '">=1.1"' in path.read_text()
+    assert run("1.1", BROKEN, "19").cause == "script"

@@ -11,8 +11,8 @@ from typing import Any
 from pytest_kernrepro.cli import options
 from pytest_kernrepro.cli.table import Page
 from pytest_kernrepro.history import folder, latest
-from pytest_kernrepro.history.words import one_line, said
-from pytest_kernrepro.model import KernreproError
+from pytest_kernrepro.history.words import one_line, qualified, said
+from pytest_kernrepro.model import Case, KernreproError
 from pytest_kernrepro.text import MIB, read_bytes
 from pytest_kernrepro.tools import standing
 from pytest_kernrepro.tools.target import whole_corpus
@@ -67,7 +67,8 @@ def _read(name: str) -> bytes:
 def _facts(known: Known, history: folder.History, cells: list[latest.Cell]) -> dict[str, Any]:
     repro = known.repro
     own = [cell for cell in cells if cell.point.state.repro == repro.id]
-    covered = {case.name for case in repro.cases if known.entry.covers(case)}
+    states = [cell.point.state for cell in own]  # The cases of a test file are known only from its results.
+    covered = {state.case for state in states if known.entry.covers(Case(state.case, role=state.role))}
     return {
         "repro": repro.id,
         "title": repro.title,
@@ -96,7 +97,10 @@ def _print(facts: dict[str, Any]) -> None:
         page.heading(f"Known: {known['repro']}")
         page.say(*_about(known))
         columns = ("case", "stack", "verdict", "build", "time")
-        rows = ({**status, "verdict": said(status["verdict"], status["mode"])} for status in known["status"])
+        rows = (
+            {**status, "verdict": qualified(said(status["verdict"], status["mode"]), status["configs"])}
+            for status in known["status"]
+        )
         page.table(columns, ([row[key] for key in columns] for row in rows))
     if facts["similar"]:
         page.say(f"Not a known bug, but the log holds a part of the signature of {', '.join(facts['similar'])}.")

@@ -178,8 +178,19 @@ def script_of(repro: Repro, files: Mapping[str, str]) -> Script:
     if holds_tests(repro):  # its conftests, and the project's modules that it imports, run with it
         for path, text in modules_needed(repro.path, repro.source).items():
             siblings.setdefault(os.path.relpath(path, repro.path.parent), text)
-    content = json.dumps([_without_header(repro.source), header, cases, siblings], sort_keys=True)
-    return Script(repro.id, repro.title, repro.url, repro.source, digest(content))
+    own = _without_header(repro.source)
+    former = {name: siblings[name] for name in _formerly_hashed(repro) & siblings.keys()} if siblings else {}
+    now, before = (digest(json.dumps([own, header, cases, each], sort_keys=True)) for each in (siblings, former))
+    return Script(repro.id, repro.title, repro.url, repro.source, now, "" if before == now else before)
+
+
+def _formerly_hashed(repro: Repro) -> set[str]:
+    """The files that the first release hashed: imported modules and `_` files, but no other data and no conftest."""
+    folder = repro.path.parent
+    private = _private_names(folder)
+    pending = [folder / name for name in private if name.endswith(".py")] + _needed_by(repro.source, folder, private)
+    files = _gather(repro, {repro.path.name: repro.source}, pending, lambda _, text: _needed_by(text, folder, private))
+    return set(files)
 
 
 def _without_header(source: str) -> str:

@@ -157,8 +157,7 @@ def _covers_both(theirs: Signature, ours: Signature, made: Draft) -> bool:
 def write(made: Draft, path: Path) -> list[Path]:
     """Write the script and the files that it needs, or none of them. Returns the latter."""
     files = corpus.own_files(made.repro)
-    if corpus.holds_tests(made.repro):
-        require_conftests(made.repro, path)
+    require_conftests(made.repro, path, files)
     del files[made.repro.path.name]
     new = {path.parent / name: text for name, text in files.items() if not (path.parent / name).exists()}
     for name, text in files.items():
