@@ -69,14 +69,14 @@ def answer(root):
 @pytest.mark.parametrize("mangler", MANGLERS)
 def test_a_mangled_log_reads_like_the_original(answer, mangler):
     mangle = MANGLERS[mangler]
-    assert answer(mangle(KKT)) == ("bug", ["fla/kkt"])
+    assert answer(mangle(KKT)) == ("bug", ["fla/kkt", "fla/gated_delta_rule"])
     assert answer(mangle(TRACEBACK)) == ("bug", [])
     assert answer(mangle(OLD_PTXAS)) == ("machine", [])
 
 
 def test_recorded_logs_clean_and_mangled(answer, samples):
     wanted = {
-        "logs/metax_fla_kkt.log": ("bug", ["fla/kkt"]),
+        "logs/metax_fla_kkt.log": ("bug", ["fla/gated_delta_rule", "fla/kkt"]),
         "logs/metax_fla_kkt_traceback_only.log": ("bug", []),
         "logs/metax_jax_zero_size.log": ("bug", ["jax/zero_size_namedtuple"]),
         "logs/nvidia_mamba_shfl.log": ("bug", ["mamba/layer_norm", "mamba/selective_state_update"]),
