@@ -315,3 +315,18 @@ def test_bisect_steps_round_a_release_that_never_reaches_the_bug(tmp_path):
     project.matrix("\n".join(rows))
     answer = json.loads(project.kernrepro("bisect", "bug", "--device=old,middle,new", "--json").stdout)
     assert (answer["last_old"], answer["between"], answer["first_new"]) == ("old", ["middle"], "new")
+
+
+@pytest.mark.heavy
+def test_torch_scripts_on_a_made_up_card(project):
+    pytest.importorskip("torch")
+    entry = f"[[tool.kernrepro.xfail]]\n{FUSE}"
+    start = "import torch\nx = torch.ones(2, device='cuda')\nnew = torch.cuda.get_device_capability() >= (99, 0)\n"
+    project.repro("no_work", f"{start}if new:\n    print(x)")
+    project.repro("work_skipped", f"{start}if new:\n    x.sum()")
+    project.repro("other_way", f"{start}if new:\n    x.cumsum(0)\nelse:\n    x.sum()", entry)
+    project.repro("only_a_type", f"{start}x.to(torch.bfloat16 if new else torch.half).sum()")
+    compiled = "f = torch.compile(lambda x: x.sin() + 1, backend='eager', fullgraph=True)"
+    project.repro("traced", f"import torch\n{compiled}\ntry:\n    f(torch.ones(2))\nexcept Exception:\n    pass", entry)
+    expected = {"no_work": "skip", "work_skipped": "error", "other_way": "error", "only_a_type": "pass"}
+    assert differing(outcomes(project), {**expected, "traced": "fixed"}) == {}
