@@ -87,17 +87,17 @@ def judge(stack: Stack, question: Question, ran: Ran) -> Judgement:
     found = replace(doubts(watched, ran, question.signatures), first_config_only=stack.compiles_first_config_only)
     if question.place and question.place.calls and watched.place != question.place:
         found = replace(found, no_work="")  # a later run shows whether it passes that place, which is better evidence
-    return verdict.judge(seen, question.expected, machine_fault(seen, stack.vendor), found)
+    return verdict.judge(seen, question.expected, machine_fault(seen, stack), found)
 
 
-def machine_fault(seen: Observation, vendor: str) -> str:
-    """Return what the catalogue of faults says about the machine, going by a failed run's log, or ""."""
+def machine_fault(seen: Observation, stack: Stack) -> str:
+    """Return what a failed run's log shows of a fault of the machine or a limit of the mode, or ""."""
     if seen.exit in (0, EXIT_SKIP) or seen.fault:
         return ""
     from pytest_kernrepro.vendors import faults
 
-    found = faults.classify(signature.text_of(seen), vendor)
-    return f"{found.meaning} {found.remedy}" if found and found.kind == "machine" else ""
+    found = faults.classify(signature.text_of(seen), stack.vendor, mode=stack.mode)
+    return f"{found.meaning} {found.remedy}" if found and found.kind in ("machine", "limit") else ""
 
 
 def _run(runner: Runner, question: Question, before: Sequence[Ran]) -> Ran:

@@ -122,7 +122,7 @@ class Runner:
     def weigh(self, seen: Observation, signatures: Sequence[Signature] = ()) -> verdict.Judgement:
         """Classify a finished run, treating each signature as an open bug. This runs nothing."""
         expected = [verdict.Standing(index, Entry(each), fixed=False) for index, each in enumerate(signatures)]
-        return verdict.judge(seen, expected, oracle.machine_fault(seen, self.stack.vendor))
+        return verdict.judge(seen, expected, oracle.machine_fault(seen, self.stack))
 
     def where_it_failed(self, repro: Repro, case: Case, signatures: Sequence[Signature]) -> Place | None:
         """Return where the results folder says that the case showed one of the signatures, if it says so."""

@@ -113,7 +113,7 @@ def _observed(repro: Repro, case_name: str | None, runner: Runner, tell: Callabl
         runner, replace(question, repro=replace(repro, source=made.script), case=bare, without_hooks=adapting)
     )
     again = attached.shown
-    if attached.settled.failed and _alike(ran.observation, again.observation, made.scrub):
+    if attached.settled.failed and _alike(ran.observation, again.observation, made):
         return replace(made, seen=again.observation, ir=again.ir)  # its line numbers are the attachment's
     # Some variables, such as LD_PRELOAD, count only if they are set before Python starts.
     tell("warning: the script did not fail in the same way with its settings and device written in and names removed")
@@ -130,8 +130,14 @@ def says_cuda(repro: Repro) -> bool:
     return any(re.search(r"[\"'.]cuda\b", text) for text in corpus.own_files(repro).values())
 
 
-def _alike(first: Observation, again: Observation, scrub: Scrubber) -> bool:
-    first, again = (replace(each, log=scrub(each.log), message=scrub(each.message)) for each in (first, again))
+def _alike(first: Observation, again: Observation, made: Evidence) -> bool:
+    """Whether two failures differ only in what was scrubbed, and in the name of the device that was written in."""
+    device = re.compile(rf"\b(cuda|{re.escape(vendor_of(made.build).torch_device)})\b(:\d+)?")
+
+    def neutral(text: str) -> str:
+        return device.sub("device", made.scrub(text))
+
+    first, again = (replace(each, log=neutral(each.log), message=neutral(each.message)) for each in (first, again))
     return matches(derive(first, again), again)
 
 
