@@ -48,15 +48,16 @@ aliases.mixed[(1,)](x, out, 16)
 value = (2 * (2 * x.exp()).log2().exp()).log2()
 torch.testing.assert_close(out, value.cumsum(0) + value.sum(), rtol=1e-4, atol=0)
 """,
-    "arguments": """
+    "scalars": """
 @triton.jit
 def scaled(x, out, scale, PRECISION: tl.constexpr):
     row = tl.load(x + tl.arange(0, 16))
     ones = tl.full([16, 16], 1, scale.dtype)
     product = tl.dot(ones * row[None, :], ones, input_precision=PRECISION)
-    tl.store(out + tl.arange(0, 16), tl.max(product, 0) * scale.to(row.dtype))
+    for step in range(2):
+        tl.store(out + tl.arange(0, 16), tl.max(product, 0) * scale.to(row.dtype) * (2 * step).to(tl.float32))
 scaled[(1,)](x, out, 0.5, "ieee" if triton.__version__ < "3.6" else "bf16x3")
-torch.testing.assert_close(out, (x.sum() / 2).expand(16), rtol=1e-4, atol=0)
+torch.testing.assert_close(out, x.sum().expand(16), rtol=1e-4, atol=0)
 """,
     "libdevice": """
 from triton.language.extra import libdevice

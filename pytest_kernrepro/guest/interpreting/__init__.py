@@ -10,7 +10,7 @@ from typing import Any, Mapping
 
 from .. import imports
 from ..device.card import Card
-from . import aliases, arguments, libdevice, pallas, triton_hooks
+from . import aliases, libdevice, pallas, scalars, triton_hooks
 
 
 def install(settings: Mapping[str, Any]) -> None:
@@ -21,6 +21,6 @@ def install(settings: Mapping[str, Any]) -> None:
 def _adapt_triton(card: Card, triton: Any) -> None:
     """This waits for the whole of Triton, because some releases load the interpreter half-way through their import."""
     triton_hooks.adapt(card, triton)
-    for adapt in (aliases.adapt, arguments.adapt, libdevice.adapt_interpreter):
+    for adapt in (aliases.adapt, scalars.adapt, libdevice.adapt_interpreter):
         imports.after("triton.runtime.interpreter", adapt)
     imports.after("triton.language.extra.libdevice", libdevice.fill_stubs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import importlib
 import math
@@ -30,7 +31,16 @@ def adapt(card: Card, triton: Any) -> None:
     tuner = importlib.import_module("triton.runtime.autotuner").Autotuner
     wrap(tuner, "run", _tune)
     launches.subscribe(launches.RUN, functools.partial(_interpret, set(vars(triton.Config({})))))
+    imports.after("triton.runtime.interpreter", _allow_dot_precisions)
     imports.after("triton.compiler.compiler", lambda module: wrap(module.ASTSource, "__init__", _refuse_interpreted))
+
+
+def _allow_dot_precisions(interpreter: Any) -> None:
+    """The interpreter multiplies in full precision whichever a kernel names, so it may name those of a GPU."""
+    builder = getattr(interpreter, "interpreter_builder", None)
+    if builder and hasattr(getattr(interpreter._ir, "INPUT_PRECISION", None), "BF16x3"):
+        allowed = (*builder.options.allowed_dot_input_precisions, "bf16x3", "bf16x6")
+        builder.options = dataclasses.replace(builder.options, allowed_dot_input_precisions=allowed)
 
 
 def _time_once(function: Callable[[], Any], *args: Any, **options: Any) -> Any:
