@@ -101,7 +101,7 @@ LIMITS = {
         "skip",
         "no stand-in for the external function __nv_fadd_rz",
     ),
-    "compiled_kernel": (HEAD + ONE_KERNEL.format("value") + "print(compiled.asm['ptx'])", "skip", "compile stack"),
+    "compiled_kernel": (HEAD + ONE_KERNEL.format("value") + "print(compiled.asm['ptx'])", "error", "compile stack"),
     "compile": (
         HEAD + ONE_KERNEL.format("value") + "triton.compile(triton.compiler.ASTSource(kernel, {}))",
         "skip",
@@ -135,7 +135,7 @@ def test_a_real_card_runs_the_same_kernels(project):
     assert run_portable(project, "vendor: nvidia") == {"all::default[it]": "pass"}
 
 
-def test_what_an_interpreter_lacks_is_skipped_and_the_scripts_own_failure_is_not(project):
+def test_what_an_interpreter_lacks_is_never_a_failure_and_the_scripts_own_mistake_is(project):
     for name, (body, _, _) in LIMITS.items():
         project.repro(name, body)
     project.pytest()

@@ -192,6 +192,11 @@ ON_CPU = {
         "fail",
         "",
     ),
+    "unknown_property": (
+        "import torch\nprint(torch.cuda.get_device_properties(0).uuid)",
+        "error",
+        "no property 'uuid'",
+    ),
     "no_extension_unasked": ("import made_up, probing\nassert probing.FOUND == []", "pass", ""),
     "extension_in_library": ("import needs_extension\nassert needs_extension.ones().device.index == 0", "pass", ""),
     "npu": (
@@ -317,3 +322,27 @@ def test_a_bad_setting_is_refused_with_its_line(project, keys, words):
     project.matrix(f"it: {{{keys}}}")
     done = project.kernrepro("doctor", "--device=it")
     assert done.returncode == 2 and "matrix.yaml:3" in done.stderr and words in done.stderr
+
+
+@pytest.mark.heavy
+def test_a_script_written_for_an_ascend_card_compiles_without_one(project):
+    project.matrix(
+        "npu: {vendor: ascend, mode: compile, arch: Ascend910B4, packages: [triton-ascend==3.2.0, pybind11]}"
+    )
+    project.repro(
+        "fill",
+        """
+        import torch, torch_npu, triton, triton.language as tl
+
+        @triton.jit
+        def fill(x):
+            tl.store(x + tl.arange(0, 8), 1.0)
+
+        cores = triton.runtime.driver.active.utils.get_device_properties(torch.npu.current_device())["num_vectorcore"]
+        for x in torch.zeros(8, device="npu"), torch.zeros(8).npu(), torch.zeros(8).cuda():
+            assert x.device.type == "npu" and cores == 40
+            fill[(cores,)](x)
+        """,
+    )
+    project.pytest(device="npu")
+    assert by_name(project) == {"fill": ("pass", "")}

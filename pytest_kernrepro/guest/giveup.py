@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import NoReturn
+from typing import Any, Callable, NoReturn
 
-from . import notes
+from . import launches, notes
 
 EXIT_SKIP = 77
+
+#: The limit that would excuse a failure now, or None before the first.
+_excuse: str | None = None
 
 
 def cannot_run(reason: str) -> NoReturn:
@@ -22,3 +25,18 @@ def fault(message: str) -> NoReturn:
     """Make the verdict `error`, even if the script catches the exception that this raises."""
     notes.note(fault=message)
     raise NotImplementedError(message)
+
+
+def excuse(message: str) -> None:
+    """Make the verdict `error` if the case fails before its next launch: the script may well do without."""
+    global _excuse
+    if _excuse is None:
+        launches.subscribe(launches.CHANGE, _withdraw_excuse)
+    _excuse = message
+    notes.note(fault_if_it_fails=message)
+
+
+def _withdraw_excuse(launch: launches.Launch, carry_on: Callable[[], Any]) -> Any:
+    if _excuse:
+        excuse("")
+    return carry_on()

@@ -38,16 +38,16 @@ _subscribers: list[tuple[int, Subscriber]] = []
 
 def subscribe(step: int, subscriber: Subscriber) -> None:
     """Pass every launch through `subscriber`, whenever the script comes to import Triton."""
+    global _subscribers
     if not _subscribers:
         imports.after("triton.runtime.jit", functools.partial(_intercept, "JITFunction", False))
         imports.after("triton.runtime.interpreter", functools.partial(_intercept, "InterpretedFunction", True))
-    _subscribers.append((step, subscriber))
-    _subscribers.sort(key=lambda subscription: subscription[0])
+    _subscribers = sorted([*_subscribers, (step, subscriber)], key=lambda subscription: subscription[0])
 
 
 def _intercept(class_name: str, interpreted: bool, module: Any) -> None:
     def intercepted(run: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return _carry_on(run, Launch(kernel, list(args), kwargs, interpreted), 0)
+        return _carry_on(run, Launch(kernel, list(args), kwargs, interpreted), _subscribers)
 
     kernel_class = getattr(module, class_name, None)
     if kernel_class is not None and not hasattr(kernel_class, "run"):
@@ -71,7 +71,7 @@ def _launch_through_run(kernel_class: Any) -> None:
     wrap(kernel_class, "__init__", create)
 
 
-def _carry_on(run: Any, launch: Launch, index: int) -> Any:
-    if index == len(_subscribers):
+def _carry_on(run: Any, launch: Launch, waiting: list[tuple[int, Subscriber]]) -> Any:
+    if not waiting:
         return run(launch.kernel, *launch.args, **launch.kwargs)
-    return _subscribers[index][1](launch, lambda: _carry_on(run, launch, index + 1))
+    return waiting[0][1](launch, lambda: _carry_on(run, launch, waiting[1:]))

@@ -51,7 +51,7 @@ _ASCEND = {
     "Ascend910B3": (20, 64, 192),
     "Ascend910B4": (20, 32, 96),
 }
-#: KiB of shared memory on an architecture that is not listed, so that no kernel is rejected for a limit that we guess.
+#: KiB of shared memory where no figure is known, so that no kernel is rejected for a limit that we guess.
 _UNLIMITED = 1 << 20
 _GIB, _MIB = 1 << 30, 1 << 20
 
@@ -61,7 +61,8 @@ def card_for(vendor: str, arch: str) -> Properties:
     if vendor == "ascend":
         cubes, memory, cache = _ASCEND.get(arch, _ASCEND["Ascend910B1"])
         cores = {"cube_core_num": cubes, "vector_core_num": 2 * cubes, "multi_processor_count": cubes}
-        return {"name": arch, "total_memory": memory * _GIB, "L2_cache_size": cache * _MIB, "warp_size": 0, **cores}
+        sizes = {"total_memory": memory * _GIB, "L2_cache_size": cache * _MIB}
+        return {"name": arch, "warp_size": 0, "shared_memory_per_block_optin": _UNLIMITED << 10, **sizes, **cores}
     cards = _NVIDIA if vendor == "nvidia" else _AMD
     older = [known for known in cards if (len(known), known) <= (len(arch), arch)]
     name, processors, memory, cache_size, threads, per_block, per_processor = cards[(older or list(cards)[:1])[-1]]

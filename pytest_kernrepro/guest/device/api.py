@@ -11,7 +11,7 @@ from typing import Any, Callable
 from .. import giveup, imports
 from ..patch import wrap
 from . import audience
-from .card import Card
+from .card import Card, lacking_property
 
 _NO_EFFECT = (
     "synchronize", "set_device", "set_stream", "empty_cache", "init", "ipc_collect", "seed", "seed_all",
@@ -130,8 +130,7 @@ class _Properties:
         vars(self).update(card.properties)
 
     def __getattr__(self, name: str) -> Any:
-        """A library may ask with a default, so this only raises. The fault catalogue knows the message."""
-        raise AttributeError(f"the device that kernrepro presents has no property {name!r}")
+        raise AttributeError(name if name.startswith("_") else lacking_property(name))
 
     def __repr__(self) -> str:
         return f"DeviceProperties({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"

@@ -12,10 +12,9 @@ import re
 import shutil
 import subprocess
 import sys
-from typing import Any, Callable, Collection
+from typing import Any, Collection
 
-from .. import launches, notes
-from ..launches import Launch
+from .. import giveup
 from ..patch import wrap
 
 _DRIVER = re.compile(r"lib(?:cuda|nvidia-ml|amdhip64|amd_smi|ascendcl)\.so")
@@ -23,7 +22,7 @@ _DRIVER = re.compile(r"lib(?:cuda|nvidia-ml|amdhip64|amd_smi|ascendcl)\.so")
 _FRAMEWORKS = ("torch", "triton", "jax", "jaxlib", "jax_plugins")
 _PASSED_THROUGH = (__name__.partition(".")[0], "subprocess", "ctypes", "os", "shutil")
 
-_missed: list[str] = []
+_missed: set[str] = set()
 
 
 def adapt(tools: Collection[str]) -> None:
@@ -32,7 +31,6 @@ def adapt(tools: Collection[str]) -> None:
     for owner, name in (subprocess.Popen, "_execute_child"), (os, "system"), (shutil, "which"):
         wrap(owner, name, watch)
     wrap(ctypes.CDLL, "__init__", _load)
-    launches.subscribe(launches.RECORD, _forget)
 
 
 def _look_for(tools: Collection[str], which: Any, real: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -55,20 +53,13 @@ def _miss(what: str) -> None:
     frame = sys._getframe()
     while frame.f_back and _package(frame) in _PASSED_THROUGH:
         frame = frame.f_back
-    if _package(frame) not in _FRAMEWORKS and what not in _missed:
-        _missed.append(what)
-        notes.note(
-            fault_if_it_fails=f"it failed after looking for {', '.join(sorted(_missed))}, which this stack lacks "
+    if _package(frame) not in _FRAMEWORKS:
+        _missed.add(what)
+        giveup.excuse(
+            f"it failed after looking for {', '.join(sorted(_missed))}, which this stack lacks "
             "because it has no device: if a library chooses its vendor that way, name the vendor in the stack's `env`"
         )
 
 
 def _package(frame: Any) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
-
-
-def _forget(launch: Launch, carry_on: Callable[[], Any]) -> Any:
-    if _missed:
-        _missed.clear()
-        notes.note(fault_if_it_fails="")
-    return carry_on()

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any, Callable, NoReturn
+from typing import Any, Callable, Dict, NoReturn
 
 from .. import giveup
-from .card import Card
+from .card import Card, lacking_property
 
 #: The name that Triton's drivers have for each of torch's device properties.
 _PROPERTIES = {
@@ -69,7 +69,12 @@ class Driver:
 
     def get_device_properties(self, device: Any = None) -> dict[str, Any]:
         known = self._card.properties
-        return {theirs: known[ours] for theirs, ours in _PROPERTIES.items() if ours in known}
+        return _Properties({theirs: known[ours] for theirs, ours in _PROPERTIES.items() if ours in known})
+
+
+class _Properties(Dict[str, Any]):
+    def __missing__(self, name: str) -> NoReturn:
+        raise KeyError(lacking_property(_PROPERTIES.get(name, name)))
 
 
 def replace_benchmarks(bench: Callable[..., Any]) -> None:
