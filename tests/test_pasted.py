@@ -169,3 +169,10 @@ def test_accept_edits_only_the_header_of_a_pasted_file_and_leaves_a_notebook_alo
         assert corpus.load(path, "bug").entries
         code = [[line for line in text.split("\n") if "#" not in line] for text in (path.read_text(), texts[path.name])]
         assert code[0] == code[1]
+
+
+@pytest.mark.heavy
+def test_a_notebook_that_asks_for_cuda_runs_on_the_cpu(project):
+    project.write("bug.ipynb", notebook("import torch", "assert torch.ones(1, device='cuda').item() == 2, 'wrong sum'"))
+    project.kernrepro("run", "bug.ipynb", "--device=cpu")
+    assert [each["verdict"] for each in project.results()] == ["fail"]

@@ -30,6 +30,7 @@ def install(settings: Mapping[str, Any]) -> None:
     card = Card.from_settings(settings)
     folder = glob.escape(os.path.dirname(sys.argv[0]))
     sources = [text(path) for path in glob.glob(os.path.join(folder, "**", "*.py"), recursive=True)]
+    sources.append(text(sys.argv[0]))  # The script of a notebook keeps the notebook's name.
     words = "\n".join([*sources, *sys.argv[1:], *(value for name, value in os.environ.items() if "DEVICE" in name)])
     named = [kind for kind in settings["extensions"] if re.search(rf"(?<![^\W_]){re.escape(kind)}(?![^\W_])", words)]
     present = functools.partial(imports.after, "torch", functools.partial(_present, card, settings["tools"]))
