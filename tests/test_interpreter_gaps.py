@@ -70,6 +70,10 @@ expected.update(rint=x.round(), llrint=x.round(), float2int_ru=x.ceil(), cbrt=x 
 for name, value in expected.items():
     apply[(1,)](x, out, name, False)
     torch.testing.assert_close(out, value.float(), msg=name)
+apply[(1,)](x, out, "nextafter", True)
+assert out.equal(x.nextafter(1 - x))
+apply[(1,)](-10 * x, out, "float2uint_rn", False)
+assert not out.any()
 for name, value in dict(pow=x ** (1 - x), atan2=x.atan2(1 - x), div_rn=x / (1 - x), hypot=x.hypot(1 - x)).items():
     apply[(1,)](x, out, name, True)
     torch.testing.assert_close(out, value, msg=name)

@@ -140,7 +140,7 @@ square, host = x.view(4, 4), torch.ones(4, 4)
 with torch.autocast("cuda", torch.bfloat16):
     low = square @ square
     assert torch.is_autocast_enabled() and low.dtype == torch.bfloat16 and (host @ host).dtype == torch.float32
-    assert {each.dtype for each in (low.softmax(0), low.sum(), low.exp(), low**2)} == {torch.float32}
+    assert {each.dtype for each in (low.softmax(0), low.square(), low**2, low[0].dot(x[:4]))} == {torch.float32}
     assert {each.dtype for each in (low.relu(), low + low, torch.einsum("ij,jk", square, square))} == {torch.bfloat16}
 with torch.cuda.amp.autocast():
     assert torch.nn.functional.linear(square, square).dtype == torch.half

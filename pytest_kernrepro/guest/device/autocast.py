@@ -9,15 +9,21 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from .placement import tensors_in
+
 #: On a GPU these run in float32, and on the processor in the type of their input.
 _IN_FLOAT32 = {
     "__pow__", "__rpow__", "__rdiv__", "__rtruediv__", "acos", "asin", "cosh", "cosine_similarity", "cumprod", "cumsum",
     "erfinv", "exp", "expm1", "group_norm", "layer_norm", "log", "log10", "log1p", "log2", "log_softmax", "logsumexp",
     "norm", "normalize", "pdist", "pow", "reciprocal", "renorm", "rsqrt", "sinh", "softmax", "softmin", "softplus",
-    "sum", "tan",
+    "square", "sum", "tan", "linalg_norm", "linalg_vector_norm", "interpolate",
 }  # fmt: skip
 #: On a GPU these run in the lower precision.
 _LOWERED = frozenset(["addmv", "addr", "einsum", "mv"])
+#: On a GPU these run in the widest type among their inputs.
+_WIDENED = frozenset(["dot", "vdot", "tensordot"])
+#: The processor's autocast changes these, and a GPU's does not.
+_UNTOUCHED = frozenset(["pad", "avg_pool3d", "max_pool3d"])
 
 
 def call(kind: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -28,11 +34,13 @@ def call(kind: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     name, lower = getattr(function, "__name__", ""), torch.get_autocast_dtype(kind)
     if not name or isinstance(function, (torch._ops.OpOverload, torch._ops.OpOverloadPacket)):
         return function(*args, **kwargs)  # a backward pass or a custom operator, whose own calls come here
-    if (name in _IN_FLOAT32 or name in _LOWERED) and kwargs.get("dtype") is None and kwargs.get("out") is None:
-        dtype = lower if name in _LOWERED else torch.float32
-        args = [_cast(torch, value, dtype) for value in args]
-        kwargs = {key: _cast(torch, value, dtype) for key, value in kwargs.items()}
-    with torch.autocast("cpu", dtype=lower, enabled=lower != torch.float32):
+    if kwargs.get("dtype") is None and kwargs.get("out") is None:
+        mixed = len({each.dtype for each in tensors_in(args)}) > 1
+        if name in _IN_FLOAT32 or name in _LOWERED or (name in _WIDENED and mixed):
+            dtype = lower if name in _LOWERED else torch.float32
+            args = [_cast(torch, value, dtype) for value in args]
+            kwargs = {key: _cast(torch, value, dtype) for key, value in kwargs.items()}
+    with torch.autocast("cpu", dtype=lower, enabled=lower != torch.float32 and name not in _WIDENED | _UNTOUCHED):
         return function(*args, **kwargs)
 
 

@@ -60,12 +60,23 @@ def _compute(symbol: str, arguments: list[Any], dtype: Any) -> Any:
     name = parts[1] if parts else ""
     if _REINTERPRETATION.fullmatch(name):
         return arguments[0].copy().view(dtype)
-    function = _conversion(np, name, dtype) or next(filter(None, map(_functions().get, _spellings(name))), None)
+    function = _conversion(np, name) or next(filter(None, map(_functions().get, _spellings(name))), None)
     if function is None:
         return _refuse(symbol)
     with np.errstate(all="ignore"):
-        wide = [each.astype(np.float64) if each.dtype.kind == "f" else each for each in arguments]
-        return np.asarray(function(*wide)).astype(dtype)
+        if function is not np.nextafter:  # whose step depends on the type
+            arguments = [each.astype(np.float64) if each.dtype.kind == "f" else each for each in arguments]
+        values = np.asarray(function(*arguments))
+        if values.dtype.kind == "f" and dtype.kind in "iu":
+            return _saturated(np, values, np.dtype(f"u{dtype.itemsize}") if "2u" in name else dtype).astype(dtype)
+        return values.astype(dtype)
+
+
+def _saturated(np: Any, values: Any, dtype: Any) -> Any:
+    """Convert whole floats as NVIDIA's cards do: to the nearest limit, and NaN to 0, or to the top bit of 64."""
+    limits = np.iinfo(dtype)
+    whole = np.where(values >= limits.max, dtype.type(limits.max), np.maximum(values, limits.min).astype(dtype))
+    return np.where(np.isnan(values), np.uint64(1 << 63).astype(dtype), whole)
 
 
 def _spellings(name: str) -> list[str]:
@@ -75,19 +86,13 @@ def _spellings(name: str) -> list[str]:
     return [name, bare, *(each[1:] for each in (name, bare) if each[:1] in ("f", "d", "u"))]
 
 
-def _conversion(np: Any, name: str, dtype: Any) -> Callable[..., Any] | None:
+def _conversion(np: Any, name: str) -> Callable[..., Any] | None:
     parts = _CONVERSION.fullmatch(name)
     if not parts:
         return None
     if parts[1] in ("float", "double"):
         return np.asarray if parts[2] == "n" else None
-    rounded, limits = {"n": np.rint, "z": np.trunc, "u": np.ceil, "d": np.floor}[parts[2]], np.iinfo(dtype)
-
-    def saturated(x: Any) -> Any:
-        whole = rounded(np.nan_to_num(x))
-        return np.where(whole >= limits.max, dtype.type(limits.max), np.maximum(whole, limits.min).astype(dtype))
-
-    return saturated
+    return {"n": np.rint, "z": np.trunc, "u": np.ceil, "d": np.floor}[parts[2]]  # type: ignore[no-any-return]
 
 
 @functools.lru_cache(maxsize=None)
@@ -99,7 +104,8 @@ def _functions() -> dict[str, Callable[..., Any]]:
 
     def special(name: str, x: Any) -> Any:
         torch = importlib.import_module("torch")
-        return getattr(torch.special, name)(torch.from_numpy(x)).numpy()
+        finite = np.clip(x, -1e300, 1e300)  # torch's Bessel functions give NaN for an infinity
+        return getattr(torch.special, name)(torch.from_numpy(finite)).numpy()
 
     def on_bits(function: Callable[[str], int]) -> Callable[..., Any]:
         def compute(x: Any) -> Any:
