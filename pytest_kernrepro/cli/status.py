@@ -77,7 +77,7 @@ def _row(result: Plain) -> tuple[str, ...]:
         result["build"] or "-",
         _age(result),
         _note(result),
-        one_line(kernel_in_words(result["kernel"], result["config"]), 100),
+        result["kernel"] and one_line(kernel_in_words(result["kernel"], result["config"]), 100),
     )
 
 

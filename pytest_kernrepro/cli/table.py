@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import sys
@@ -46,9 +47,8 @@ class Page:
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         """Columns that are empty all the way down are left out, and so is a table without rows."""
-        clean = markdown if self._markdown else one_line
-        known: dict[object, str] = {}  # columns repeat themselves
-        body = [[known.get(value) or known.setdefault(value, clean(value)) for value in row] for row in rows]
+        clean = functools.cache(markdown if self._markdown else one_line)  # columns repeat themselves
+        body = [list(map(clean, row)) for row in rows]
         columns = [[name, *(row[i] for row in body)] for i, name in enumerate(header) if any(row[i] for row in body)]
         if self._markdown:
             columns = [[name, "---", *values] for name, *values in columns]
@@ -60,7 +60,8 @@ class Page:
     def _padded(self, column: list[str]) -> list[str]:
         widths = {value: len(value) if value.isascii() else cell_len(value) for value in column}
         width = max(widths.values())
-        codes = [1, *(_COLOURS.get(value.partition(",")[0]) for value in column[1:])]
+        colours = {value: _COLOURS.get(value.partition(",")[0]) for value in widths}
+        codes = [1, *map(colours.get, column[1:])]
         return [
             self._paint(value, code) + " " * (width - widths[value]) for value, code in zip(column, codes, strict=True)
         ]

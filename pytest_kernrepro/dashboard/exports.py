@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import functools
 import io
 import re
 from collections.abc import Iterable, Sequence
@@ -43,14 +44,14 @@ def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     out = io.StringIO()
     writer = csv.writer(out)
     writer.writerow(header)
-    known: dict[object, str] = {None: ""}
-    writer.writerows([known.get(value) or known.setdefault(value, _cell(value)) for value in row] for row in rows)
+    cell = functools.cache(_cell)  # columns repeat themselves
+    writer.writerows(map(cell, row) for row in rows)
     return out.getvalue()
 
 
 def _cell(value: object) -> str:
     """A spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first."""
-    return re.sub(r"^(?=[-=+@])", "'", one_line(value))
+    return re.sub(r"^(?=[-=+@])", "'", "" if value is None else one_line(value))
 
 
 def stack_badge(label: str, states: Sequence[State], stale: bool) -> str:

@@ -20,10 +20,10 @@ def set_back(parts: Sequence[Part], now: float) -> tuple[list[Part], list[str]]:
     Nobody knows when they really ran, so they go before all other results of their stacks and replace none of them.
     They keep their order among themselves. If all parts are from the future, that order is all there is to know.
     """
-    dated = [part for part in parts if _latest(part) <= now + TOLERANCE]
     ahead = sorted((part for part in parts if _latest(part) > now + TOLERANCE), key=_latest, reverse=True)
-    if not dated or not ahead:
+    if len(ahead) in (0, len(parts)):
         return list(parts), []
+    dated = [part for part in parts if _latest(part) <= now + TOLERANCE]
     earliest: dict[str, float] = {}
     for part in dated:
         for stack in part.stacks:

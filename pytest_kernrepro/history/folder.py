@@ -64,6 +64,7 @@ class History:
             self.tracks.setdefault(sheet.track, []).append(sheet)
         self._build_lines = {id: (part.file, line.offset) for part in parts for id, line in part.builds.items()}
         self._builds: dict[str, Build] = {}
+        self._last_line: tuple[tuple[str, int] | None, dict[str, Any]] = None, {}
         self._labels: dict[str | None, str] = {}
         self._differences: dict[tuple[str | None, str | None], list[components.Component]] = {}
 
@@ -105,7 +106,10 @@ class History:
 
     def line(self, point: Point) -> dict[str, Any]:
         """A result's line as it is stored."""
-        return self._line("result", point.sheet.file, point.offset)
+        place = (point.sheet.file, point.offset)
+        if self._last_line[0] != place:  # `result` and `log_note` are called one after the other
+            self._last_line = place, self._line("result", *place)
+        return self._last_line[1]
 
     def result(self, point: Point) -> Result:
         """The whole result, with the stored texts that the folder has. `observation.ir` becomes a real path."""

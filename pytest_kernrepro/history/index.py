@@ -24,7 +24,7 @@ from pytest_kernrepro.history.scan import scan
 from pytest_kernrepro.model import KernreproError
 from pytest_kernrepro.text import write_atomic
 
-_LAYOUT = f"kernrepro index 4 {__version__} {sys.byteorder}".encode()
+_LAYOUT = f"kernrepro index 5 {__version__} {sys.byteorder}".encode()
 
 
 @dataclass(frozen=True)

@@ -95,19 +95,27 @@ def loads(raw: bytes) -> dict[str, Any]:
 
 def check(kind: str, fields: Mapping[str, Any]) -> None:
     """Raises ValueError, with the cause, unless readers can use the fields as they are."""
-    if kind in _REQUIRED and not fields.keys() >= _REQUIRED[kind]:
-        raise ValueError(f"it has no `{min(_REQUIRED[kind] - fields.keys())}`")
-    if kind != "result" and fields.keys() >= _REQUIRED["result"]:
+    for name, is_of_right_type in _to_look_into(kind, tuple(fields), tuple(map(type, fields.values()))):
+        value = fields[name]
+        if not is_of_right_type or not (
+            value in _CHOICES[name] if name in _CHOICES else _holds_the_right_things(name, value)
+        ):
+            raise ValueError(f"`{name}` cannot be {value!r:.40}")
+
+
+@functools.lru_cache(maxsize=256)
+def _to_look_into(kind: str, names: tuple[str, ...], types: tuple[type, ...]) -> tuple[tuple[str, bool], ...]:
+    """Return the fields whose type is wrong or does not settle them. A million lines have only a few such shapes."""
+    if missing := _REQUIRED.get(kind, set()).difference(names):
+        raise ValueError(f"it has no `{min(missing)}`")
+    if kind != "result" and _REQUIRED["result"].issubset(names):
         raise ValueError(f"it is a result, but its `type` is {kind!r:.40}")
-    types = FIELDS.get(kind, {})
-    for name, value in fields.items():
-        allowed = types.get(name)
-        if allowed is None:
-            continue
-        if type(value) not in allowed or (name in _CHOICES and value not in _CHOICES[name]):
-            raise ValueError(f"`{name}` cannot be {value!r:.40}")
-        if type(value) in (list, dict) and not _holds_the_right_things(name, value):
-            raise ValueError(f"`{name}` cannot be {value!r:.40}")
+    allowed = FIELDS.get(kind, {})
+    return tuple(
+        (name, found in allowed[name])
+        for name, found in zip(names, types, strict=True)
+        if name in allowed and (found not in allowed[name] or name in _CHOICES or found in (list, dict))
+    )
 
 
 def _holds_the_right_things(name: str, value: Any) -> bool:

@@ -112,7 +112,7 @@ class _Draft:
 
     def finish(self) -> Part:
         sheets = tuple(
-            Sheet(self.file, self.run, stack, build, time, states, offsets)
+            Sheet(self.file, self.run, stack, build, time, states, offsets, track=stack, code=build)
             for (stack, build), (time, states, offsets) in self.sheets.items()
         )
         shard = self.header.get("shard")

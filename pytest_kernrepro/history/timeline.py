@@ -193,7 +193,6 @@ def _spans(
     keys = [
         state[:2] if state.verdict != "error" and (not repros or state.repro in repros) else None for state in states
     ]
-    partial = [state.partial for state in states]
     # This loop meets every result, so a span is a plain list until the end:
     # its state, first sheet and offset, last sheet and offset, and count.
     series: dict[tuple[str, str], list[list[Any]]] = {}
@@ -204,7 +203,7 @@ def _spans(
             spans = series.get(key)
             if spans and (span := spans[-1])[0] == number:
                 span[3], span[4], span[5] = sheet, offset, span[5] + 1
-            elif not (partial[number] and spans and _last_full_run_failed(states, spans)):
+            elif not (spans and states[number].partial and _last_full_run_failed(states, spans)):
                 series.setdefault(key, []).append([number, sheet, offset, sheet, offset, 1])
     for key, spans in series.items():
         yield key, tuple(Span(Point(a, states[n], i), Point(b, states[n], j), count) for n, a, i, b, j, count in spans)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -14,27 +15,36 @@ _Hardware = tuple[str | None, str | None]
 def assign(parts: Sequence[Part]) -> tuple[list[Part], list[str]]:
     """Return the parts with each sheet's `track` and `code` set, and a sentence on each stack name that clashes."""
     builds = {id: summary for part in parts for id, summary in part.builds.items()}
+    hardware_by_id = {id: (summary.device, summary.arch) for id, summary in builds.items()}
+    used = {(sheet.stack, hardware_by_id.get(sheet.build or "")) for part in parts for sheet in part.sheets}
+    kinds = Counter(stack for stack, kind in used if kind)
     stacks: dict[str, list[Sheet]] = {}
-    for sheet in sorted((sheet for part in parts for sheet in part.sheets), key=lambda sheet: sheet.time):
+    mixed = (sheet for part in parts for sheet in part.sheets if kinds[sheet.stack] > 1)
+    for sheet in sorted(mixed, key=lambda sheet: sheet.time):
         stacks.setdefault(sheet.stack, []).append(sheet)
     tracks: dict[Sheet, str] = {}
     problems = []
     for stack, sheets in sorted(stacks.items()):
         hardware = _hardware_of(sheets, builds)
-        names = {kind: f"{stack} ({_in_words(kind)})" for kind in hardware.values()}
-        tracks.update({sheet: names[hardware[sheet]] if len(names) > 1 else stack for sheet in sheets})
+        names = {kind: f"{stack} ({_in_words(kind)})" for kind in set(hardware.values())}
+        if len(names) < 2:
+            continue
+        tracks.update({sheet: names[hardware[sheet]] for sheet in sheets})
         # Rented machines differ in their processors from one job to the next, and nobody can help that.
-        if len(names) > 1 and any(builds[sheet.build].vendor != "cpu" for sheet in sheets if sheet.build in builds):
+        if any(builds[sheet.build].vendor != "cpu" for sheet in sheets if sheet.build in builds):
             problems.append(
                 f"the stack name {stack} has stood for different hardware, so its results are kept apart, as "
                 f"{' and '.join(sorted(names.values()))}; give each kind of machine a stack name of its own"
             )
+    has_trees = any(summary.id_without_trees for summary in builds.values())
+    if not tracks and not has_trees:
+        return list(parts), []
     successors = _ids_with_source_trees(parts)
 
     def assigned(sheet: Sheet, part: Part) -> Sheet:
         own = part.builds.get(sheet.build or "")
         successor = successors.get((sheet.stack, sheet.build)) if own and not own.looked_for_trees else None
-        return replace(sheet, track=tracks[sheet], code=successor or sheet.build)
+        return replace(sheet, track=tracks.get(sheet, sheet.stack), code=successor or sheet.build)
 
     return [replace(part, sheets=tuple(assigned(sheet, part) for sheet in part.sheets)) for part in parts], problems
 
