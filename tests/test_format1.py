@@ -5,6 +5,7 @@ It is never edited or regenerated. A new format gets a new folder.
 
 import json
 import shutil
+import sys
 from importlib import resources
 
 import jsonschema
@@ -87,3 +88,23 @@ def test_the_commands_give_the_same_answers(old):
     assert old.kernrepro("dashboard").returncode == 0
     page = (old.path / "site" / "repros" / "lib--fuse.html").read_text(encoding="utf-8")
     assert "Traceback (most recent call last)" in page and "import kernlib" in page
+
+
+def verdicts_of(run):
+    lines = map(json.loads, run.read_text().splitlines())
+    return {(r["repro"], r["case"]): r["verdict"] for r in lines if r["type"] == "result" and r["stack"] == "cpu"}
+
+
+@pytest.mark.parametrize("release", ["1.0", "2.0"])
+def test_a_new_run_gives_the_verdicts_that_the_project_recorded(old, release):
+    old.write("site/kernlib.py", f"BROKEN = {release == '1.0'}")
+    old.write("site/kernlib-0.dist-info/METADATA", f"Metadata-Version: 2.1\nName: kernlib\nVersion: {release}\n")
+    recorded = verdicts_of(next(old.path.glob(f"results/*with_{release}.jsonl")))
+    if release == "2.0":  # The header has accepted the fix since that run.
+        recorded["lib/fuse", "fused"] = "pass"
+    before = {path: path.read_bytes() for path in old.path.glob("results/*.jsonl")}
+    assert old.pytest(env={"KERNLIB_PYTHON": sys.executable, "KERNLIB_PATH": str(old.path / "site")}).returncode == 1
+    [new] = set(old.path.glob("results/*.jsonl")) - set(before)
+    assert verdicts_of(new) == recorded and len(recorded) == 12
+    assert all(path.read_bytes() == content for path, content in before.items())
+    assert load(old.path / "results").problems == []
