@@ -118,43 +118,6 @@ def test_cases_are_forked_with_new_seeds_and_a_clean_log(project):
     assert not any("log" in result["observation"] or "texts" in result["observation"] for result in project.results())
 
 
-FAKE_JAX_PLUGIN = """
-    import functools, os
-
-    @functools.cache
-    def _load_nvidia_libraries():
-        if os.environ.get("LIBRARIES") == "open the device":
-            os.open("/dev/zero", os.O_RDONLY)
-        with open(os.environ["LOADS"], "a") as file:
-            print(os.getpid(), file=file)
-
-    def initialize():
-        _load_nvidia_libraries()
-"""
-
-
-def test_a_fake_jax_plugins_libraries_are_loaded_ahead_only_where_the_script_cannot_tell(project):
-    pytest.importorskip("jax")
-    loads = project.path / "loads"
-    project.write("site/jax_plugins/xla_cuda13/__init__.py", FAKE_JAX_PLUGIN)
-    project.write("repros/_helper.py", "")
-    loaded_here = f"jax.devices()\nloaded_here = str(os.getpid()) in open({str(loads)!r}).read().split()\n"
-    project.repro("plain", f"import os, jax\n{loaded_here}assert not loaded_here")
-    telling = {
-        "switch": "os.environ['CUBLAS_LOGINFO_DBG'] = '1'",
-        "another_package": "def later():\n    import _helper",
-        "library_by_hand": "import ctypes",
-    }
-    for name, line in telling.items():
-        project.repro(name, f"import os, jax\n{line}\n{loaded_here}assert loaded_here")
-    opens = "[tool.kernrepro.cases]\n" + "".join(
-        f"{n} = {{ env = {{ LIBRARIES = 'open the device' }} }}\n" for n in "ab"
-    )
-    project.repro("opens", f"import os, jax\n{loaded_here}assert loaded_here", opens)
-    project.pytest(env={"PYTHONPATH": "site", "LOADS": str(loads)})
-    assert list(project.verdicts().values()) == ["pass"] * 6
-
-
 @pytest.mark.heavy
 @pytest.mark.parametrize("device", ["cpu", "sm61-triton2.3,sm90,gfx942-triton3.6"])
 def test_the_whole_corpus_gets_the_same_verdicts_both_ways(project, root, device):

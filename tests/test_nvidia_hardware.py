@@ -51,12 +51,11 @@ def test_doctor_runs_a_kernel_on_the_card(project):
     assert done.returncode == 0 and "NVIDIA" in stack["device"] and stack["sdk"] and stack["driver"]
 
 
-def test_a_fork_reaches_the_card_through_libraries_that_its_parent_loaded_for_jax(project):
+def test_a_fork_reaches_the_card_through_the_cuda_libraries_of_jax(project):
     pytest.importorskip("jax_plugins")
     project.matrix("gpu: {vendor: nvidia}")
     body = """
-        import sys, jax, jax.numpy as jnp, numpy as np
-        assert any("xla_cuda" in name for name in vars(sys)["modules"]), "the parent did not load them"
+        import jax, jax.numpy as jnp, numpy as np
         x = np.eye(64, dtype=np.float32) * 4
         assert np.allclose(jnp.dot(x, x), x * 4) and np.allclose(jnp.linalg.cholesky(x), x / 2)
         assert np.allclose(jnp.fft.fft(x[0]), 4)

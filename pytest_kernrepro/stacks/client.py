@@ -137,6 +137,5 @@ def _imports(job: Job) -> dict[str, Any]:
     source = job.files[job.script]
     leading = preload.leading_imports(source) if job.imports is None else job.imports
     leading = () if shadows else leading
-    deferred = preload.deferred_imports(job.files, leading) + preload.deferred_libraries(source, leading)
-    deferred += preload.deferred_pytest(job.hooks)
+    deferred = preload.deferred_imports(job.files, leading) + preload.deferred_pytest(job.hooks)
     return {"preload": leading, "deferred": deferred, "fresh": job.fresh or shadows}

@@ -18,12 +18,6 @@ _DEFERRED = (
 )
 _SETS_SWITCHES = r"environ(?!\.get\(|\[[^]]*\](?!\s*\+?=[^=]))|putenv|sys\.modules|sys\.path|setattr"
 
-# Which copy of a CUDA library a process gets depends on who loads it first. These could come before JAX, or look.
-_MINDS_LIBRARIES = (
-    r"ctypes|importlib|__import__|\bexec\(|/proc\b|multiprocessing|fork"
-    r"|experimental|extend|_src|\bffi\b|profiler|distributed|mlir"
-)
-
 
 def leading_imports(source: str) -> tuple[str, ...]:
     """The heavy packages that the script imports, in order, before it does anything that could affect them."""
@@ -65,14 +59,6 @@ def deferred_imports(files: Mapping[str, str], leading: Collection[str]) -> tupl
         for package, call, module, telltales in _DEFERRED
         if package in leading and call in text and not re.search(f"{telltales}|{_SETS_SWITCHES}", text)
     )
-
-
-def deferred_libraries(source: str, leading: Collection[str]) -> tuple[str, ...]:
-    """The guest's module that loads JAX's libraries, for a script that uses nothing else that may load them."""
-    if "jax" not in leading or re.search(f"{_MINDS_LIBRARIES}|{_SETS_SWITCHES}", source):
-        return ()
-    imported = {name for node in ast.walk(_parsed(source)) for name in _packages(node)}
-    return (".jaxlibs",) if imported - sys.stdlib_module_names <= {"jax", "numpy", "scipy"} else ()
 
 
 def deferred_pytest(hooks: Collection[str]) -> tuple[str, ...]:
