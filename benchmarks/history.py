@@ -21,8 +21,8 @@ from pathlib import Path
 import timing
 
 from pytest_kernrepro.cli.table import Page
+from pytest_kernrepro.history.display import iso
 from pytest_kernrepro.history.records import DAY
-from pytest_kernrepro.history.words import iso
 from pytest_kernrepro.history.writer import RunWriter
 from pytest_kernrepro.model import Build, Mode, Observation, Result, Script, Verdict
 

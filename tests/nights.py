@@ -3,8 +3,8 @@
 import json
 import time
 
+from pytest_kernrepro.history.display import iso
 from pytest_kernrepro.history.records import DAY
-from pytest_kernrepro.history.words import iso
 from pytest_kernrepro.history.writer import RunWriter
 from pytest_kernrepro.model import Build, Observation, Result, Script
 

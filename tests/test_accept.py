@@ -5,10 +5,11 @@ import itertools
 
 import pytest
 
-from pytest_kernrepro import conditions, corpus
+from pytest_kernrepro import corpus
 from pytest_kernrepro.cli import main
 from pytest_kernrepro.history.writer import RunWriter
 from pytest_kernrepro.model import Build, Observation, Result
+from pytest_kernrepro.rules import conditions
 
 HEADER = """
 dependencies = ["widget"]

@@ -8,7 +8,8 @@ import pytest
 from releases import BROKEN, HEADER, SCRIPT, SOUND, bare_stack, install
 from test_accept import NEW, OLD, FakeHardware, upgraded
 
-from pytest_kernrepro import conditions, corpus
+from pytest_kernrepro import corpus
+from pytest_kernrepro.rules import conditions
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@
 import pytest
 
 from pytest_kernrepro import corpus
+from pytest_kernrepro.logs.derive import derive
 from pytest_kernrepro.model import Observation
-from pytest_kernrepro.signature import matches
-from pytest_kernrepro.tools.derive import derive
+from pytest_kernrepro.rules.signature import matches
 
 NOISY_ABORT = """\
 import os, sys, tempfile, time

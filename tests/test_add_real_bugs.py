@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from pytest_kernrepro import corpus
-from pytest_kernrepro.signature import found
+from pytest_kernrepro.rules.signature import found
 
 #: Releases that several of the bugs share, so that few are installed.
 PREFERRED = ("3.9.0", "0.10.2", "2.13.0", "3.6.0", "3.1.0", "3.8.0")

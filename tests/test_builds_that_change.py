@@ -11,9 +11,9 @@ import pytest
 from releases import BROKEN, HEADER, INSTALL, SCRIPT, SOUND, bare_stack, install
 
 from pytest_kernrepro import corpus
+from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.history.folder import load
-from pytest_kernrepro.stacks.matrix import find_matrix
-from pytest_kernrepro.stacks.runner import Runner
+from pytest_kernrepro.matrix.load import find_matrix
 
 HEAVY = pytest.mark.heavy
 

@@ -7,8 +7,9 @@ from importlib import metadata
 import pytest
 from test_install import python
 
-from pytest_kernrepro import corpus, signature, vendors
+from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.history import folder as results_folder
+from pytest_kernrepro.rules import signature
 
 # These have tests of their own.
 FOUNDING = ("fla/", "spacemit/", "mamba/", "ascend/", "jax/zero_size_namedtuple")

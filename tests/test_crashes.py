@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 from fake_hardware import Machine
 
-from pytest_kernrepro.guest import processes
+from pytest_kernrepro.guest.common import processes
 
 DAEMON = """
     import os, time

@@ -2,8 +2,8 @@
 
 import pytest
 
-from pytest_kernrepro.tools.triage import triage
-from pytest_kernrepro.vendors.faults import classify
+from pytest_kernrepro.logs.faults import classify
+from pytest_kernrepro.logs.triage import triage
 
 SIGNAL = 'Thread 1 "python" received signal SIGSEGV, Segmentation fault.\n'
 COPY = "#0  0x00007ffff7d6e9cd in __memmove_avx () from /lib/libc.so.6\n"

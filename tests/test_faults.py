@@ -7,10 +7,10 @@ import pytest
 import yaml
 
 from pytest_kernrepro import corpus
-from pytest_kernrepro.excerpt import MAX_LINES, MAX_WIDTH, identifying_lines
+from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.logs.excerpt import MAX_LINES, MAX_WIDTH, identifying_lines
+from pytest_kernrepro.logs.faults import catalogue, classify
 from pytest_kernrepro.model import Stack
-from pytest_kernrepro.stacks.runner import Runner
-from pytest_kernrepro.vendors.faults import catalogue, classify
 
 MACHINE = """\
 RuntimeError: 0 active drivers ([]). There should only be one.

@@ -15,8 +15,8 @@ from nights import ask
 
 from pytest_kernrepro import corpus
 from pytest_kernrepro.history.folder import load
+from pytest_kernrepro.matrix.load import find_matrix
 from pytest_kernrepro.model import Case, Signature, Stack
-from pytest_kernrepro.stacks.matrix import find_matrix
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from pytest_kernrepro import corpus
+from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.model import Stack
-from pytest_kernrepro.stacks.runner import Runner
 
 FLA = ["fla/kkt", "fla/wy_fast", "fla/chunk_delta_h", "fla/chunk_o"]
 MAMBA = ["mamba/layer_norm", "mamba/selective_state_update"]

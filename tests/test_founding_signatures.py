@@ -2,8 +2,9 @@
 
 import pytest
 
-from pytest_kernrepro import conditions, corpus, signature, vendors
+from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.model import Build, Observation
+from pytest_kernrepro.rules import conditions, signature
 
 RUNTIME_ERROR = {"exit": 1, "exception": ("builtins.RuntimeError", "builtins.Exception")}
 XLA_ERROR = {"exit": 1, "exception": ("jaxlib.xla_extension.XlaRuntimeError", *RUNTIME_ERROR["exception"])}

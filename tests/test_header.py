@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from pytest_kernrepro import corpus
 from pytest_kernrepro.corpus import edit, header
 from pytest_kernrepro.corpus.patterns import objection
+from pytest_kernrepro.files.text import decode
 from pytest_kernrepro.model import Case, Entry, KernreproError, Signature
-from pytest_kernrepro.text import decode
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=100)
 

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_kernrepro.excerpt import condense
-from pytest_kernrepro.excerpt.wanted import Wanted, letters_of, quartets_in
-from pytest_kernrepro.stacks.matrix import load_matrix
-from pytest_kernrepro.tools.target import whole_corpus
-from pytest_kernrepro.tools.triage import triage, triage_file
-from pytest_kernrepro.vendors.faults import catalogue, wanted_texts
+from pytest_kernrepro.engine.tracked_bug import whole_corpus
+from pytest_kernrepro.logs import condense
+from pytest_kernrepro.logs.faults import catalogue, wanted_texts
+from pytest_kernrepro.logs.triage import triage, triage_file
+from pytest_kernrepro.logs.wanted import Wanted, letters_of, quartets_in
+from pytest_kernrepro.matrix.load import load_matrix
 
 CRASH = "LLVM ERROR: Cannot select: intrinsic %llvm.nvvm.shfl.sync.bfly.i32"
 TRACE = 'Traceback (most recent call last):\n  File "/x/triton/backends/a/compiler.py", line 3, in make_llir\n'

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from test_header import mangled, seeded
 
 from pytest_kernrepro import vendors
+from pytest_kernrepro.matrix.load import MATRIX_KEYS, find_matrix, load_matrix, select
+from pytest_kernrepro.matrix.stack import STACK_KEYS
 from pytest_kernrepro.model import KernreproError, Stack
-from pytest_kernrepro.stacks.entry import STACK_KEYS
-from pytest_kernrepro.stacks.matrix import MATRIX_KEYS, find_matrix, load_matrix, select
 
 MATRIX = """\
 version: 1

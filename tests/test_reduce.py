@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from pytest_kernrepro.tools.reduce import edits, syntax
+from pytest_kernrepro.tools.narrow.reduce import edits, syntax
 
 #: Stands beside the script as the thing that has the bugs.
 LIBRARY = """

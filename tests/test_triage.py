@@ -8,10 +8,11 @@ import textwrap
 import pytest
 import yaml
 
-from pytest_kernrepro import corpus, signature
-from pytest_kernrepro.stacks.matrix import load_matrix
-from pytest_kernrepro.tools.target import whole_corpus
-from pytest_kernrepro.tools.triage import triage
+from pytest_kernrepro import corpus
+from pytest_kernrepro.engine.tracked_bug import whole_corpus
+from pytest_kernrepro.logs.triage import triage
+from pytest_kernrepro.matrix.load import load_matrix
+from pytest_kernrepro.rules import signature
 
 TRACEBACK = """\
 [rank0]: Traceback (most recent call last):

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_kernrepro import verdict
 from pytest_kernrepro.model import Entry, Observation, Signature
+from pytest_kernrepro.rules import verdict
 
 OPEN = '[[tool.kernrepro.xfail]]\nraises = "ArithmeticError"\nmatch = "by zero"\n'
 FIXED = OPEN + 'fixed = { python = ">=3" }\n'

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from pytest_kernrepro import conditions
-from pytest_kernrepro.conditions import Unprobed
 from pytest_kernrepro.model import Build, Case, Entry, Repro, Signature
-from pytest_kernrepro.versions import clauses, key, satisfies
+from pytest_kernrepro.rules import conditions
+from pytest_kernrepro.rules.conditions import Unprobed
+from pytest_kernrepro.rules.versions import clauses, key, satisfies
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=100)
 releases = st.lists(st.integers(0, 11), min_size=1, max_size=4).map(lambda parts: ".".join(map(str, parts)))

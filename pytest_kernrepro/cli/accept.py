@@ -14,14 +14,14 @@ from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.cli import options, query
 from pytest_kernrepro.corpus import edit
 from pytest_kernrepro.corpus.outside import Ids
+from pytest_kernrepro.files.text import UNPRINTABLE, quoted, shown_path, suggest
 from pytest_kernrepro.history import folder, latest
-from pytest_kernrepro.history.words import count, one_line
+from pytest_kernrepro.history.display import count, one_line
+from pytest_kernrepro.matrix.load import Matrix, select
 from pytest_kernrepro.model import KernreproError
-from pytest_kernrepro.stacks.matrix import Matrix, select
-from pytest_kernrepro.text import UNPRINTABLE, quoted, shown_path, suggest
-from pytest_kernrepro.tools.accept import Proposal, is_red, propose
-from pytest_kernrepro.tools.evidence import Evidence
-from pytest_kernrepro.tools.recorded_tests import with_tests
+from pytest_kernrepro.tools.accept.propose import Proposal, is_red, propose
+from pytest_kernrepro.tools.accept.recorded_tests import with_tests
+from pytest_kernrepro.tools.accept.repro_history import Evidence
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -5,15 +5,15 @@ from __future__ import annotations
 import argparse
 import re
 
-from pytest_kernrepro.cli import following, options
+from pytest_kernrepro.cli import bug_options, options
 from pytest_kernrepro.cli.table import Page
+from pytest_kernrepro.engine import tracked_bug as target
+from pytest_kernrepro.files.text import quoted
+from pytest_kernrepro.matrix.load import Matrix, select
 from pytest_kernrepro.model import KernreproError, canonical
-from pytest_kernrepro.stacks import releases
-from pytest_kernrepro.stacks.matrix import Matrix, select
-from pytest_kernrepro.stacks.releases import Release
-from pytest_kernrepro.text import quoted
-from pytest_kernrepro.tools import target
-from pytest_kernrepro.tools.bisect import Answer, bisect
+from pytest_kernrepro.tools.narrow import releases
+from pytest_kernrepro.tools.narrow.bisect import Answer, bisect
+from pytest_kernrepro.tools.narrow.releases import Release
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,19 +23,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--versions", metavar="OLD..NEW", help="both ends count and may be left out; or a list: A,B,C")
     parser.add_argument("--wheels", metavar="DIR", help="take the releases from this folder, and not from pip's index")
-    following.configure(parser)
+    bug_options.configure(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     matrix = options.matrix(args)
-    request = following.request(args, matrix)
+    request = bug_options.request(args, matrix)
     row = _releases(args, matrix)
     if len(row) < 2:
         raise KernreproError(
             f"there is {f'only {row[0].name}' if row else 'no release'} to try: give --package NAME and "
             "--versions OLD..NEW with the older first, --wheels DIR, or several stacks with --device"
         )
-    tell = following.teller("bisect")
+    tell = bug_options.teller("bisect")
     tell(f"{len(row)} releases, from {row[0].name} to {row[-1].name}")
     answer = bisect(request, row, tell)
     (_print_json if args.json else _print)(answer)

@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from pytest_kernrepro.cli import options
-from pytest_kernrepro.guest import packages
+from pytest_kernrepro.engine.client import Guest
+from pytest_kernrepro.engine.tracked_bug import one_stack
+from pytest_kernrepro.guest.common import packages
 from pytest_kernrepro.model import KernreproError
-from pytest_kernrepro.stacks.client import Guest
-from pytest_kernrepro.tools.target import one_stack
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

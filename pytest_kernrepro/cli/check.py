@@ -8,11 +8,11 @@ import traceback
 from dataclasses import replace
 from typing import NoReturn
 
-from pytest_kernrepro.cli import following, options
-from pytest_kernrepro.history.words import one_line
+from pytest_kernrepro.cli import bug_options, options
+from pytest_kernrepro.engine import bug_check, tracked_bug
+from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.history.display import one_line
 from pytest_kernrepro.model import KernreproError, Stack
-from pytest_kernrepro.stacks.runner import Runner
-from pytest_kernrepro.tools import check, target
 
 #: `git bisect run` skips the commit. It would take any other status below 128 for the bug.
 EXIT_ERROR = 125
@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser.exit(EXIT_ERROR, f"{parser.format_usage()}{parser.prog}: error: {message}\n")
 
     parser.error = refuse  # type: ignore[method-assign]
-    following.configure(parser)
+    bug_options.configure(parser)
     parser.add_argument("--invert", action="store_true", help="exit 1 when it is gone and 0 for the bug, to find a fix")
 
 
@@ -39,10 +39,10 @@ def run(args: argparse.Namespace) -> int:
 
 def _run(args: argparse.Namespace) -> int:
     matrix = options.matrix(args)
-    request = following.request(args, matrix)
-    stack = _without_bytecode(target.one_stack(matrix, args.device, args.configs))
-    with Runner(stack, results=matrix.results, progress=following.teller("check")) as runner:
-        oracle = check.declared(request, runner)
+    request = bug_options.request(args, matrix)
+    stack = _without_bytecode(tracked_bug.one_stack(matrix, args.device, args.configs))
+    with Runner(stack, results=matrix.results, progress=bug_options.teller("check")) as runner:
+        oracle = bug_check.declared(request, runner)
         found = oracle.decide(runner)
         build = runner.build
     case = oracle.target.case.name
@@ -51,7 +51,7 @@ def _run(args: argparse.Namespace) -> int:
         options.print_json({**where, "outcome": found.outcome, "reason": found.reason, "runs": len(found.runs)})
     else:
         print(one_line(f"{request.repro.id}::{case} on {build.label}"))
-        print(one_line(check.explain(oracle, found)))
+        print(one_line(bug_check.explain(oracle, found)))
     if found.outcome not in ("bug", "gone"):
         return EXIT_ERROR
     return int((found.outcome == "bug") != args.invert)

@@ -11,10 +11,10 @@ from pytest_kernrepro.cli import options, query
 from pytest_kernrepro.cli.table import Page
 from pytest_kernrepro.history import compare, export, latest
 from pytest_kernrepro.history.compare import Comparison
+from pytest_kernrepro.history.display import one_line
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.records import DAY, seconds
 from pytest_kernrepro.history.timeline import Change
-from pytest_kernrepro.history.words import one_line
 from pytest_kernrepro.model import KernreproError
 
 _LISTED = 30

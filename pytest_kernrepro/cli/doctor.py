@@ -10,11 +10,11 @@ from typing import Any
 
 from pytest_kernrepro import vendors
 from pytest_kernrepro.cli import options
+from pytest_kernrepro.engine.probe.hardware import WARNINGS
+from pytest_kernrepro.files.text import flattened
+from pytest_kernrepro.matrix.load import select
 from pytest_kernrepro.model import CORE_PACKAGES, Build
-from pytest_kernrepro.signature import plain
-from pytest_kernrepro.stacks.hardware import WARNINGS
-from pytest_kernrepro.stacks.matrix import select
-from pytest_kernrepro.text import flattened
+from pytest_kernrepro.rules.signature import plain
 from pytest_kernrepro.tools.doctor import Examination, at_hand, examine
 
 

@@ -6,8 +6,8 @@ import argparse
 from importlib.util import find_spec
 from pathlib import Path
 
-from pytest_kernrepro.history.words import one_line
-from pytest_kernrepro.text import shown_path
+from pytest_kernrepro.files.text import shown_path
+from pytest_kernrepro.history.display import one_line
 from pytest_kernrepro.tools.init import init
 
 

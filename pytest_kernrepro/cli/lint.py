@@ -6,11 +6,11 @@ import argparse
 from pathlib import Path
 
 from pytest_kernrepro.cli import options
-from pytest_kernrepro.history.words import count, one_line
+from pytest_kernrepro.files.text import shown_path
+from pytest_kernrepro.history.display import count, one_line
+from pytest_kernrepro.matrix.load import locate
 from pytest_kernrepro.model import KernreproError
-from pytest_kernrepro.stacks.matrix import locate
-from pytest_kernrepro.text import shown_path
-from pytest_kernrepro.tools.lint import lint
+from pytest_kernrepro.tools.lint.checks import lint
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -7,9 +7,9 @@ import argparse
 from pytest_kernrepro.cli import options, query
 from pytest_kernrepro.cli.table import Page
 from pytest_kernrepro.history import export
+from pytest_kernrepro.history.display import minute, one_line, qualified, said
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.timeline import Change, Timeline, explain, timelines
-from pytest_kernrepro.history.words import minute, one_line, qualified, said
 from pytest_kernrepro.model import KernreproError
 
 

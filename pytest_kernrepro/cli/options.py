@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pytest_kernrepro.stacks.matrix import Matrix
+    from pytest_kernrepro.matrix.load import Matrix
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "matrix": {"type": Path, "metavar": "FILE", "help": "the matrix (default: the nearest matrix.yaml)"},
@@ -33,7 +33,7 @@ def add(parser: argparse._ActionsContainer, *names: str) -> None:
 
 
 def matrix(args: argparse.Namespace) -> Matrix:
-    from pytest_kernrepro.stacks.matrix import find_matrix
+    from pytest_kernrepro.matrix.load import find_matrix
 
     return find_matrix(args.matrix, Path.cwd())
 

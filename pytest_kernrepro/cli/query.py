@@ -11,11 +11,11 @@ from pathlib import Path
 
 from pytest_kernrepro.cli import options
 from pytest_kernrepro.cli.table import Page
+from pytest_kernrepro.files.text import quoted, suggest
+from pytest_kernrepro.history.display import one_line
 from pytest_kernrepro.history.folder import History, load
 from pytest_kernrepro.history.latest import STALE_DAYS
-from pytest_kernrepro.history.words import one_line
 from pytest_kernrepro.model import KernreproError
-from pytest_kernrepro.text import quoted, suggest
 
 
 def add_source(parser: argparse.ArgumentParser) -> None:

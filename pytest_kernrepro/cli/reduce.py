@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_kernrepro import corpus
-from pytest_kernrepro.cli import following, options
-from pytest_kernrepro.history.words import one_line
+from pytest_kernrepro.cli import bug_options, options
+from pytest_kernrepro.engine import picktest, tracked_bug
+from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.files.text import shown_path, write_atomic
+from pytest_kernrepro.history.display import one_line
 from pytest_kernrepro.model import KernreproError, Repro
-from pytest_kernrepro.stacks.runner import Runner
-from pytest_kernrepro.text import shown_path, write_atomic
-from pytest_kernrepro.tools import picktest, target
-from pytest_kernrepro.tools.reduce import Reduction, lines_of
+from pytest_kernrepro.tools.narrow.reduce import Reduction, lines_of
 
 _EXIT_INTERRUPTED = 130
 
@@ -23,16 +23,16 @@ _EXIT_INTERRUPTED = 130
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="always holds the best script so far")
     parser.add_argument("--good", metavar="STACK", help="it must keep passing here; needed for a wrong value or a hang")
-    following.add_jobs(parser)
-    following.configure(parser)
+    bug_options.add_jobs(parser)
+    bug_options.configure(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     matrix = options.matrix(args)
-    request = following.request(args, matrix)
+    request = bug_options.request(args, matrix)
     _check_destination(args.out, request.repro)
-    stacks = [target.one_stack(matrix, name, args.configs) for name in (args.device, *filter(None, [args.good]))]
-    tell = following.teller("reduce")
+    stacks = [tracked_bug.one_stack(matrix, name, args.configs) for name in (args.device, *filter(None, [args.good]))]
+    tell = bug_options.teller("reduce")
     with contextlib.ExitStack() as opened:
         runners = [opened.enter_context(Runner(stack, progress=tell)) for stack in stacks]
         reduction = Reduction(request, runners, lambda source: write_atomic(args.out, source), tell)

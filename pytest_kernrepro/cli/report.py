@@ -5,12 +5,12 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from pytest_kernrepro.cli import following, options
+from pytest_kernrepro.cli import bug_options, options
 from pytest_kernrepro.cli.table import markdown
+from pytest_kernrepro.engine import tracked_bug
 from pytest_kernrepro.history import folder
-from pytest_kernrepro.history.words import one_line
-from pytest_kernrepro.tools import target
-from pytest_kernrepro.tools.report import evidence, post
+from pytest_kernrepro.history.display import one_line
+from pytest_kernrepro.tools.report import gather, post
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,12 +25,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    tell = following.teller("report")
+    tell = bug_options.teller("report")
     matrix = options.matrix(args)
-    repro = target.find_repro(args.repro, matrix)
+    repro = tracked_bug.find_repro(args.repro, matrix)
     post.check_folder(args.out, args.template, repro)
     history = folder.load(options.results(args))
-    found = evidence.gather(repro, args.case, args.device, matrix, history, tell, args.configs)
+    found = gather.gather(repro, args.case, args.device, matrix, history, tell, args.configs)
     files = post.files(found, history, args.template, markdown)
     post.write(args.out, files)
     *attached, name = files

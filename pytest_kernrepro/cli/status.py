@@ -11,9 +11,9 @@ from pytest_kernrepro.cli import options, query
 from pytest_kernrepro.cli.table import Page
 from pytest_kernrepro.history import export, latest
 from pytest_kernrepro.history.clocks import TOLERANCE
+from pytest_kernrepro.history.display import count, duration, one_line, qualified, said
 from pytest_kernrepro.history.export import Plain
 from pytest_kernrepro.history.records import DAY, kernel_in_words
-from pytest_kernrepro.history.words import count, duration, one_line, qualified, said
 from pytest_kernrepro.model import Verdict
 
 

@@ -8,14 +8,14 @@ import math
 import re
 from typing import Any
 
-from pytest_kernrepro.cli import following, options
+from pytest_kernrepro.cli import bug_options, options
 from pytest_kernrepro.cli.table import Page
-from pytest_kernrepro.guest import secrets
+from pytest_kernrepro.engine import tracked_bug
+from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.files.text import quoted
+from pytest_kernrepro.guest.common import secrets
 from pytest_kernrepro.model import KernreproError
-from pytest_kernrepro.stacks.runner import Runner
-from pytest_kernrepro.text import quoted
-from pytest_kernrepro.tools import target
-from pytest_kernrepro.tools.sweep import Axis, Sweep, Trial, axis, in_words, sweep
+from pytest_kernrepro.tools.narrow.sweep import Axis, Sweep, Trial, axis, in_words, sweep
 
 _MEANINGS = {
     "correct": "correct: the script's value check passed",
@@ -28,15 +28,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     form: dict[str, Any] = {"action": "append", "dest": "axes", "default": [], "metavar": "NAME=A,B"}
     parser.add_argument("--set", type=_launch_axis, help="values for a launch option or a kernel's argument", **form)
     parser.add_argument("--env", type=_env_axis, help="values for an environment variable", **form)
-    following.add_jobs(parser)
-    following.configure(parser)
+    bug_options.add_jobs(parser)
+    bug_options.configure(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     matrix = options.matrix(args)
-    request = following.request(args, matrix)
-    tell = following.teller("sweep")
-    with Runner(target.one_stack(matrix, args.device, args.configs), progress=tell) as runner:
+    request = bug_options.request(args, matrix)
+    tell = bug_options.teller("sweep")
+    with Runner(tracked_bug.one_stack(matrix, args.device, args.configs), progress=tell) as runner:
         found = sweep(request, runner, _merged(args.axes), args.jobs, tell)
         build = runner.build
     case = found.oracle.target.case.name

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
 
-from pytest_kernrepro.history.words import one_line
+from pytest_kernrepro.history.display import one_line
 
 # An underscore inside a word is not emphasis, and ids are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]|~#$]|(?<![^\W_])_|_(?![^\W_])|:(?=//|[\w+-]+:)(?<!::)|(?<=www)\.|^[-+=]")

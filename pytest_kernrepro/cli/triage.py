@@ -10,13 +10,12 @@ from typing import Any
 
 from pytest_kernrepro.cli import options
 from pytest_kernrepro.cli.table import Page
-from pytest_kernrepro.history import folder, latest
-from pytest_kernrepro.history.words import one_line, qualified, said
+from pytest_kernrepro.engine.tracked_bug import whole_corpus
+from pytest_kernrepro.files.text import MIB, read_bytes
+from pytest_kernrepro.history import folder, latest, summary
+from pytest_kernrepro.history.display import one_line, qualified, said
+from pytest_kernrepro.logs.triage import Known, triage_file
 from pytest_kernrepro.model import Case, KernreproError
-from pytest_kernrepro.text import MIB, read_bytes
-from pytest_kernrepro.tools import standing
-from pytest_kernrepro.tools.target import whole_corpus
-from pytest_kernrepro.tools.triage import Known, triage_file
 
 MAX_LOG = 64 * MIB
 _HEADINGS = {
@@ -73,14 +72,14 @@ def _facts(known: Known, history: folder.History, cells: list[latest.Cell]) -> d
         "repro": repro.id,
         "title": repro.title,
         "url": repro.url,
-        "when": standing.in_words(known.entry.when),
-        "fixed": [standing.in_words(each) for each in known.entry.fixed],
-        "status": [asdict(status) for status in standing.statuses(history, own) if status.case in covered],
+        "when": summary.in_words(known.entry.when),
+        "fixed": [summary.in_words(each) for each in known.entry.fixed],
+        "status": [asdict(status) for status in summary.statuses(history, own) if status.case in covered],
         "workarounds": [
             {
                 "case": case.name,
                 "command": case.command(repro.path.name),
-                "proven_on": standing.proven_on(history, own, case),
+                "proven_on": summary.proven_on(history, own, case),
             }
             for case in repro.cases
             if case.role == "workaround"

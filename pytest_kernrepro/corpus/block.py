@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pytest_kernrepro.files.text import with_spaces
 from pytest_kernrepro.model import KernreproError
-from pytest_kernrepro.text import with_spaces
 
 if sys.version_info >= (3, 11):
     import tomllib

@@ -20,8 +20,8 @@ from tomlkit.exceptions import TOMLKitError
 from pytest_kernrepro.corpus.block import Block, Place, find_block
 from pytest_kernrepro.corpus.files import COOKIE, MAX_SCRIPT, declared_encoding, read_source
 from pytest_kernrepro.corpus.pasted import as_python
+from pytest_kernrepro.files.text import decode, encode_like, read_bytes, write_atomic
 from pytest_kernrepro.model import Condition, Entry, KernreproError
-from pytest_kernrepro.text import decode, encode_like, read_bytes, write_atomic
 
 _OURS = ("tool", "kernrepro")
 _XFAIL = (*_OURS, "xfail")

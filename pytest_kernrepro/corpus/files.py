@@ -15,8 +15,8 @@ from pytest_kernrepro.corpus.named import named_by, named_in
 from pytest_kernrepro.corpus.pasted import as_python
 from pytest_kernrepro.corpus.project import modules_needed
 from pytest_kernrepro.corpus.search import holds_only_scripts, matching, names_in
+from pytest_kernrepro.files.text import MIB, decode, read_bytes
 from pytest_kernrepro.model import KernreproError, Repro, Script, digest
-from pytest_kernrepro.text import MIB, decode, read_bytes
 
 MAX_SCRIPT = 8 * MIB
 MAX_BUNDLE = 64 * MIB

@@ -9,11 +9,11 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import cast, get_args
 
-from pytest_kernrepro import conditions, versions
 from pytest_kernrepro.corpus.block import find_block
 from pytest_kernrepro.corpus.patterns import objection
 from pytest_kernrepro.corpus.testfile import is_test_file
 from pytest_kernrepro.corpus.values import Table
+from pytest_kernrepro.files.text import quoted, suggest
 from pytest_kernrepro.model import (
     CORE_PACKAGES,
     DEFAULT_TIMEOUT,
@@ -27,7 +27,7 @@ from pytest_kernrepro.model import (
     Signature,
     canonical,
 )
-from pytest_kernrepro.text import quoted, suggest
+from pytest_kernrepro.rules import conditions, versions
 
 MAX_CASES = 1000
 MAX_ENTRIES = 200

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from pytest_kernrepro.corpus.search import holds_only_scripts, matching
-from pytest_kernrepro.guest import lookups
+from pytest_kernrepro.guest.hooks import lookups
 from pytest_kernrepro.model import Observation, Repro
 
 _NOT_FOUND = re.compile(

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from pytest_kernrepro.corpus.testfile import is_test_file
+from pytest_kernrepro.files.text import MIB, read_bytes, read_text
 from pytest_kernrepro.model import KernreproError
-from pytest_kernrepro.text import MIB, read_bytes, read_text
 
 if sys.version_info >= (3, 11):
     import tomllib

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from pytest_kernrepro.files.text import quoted
 from pytest_kernrepro.model import KernreproError
-from pytest_kernrepro.text import quoted
 
 MAX_SEARCHED = 50_000
 

@@ -7,8 +7,8 @@ from collections.abc import Collection
 from typing import Any
 
 from pytest_kernrepro.corpus.block import Block, Place
+from pytest_kernrepro.files.text import quoted, suggest
 from pytest_kernrepro.model import KernreproError
-from pytest_kernrepro.text import quoted, suggest
 
 MAX_TIMEOUT = 7 * 24 * 3600
 

@@ -11,9 +11,9 @@ from html import escape
 
 from rich.cells import cell_len
 
+from pytest_kernrepro.history.display import count, one_line, qualified
 from pytest_kernrepro.history.export import Plain
 from pytest_kernrepro.history.records import CLEAN, FAILING, State
-from pytest_kernrepro.history.words import count, one_line, qualified
 
 _GREEN, _AMBER, _RED, _GREY = "#1a7f37", "#9a6700", "#cf222e", "#6e7781"
 _STATUS = ("repro", "case", "role", "stack", "vendor", "mode", "verdict", "ending", "build", "label", "time", "stale")

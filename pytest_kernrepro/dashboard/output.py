@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from pytest_kernrepro.files.text import write_atomic
 from pytest_kernrepro.model import KernreproError, digest
-from pytest_kernrepro.text import write_atomic
 
 _MANIFEST = "kernrepro-site.json"
 _GENERATOR = b'<meta name="generator" content="kernrepro">'

@@ -12,7 +12,7 @@ from pytest_kernrepro.history.latest import Cell, proven_workarounds
 from pytest_kernrepro.history.records import CLEAN, FAILING, Point
 from pytest_kernrepro.history.timeline import Span, Timeline, place_of
 from pytest_kernrepro.model import KernreproError, Result
-from pytest_kernrepro.signature import text_of
+from pytest_kernrepro.rules.signature import text_of
 
 _MOST_SPANS = 60
 

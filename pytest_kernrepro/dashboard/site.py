@@ -17,14 +17,14 @@ from pytest_kernrepro import __version__
 from pytest_kernrepro.dashboard import bugs, builds, exports, grid, names, repros
 from pytest_kernrepro.dashboard.names import slug
 from pytest_kernrepro.dashboard.output import Output
+from pytest_kernrepro.files.text import UNPRINTABLE
 from pytest_kernrepro.history import components, export, latest, records
 from pytest_kernrepro.history.compare import compare
+from pytest_kernrepro.history.display import count, duration, minute, said
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.timeline import Timeline, place_of, timelines
-from pytest_kernrepro.history.words import count, duration, minute, said
 from pytest_kernrepro.model import digest
-from pytest_kernrepro.signature import plain
-from pytest_kernrepro.text import UNPRINTABLE
+from pytest_kernrepro.rules.signature import plain
 
 NEWS_DAYS = 7
 #: A longer log shows its end in the page, and gets a file of its own.

@@ -7,3 +7,8 @@ A *hook* is a module of this package with `install(settings)`. It is called in a
 before the script runs. A hook may also have `compile_script(source, filename)`, which returns the
 code object to run in place of the script's own.
 """
+
+import os
+
+#: The folder of the guest's source, with a final separator. Frames in it are ours, and not the script's.
+FOLDER = os.path.join(os.path.dirname(__file__), "")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pytest_kernrepro.history.display import minute
 from pytest_kernrepro.history.records import Part
-from pytest_kernrepro.history.words import minute
 
 #: Seconds by which the clocks of healthy machines may differ.
 TOLERANCE = 60.0

@@ -6,14 +6,14 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from pytest_kernrepro.files.text import quoted, suggest
 from pytest_kernrepro.history import components
+from pytest_kernrepro.history.display import minute
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import Key, last_of_each_state, newest
 from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Point, Sheet
 from pytest_kernrepro.history.timeline import Change, comparable, follows, place_of, step
-from pytest_kernrepro.history.words import minute
 from pytest_kernrepro.model import KernreproError
-from pytest_kernrepro.text import quoted, suggest
 
 #: Worst first.
 ORDER = ("regressed", "broken", "changed", "flaky", "fixed")

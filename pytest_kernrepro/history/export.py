@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from pytest_kernrepro.history.compare import Comparison, Side
+from pytest_kernrepro.history.display import iso
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import Cell, standings
 from pytest_kernrepro.history.records import Point, seconds
 from pytest_kernrepro.history.runs import Run
 from pytest_kernrepro.history.timeline import Change, Timeline
-from pytest_kernrepro.history.words import iso
 
 Plain = dict[str, Any]
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from pytest_kernrepro.history import clocks, components, index, lines, runs, scripts, texts, tracks
+from pytest_kernrepro.history.display import qualified, said
 from pytest_kernrepro.history.records import Point, Sheet
-from pytest_kernrepro.history.words import qualified, said
 from pytest_kernrepro.model import Build, KernreproError, Result, Script, digest, from_plain
 
 

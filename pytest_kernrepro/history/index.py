@@ -18,11 +18,11 @@ from pathlib import Path
 from typing import Any
 
 from pytest_kernrepro import __version__
+from pytest_kernrepro.files.text import write_atomic
 from pytest_kernrepro.history import lines
 from pytest_kernrepro.history.records import BuildSummary, Part, Sheet, State
 from pytest_kernrepro.history.scan import scan
 from pytest_kernrepro.model import KernreproError
-from pytest_kernrepro.text import write_atomic
 
 _LAYOUT = f"kernrepro index 5 {__version__} {sys.byteorder}".encode()
 

@@ -8,8 +8,8 @@ import json
 from collections.abc import Mapping
 from typing import Any, BinaryIO, get_args
 
+from pytest_kernrepro.files.text import decode
 from pytest_kernrepro.model import Configs, Mode, Role, Verdict
-from pytest_kernrepro.text import decode
 
 _TEXT = (str,)
 _FACT = (str, type(None))

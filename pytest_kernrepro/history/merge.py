@@ -6,8 +6,8 @@ import os
 import zlib
 from pathlib import Path
 
+from pytest_kernrepro.files.text import write_atomic
 from pytest_kernrepro.history.folder import result_files
-from pytest_kernrepro.text import write_atomic
 
 
 def copy_in(source: Path, folder: Path) -> list[str]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from pytest_kernrepro.files.text import write_atomic
 from pytest_kernrepro.model import digest
-from pytest_kernrepro.text import write_atomic
 
 _NAME = re.compile(r"[0-9a-f]{16}")
 _INCIDENTAL = re.compile(

@@ -9,8 +9,8 @@ import pytest
 from pytest_kernrepro.model import KernreproError
 from pytest_kernrepro.plugin import settings
 from pytest_kernrepro.plugin.collection import Collection, Exclusion
-from pytest_kernrepro.plugin.engine import Engine
 from pytest_kernrepro.plugin.recorder import Recorder
+from pytest_kernrepro.plugin.runners import Engine
 from pytest_kernrepro.plugin.settings import Settings
 
 

@@ -15,9 +15,9 @@ import pytest
 from pytest_kernrepro import corpus
 from pytest_kernrepro.corpus import project
 from pytest_kernrepro.plugin import settings
-from pytest_kernrepro.plugin.engine import Engine
 from pytest_kernrepro.plugin.items import AbsentStack, CaseItem, OurItem, ReproFile, encodable, marks_of
 from pytest_kernrepro.plugin.origin import Origin, belongs_to_suite
+from pytest_kernrepro.plugin.runners import Engine
 from pytest_kernrepro.plugin.selection import Selection
 
 

@@ -8,10 +8,10 @@ import shlex
 import textwrap
 from pathlib import Path
 
-from pytest_kernrepro.guest import secrets
+from pytest_kernrepro.files.text import UNPRINTABLE
+from pytest_kernrepro.guest.common import secrets
 from pytest_kernrepro.model import Build, Observation, Repro, Result, Stack
-from pytest_kernrepro.signature import plain
-from pytest_kernrepro.text import UNPRINTABLE
+from pytest_kernrepro.rules.signature import plain
 
 _MEANING = {
     "xfail": "it failed in the known way",

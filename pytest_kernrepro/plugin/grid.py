@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from pytest_kernrepro.history.words import said
+from pytest_kernrepro.history.display import said
 from pytest_kernrepro.model import Stack, Verdict
 
 #: Of a reproducer's cases, a cell shows the verdict that comes first here.

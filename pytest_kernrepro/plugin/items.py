@@ -15,19 +15,19 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_kernrepro import corpus, vendors
-from pytest_kernrepro.guest import secrets
+from pytest_kernrepro.engine import rerun
+from pytest_kernrepro.engine.testfiles import OneTest
+from pytest_kernrepro.engine.testverdicts import FileWideEntries, as_test_result
+from pytest_kernrepro.guest.common import secrets
 from pytest_kernrepro.history import texts
 from pytest_kernrepro.model import Case, KernreproError, Repro, Result, Script, Stack
 from pytest_kernrepro.plugin import explain
 from pytest_kernrepro.plugin.origin import Origin
 from pytest_kernrepro.plugin.payload import Payload
-from pytest_kernrepro.stacks import rerun
-from pytest_kernrepro.stacks.testfiles import OneTest
-from pytest_kernrepro.stacks.testverdicts import FileWideEntries, as_test_result
 
 if TYPE_CHECKING:
-    from pytest_kernrepro.plugin.engine import Engine
-    from pytest_kernrepro.stacks.runner import Runner
+    from pytest_kernrepro.engine.runner import Runner
+    from pytest_kernrepro.plugin.runners import Engine
 
 _MARKS_WITH_EFFECTS = (
     "skip",

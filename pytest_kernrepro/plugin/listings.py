@@ -7,8 +7,8 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
+from pytest_kernrepro.engine.testfiles import OneTest
 from pytest_kernrepro.model import digest
-from pytest_kernrepro.stacks.testfiles import OneTest
 
 
 def shared(folder: Path, key: str, make: Callable[[], tuple[OneTest, ...]]) -> tuple[OneTest, ...]:

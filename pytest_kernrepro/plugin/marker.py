@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import pytest
 
-from pytest_kernrepro import conditions, corpus, vendors
+from pytest_kernrepro import corpus, vendors
+from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.files.text import quoted, suggest
+from pytest_kernrepro.matrix.load import Matrix, select
 from pytest_kernrepro.model import Build, KernreproError, Repro, Stack
 from pytest_kernrepro.plugin import settings
 from pytest_kernrepro.plugin.explain import printable
-from pytest_kernrepro.stacks.matrix import Matrix, select
-from pytest_kernrepro.stacks.runner import Runner
-from pytest_kernrepro.text import quoted, suggest
+from pytest_kernrepro.rules import conditions
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,14 @@ from typing import Any
 
 import pytest
 
-from pytest_kernrepro.history.words import said
+from pytest_kernrepro.files.text import shown_path
+from pytest_kernrepro.history.display import said
 from pytest_kernrepro.history.writer import RunWriter
 from pytest_kernrepro.model import Build, KernreproError, Result, Verdict
 from pytest_kernrepro.plugin import grid, payload, settings
-from pytest_kernrepro.plugin.engine import Engine
 from pytest_kernrepro.plugin.explain import printable
 from pytest_kernrepro.plugin.payload import Payload
-from pytest_kernrepro.text import shown_path
+from pytest_kernrepro.plugin.runners import Engine
 
 _COLOURS: dict[Verdict | None, str] = {"pass": "green", "xfail": "yellow", "flaky": "purple", "skip": "light"}
 _IR_SHOWN = 20

@@ -10,9 +10,9 @@ import pytest
 
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.corpus import project
+from pytest_kernrepro.engine import testfiles
 from pytest_kernrepro.model import KernreproError
 from pytest_kernrepro.plugin.items import CaseItem, OurItem
-from pytest_kernrepro.stacks import testfiles
 
 
 class Selection:

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from pytest_kernrepro.engine.runner import Isolation
+from pytest_kernrepro.matrix.load import Matrix, find_matrix, select
 from pytest_kernrepro.model import Configs, KernreproError, Stack
-from pytest_kernrepro.stacks.matrix import Matrix, find_matrix, select
-from pytest_kernrepro.stacks.runner import Isolation
 
 
 @dataclass(frozen=True)

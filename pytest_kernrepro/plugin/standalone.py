@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_kernrepro.guest import cache
+from pytest_kernrepro.guest.common import cache
 from pytest_kernrepro.model import digest
 
 

@@ -1,1 +1,1 @@
-"""The chores between a crash and a report, all on the engine that pytest uses."""
+"""Does the work of the subcommands. Each tool has a room of its own, and none imports another."""

@@ -11,24 +11,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_kernrepro import conditions, corpus, vendors
+from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.corpus import edit
 from pytest_kernrepro.corpus.files import read_source
 from pytest_kernrepro.corpus.pasted import as_python
+from pytest_kernrepro.engine.picktest import require_conftests
+from pytest_kernrepro.engine.tracked_bug import applying, confirm, pick_case
+from pytest_kernrepro.files.text import quoted, write_atomic
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import cells
 from pytest_kernrepro.history.records import FAILING
+from pytest_kernrepro.logs.derive import derive, is_silent
+from pytest_kernrepro.logs.generic import identifies
+from pytest_kernrepro.matrix.load import Matrix
 from pytest_kernrepro.model import Build, Condition, Entry, KernreproError, Observation, Repro, Signature, canonical
-from pytest_kernrepro.signature import matches
-from pytest_kernrepro.stacks.matrix import Matrix
-from pytest_kernrepro.text import quoted, write_atomic
-from pytest_kernrepro.tools.derive import derive, is_silent
-from pytest_kernrepro.tools.generic import identifies
-from pytest_kernrepro.tools.picktest import require_conftests
-from pytest_kernrepro.tools.target import applying, confirm, pick_case
+from pytest_kernrepro.rules import conditions
+from pytest_kernrepro.rules.signature import matches
 
 if TYPE_CHECKING:
-    from pytest_kernrepro.stacks.runner import Runner
+    from pytest_kernrepro.engine.runner import Runner
 
 _ID = re.compile(r"[^\W_][\w.+-]{0,99}(?:/[^\W_][\w.+-]{0,99})*")
 _SUFFIX = re.compile(r"\.(?:py|ipynb|md)$")

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Literal
 
 from pytest_kernrepro import vendors
+from pytest_kernrepro.engine.probe.hardware import WARNINGS
+from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.logs import faults
+from pytest_kernrepro.matrix.load import Matrix, select
 from pytest_kernrepro.model import EXIT_SKIP, Build, Case, KernreproError, Observation, Repro, Stack
-from pytest_kernrepro.signature import plain, text_of
-from pytest_kernrepro.stacks.hardware import WARNINGS
-from pytest_kernrepro.stacks.matrix import Matrix, select
-from pytest_kernrepro.stacks.runner import Runner
-from pytest_kernrepro.vendors import faults
+from pytest_kernrepro.rules.signature import plain, text_of
 
 _TORCH = """\
 import os

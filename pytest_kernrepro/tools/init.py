@@ -11,9 +11,9 @@ from pathlib import Path
 from pytest_kernrepro import corpus
 from pytest_kernrepro.corpus import edit
 from pytest_kernrepro.corpus.files import MAX_SCRIPT, read_source
+from pytest_kernrepro.files.text import decode, encode_like, read_bytes, read_text, write_atomic
+from pytest_kernrepro.matrix.load import FILE_NAMES, load_matrix, matrix_in
 from pytest_kernrepro.model import KernreproError
-from pytest_kernrepro.stacks.matrix import FILE_NAMES, load_matrix, matrix_in
-from pytest_kernrepro.text import decode, encode_like, read_bytes, read_text, write_atomic
 
 _MATRIX = """\
 # Where the reproducers run: `pytest --device=NAME`, or a tag, a glob, or several with commas.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from pytest_kernrepro.corpus.pasted.lines import Refused, commented, is_code, statement_starts
-from pytest_kernrepro.text import quoted
+from pytest_kernrepro.files.text import quoted
 
 #: Commands that install what the stack provides, or only show something. The script does the same without them.
 _IDLE_COMMAND = re.compile(

@@ -11,8 +11,8 @@ from pytest_kernrepro.corpus.pasted.characters import dedented, retyped
 from pytest_kernrepro.corpus.pasted.lines import Refused, is_code
 from pytest_kernrepro.corpus.pasted.magics import without_magics
 from pytest_kernrepro.corpus.pasted.prompts import printing_its_value, without_prompts
+from pytest_kernrepro.files.text import quoted
 from pytest_kernrepro.model import KernreproError
-from pytest_kernrepro.text import quoted
 
 _START = re.compile(r'\s*\{\s*"(?:cells|metadata|nbformat\w*)"\s*:')
 _REMEDY = "save it again from Jupyter, or export it with `jupyter nbconvert --to script`"

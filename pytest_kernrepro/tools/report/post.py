@@ -13,16 +13,17 @@ from typing import Any
 import jinja2
 import yaml
 
-from pytest_kernrepro import conditions, corpus, vendors
-from pytest_kernrepro.excerpt import identifying_lines
+from pytest_kernrepro import corpus, vendors
+from pytest_kernrepro.files.text import UNPRINTABLE, write_atomic
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import good_and_bad
 from pytest_kernrepro.history.records import Point
+from pytest_kernrepro.logs.excerpt import identifying_lines
 from pytest_kernrepro.model import CORE_PACKAGES, Build, Case, KernreproError, Repro
-from pytest_kernrepro.signature import matches, text_of
-from pytest_kernrepro.text import UNPRINTABLE, write_atomic
+from pytest_kernrepro.rules import conditions
+from pytest_kernrepro.rules.signature import matches, text_of
 from pytest_kernrepro.tools.report import standalone
-from pytest_kernrepro.tools.report.evidence import Evidence, says_cuda, vendor_of
+from pytest_kernrepro.tools.report.gather import Evidence, says_cuda, vendor_of
 
 #: Each template, and how it marks what the user must fill in.
 TEMPLATES = {"github": "**TODO", "metax": "【待填写"}

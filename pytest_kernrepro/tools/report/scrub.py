@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from pytest_kernrepro.guest.secrets import MASK, redact
+from pytest_kernrepro.guest.common.secrets import MASK, redact
 
 #: These name nobody, and are also words that a log or a script needs.
 _COMMON = frozenset(

@@ -1,0 +1,59 @@
+"""Finds out what a stack holds, and how to run a case on it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from pytest_kernrepro import vendors
+from pytest_kernrepro.engine.jobs import Profile
+from pytest_kernrepro.engine.probe import presented
+from pytest_kernrepro.engine.probe.survey import survey
+from pytest_kernrepro.model import Build, KernreproError, Stack
+from pytest_kernrepro.vendors import Vendor, identity
+
+if TYPE_CHECKING:
+    from pytest_kernrepro.engine.client import Guest
+
+#: Keeps a run that needs no device off the machine's accelerators.
+_ON_CPU = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": "", "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
+
+
+def probe(stack: Stack, guest: Guest) -> Profile:
+    """Raises `KernreproError` if the stack's hardware is absent, or is another vendor's."""
+    vendor = vendors.get(stack.vendor)
+    if stack.mode == "device" and vendor.name != "cpu":
+        from pytest_kernrepro.engine.probe.hardware import device_profile
+
+        return device_profile(stack, vendor, guest)
+    env = {
+        "KERNREPRO_DEVICE": vendor.torch_device if stack.mode == "compile" else "cpu",
+        "KERNREPRO_MODE": stack.mode,
+        "TRITON_INTERPRET": "1" if stack.mode == "interpret" else None,
+        **_ON_CPU,
+    }
+    build, found = survey(stack, vendor, guest, {})
+    build = replace(build, switches={name: value for name, value in build.switches.items() if name not in env})
+    if stack.mode == "compile":
+        from pytest_kernrepro.engine.probe.compile import compile_profile
+
+        profile = compile_profile(stack, replace(build, arch=stack.arch))
+    else:
+        _require_software(stack, vendor, build)
+        profile = Profile(replace(build, device=found["processor"], arch=found["machine"]))
+    build = replace(profile.build, properties=stack.properties)
+    return replace(profile, build=build, env={**env, **profile.env}, hooks={**presented.hooks(stack), **profile.hooks})
+
+
+def _require_software(stack: Stack, vendor: Vendor, build: Build) -> None:
+    """An interpreter's result is filed under a vendor only if it ran that vendor's packages."""
+    if vendor.name == "cpu":
+        return
+    marks = identity.marks_of(build.packages, "torch|jax.*|.*triton.*|flagtree")
+    owner = identity.owner(marks, vendors.every())
+    extended = vendor.extension.replace("_", "-") in build.packages
+    if not (extended or owner == vendor.title or (owner is None and vendor.imitated)):
+        raise KernreproError(
+            f"stack {stack.name!r} has no torch, Triton or JAX built for {vendor.title}: "
+            "point `python` at the vendor's, or use `vendor: cpu`"
+        )

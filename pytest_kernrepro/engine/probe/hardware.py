@@ -1,0 +1,190 @@
+"""The probe of a stack that runs on a vendor's device."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from pytest_kernrepro import vendors
+from pytest_kernrepro.engine.jobs import Card, Env, Hooks, Profile
+from pytest_kernrepro.engine.probe import presented
+from pytest_kernrepro.engine.probe.survey import survey
+from pytest_kernrepro.model import Build, KernreproError, Stack
+from pytest_kernrepro.vendors import Facts, Reading, Vendor, cards, identity
+from pytest_kernrepro.vendors.base import Device
+
+if TYPE_CHECKING:
+    from pytest_kernrepro.engine.client import Guest
+
+#: The key in `Build.details` of what `doctor` should pass on, one remark a line.
+WARNINGS = "warnings"
+
+_HEALTH = {
+    "torch": "import {imports}\nx = torch.arange(256, dtype=torch.float32).to({device!r})\n"
+    "assert (x + x).sum().item() == 65280, 'the device cannot add'\n",
+    "jax": "import jax\nassert jax.default_backend() != 'cpu', 'JAX has no device'\n"
+    "assert int(jax.device_put(65280)) == 65280, 'the device cannot hold a number'\n",
+}
+
+
+@dataclass(frozen=True)
+class _Sight:
+    """What one framework sees."""
+
+    framework: str
+    devices: tuple[Device, ...] = ()
+    marks: tuple[str, ...] = ()
+    attributes: Mapping[str, str] = field(default_factory=dict)
+    problem: str = ""
+
+
+def device_profile(stack: Stack, vendor: Vendor, guest: Guest) -> Profile:
+    machine = guest.call("machine.inspect", sdk=asdict(vendor.sdk), files=vendor.files, tools=vendor.tools)
+    root = machine["root"]
+    compilers = [path.replace("{sdk}", root) for path in vendor.compilers if root or "{sdk}" not in path]
+    build, found = survey(stack, vendor, guest, machine["env"], compilers)
+    env = {**machine["env"], "KERNREPRO_DEVICE": vendor.torch_device, "KERNREPRO_MODE": "device"}
+    if "XLA_PYTHON_CLIENT_PREALLOCATE" not in found["env"]:  # or JAX takes 75% of a card that others may be using
+        env["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+
+    sights = _look(vendor, guest, env, build, found["modules"])
+    sight = sights[-1] if sights else _Sight("")
+    variables = {**found["env"], **dict.fromkeys(vendor.sdk.variables[:1] if root else (), root)}
+    facts = Facts(build.packages, variables, machine["files"], machine["tools"], sight.attributes, sight.devices)
+    reading = _read(vendor, facts)
+    if doubt := _doubt(vendor, sights, reading, found["env"]):
+        raise KernreproError(f"stack {stack.name!r} has no {vendor.title}: looked for {vendor.looks_for}, but {doubt}")
+    _refuse_interpreter(stack, vendor, found["env"])
+
+    seats, left_out = _choose(stack, cards.seats(vendor, sight.devices, reading.listed, found["env"]))
+    device = seats[0].device
+    hung = [f"`{tool}` did not answer: look for a hung driver in `dmesg`" for tool in machine["hung"]]
+    tool = next(iter(vendor.tools), "")
+    details = {
+        **build.details,
+        **reading.details,
+        "smi": _impersonal(machine["tools"].get(tool, "")),
+        WARNINGS: "\n".join([*hung, *reading.warnings, *left_out]),
+    }
+    build = replace(
+        build,
+        device=device.name or None,
+        arch=reading.arch or device.arch or None,
+        sdk=reading.sdk,
+        driver=reading.driver,
+        details={name: value for name, value in details.items() if value},
+    )
+    leased = tuple(Card(seat.names[0], seat.key, seat.env) for seat in seats)
+    imports = ", ".join(filter(None, ["torch", vendor.extension]))
+    health_check = _HEALTH.get(sight.framework, "").format(imports=imports, device=vendor.torch_device)
+    return Profile(build, env, _hooks(stack, vendor, build, sight), leased, health_check)
+
+
+def _read(vendor: Vendor, facts: Facts) -> Reading:
+    """An added vendor's `read` is somebody else's code, and must not take the other stacks down."""
+    try:
+        reading = vendor.read(facts)
+        if not isinstance(reading, Reading):
+            raise TypeError(f"it must return a Reading, not {type(reading).__name__}")
+    except Exception as error:
+        raise KernreproError(f"the `read` of vendor {vendor.name!r} failed ({error!r}): repair its module") from None
+    return reading
+
+
+def _look(vendor: Vendor, guest: Guest, env: Env, build: Build, modules: list[str]) -> list[_Sight]:
+    """Ask one framework after another, until one sees a device."""
+    attributes = [name for other in vendors.every() for name in other.attributes]
+    questions: dict[str, dict[str, Any]] = (
+        {"triton": {"driver": vendor.triton_driver}}
+        if vendor.triton_driver
+        else {
+            "torch": {"device": vendor.torch_device, "extension": vendor.extension, "attributes": attributes},
+            "jax": {},
+        }
+    )
+    sights = []
+    for framework in filter(modules.__contains__, questions):
+        imports = () if framework == "jax" else tuple(name for name in ("torch", "triton") if name in modules)
+        try:
+            seen = guest.call(f"devices.of_{framework}", imports=imports, env=env, timeout=180, **questions[framework])
+        except KernreproError as error:
+            seen = {"devices": [], "problem": str(error).strip().splitlines()[-1]}
+        devices = tuple(Device(**device) for device in seen["devices"])
+        marks = identity.marks_of(build.packages, "jax.*" if framework == "jax" else framework)
+        marks += [*seen.get("marks", ()), *(device.name for device in devices)]
+        sights.append(_Sight(framework, devices, tuple(marks), seen.get("attributes", {}), seen.get("problem", "")))
+        if devices:
+            break
+    return sights
+
+
+def _doubt(vendor: Vendor, sights: list[_Sight], reading: Reading, env: Mapping[str, str]) -> str:
+    """Why this is not the vendor's hardware; empty if it is."""
+    if not sights:
+        return f"its Python has {'no Triton' if vendor.triton_driver else 'neither torch nor JAX'}"
+    last = sights[-1]
+    if not last.devices:
+        masks = [f"{name}={env[name]!r}" for name in (vendor.outer_mask, *vendor.masks, "JAX_PLATFORMS") if name in env]
+        return " and ".join(map(_blind, sights)) + (f" (with {', '.join(masks)})" if masks else "")
+    owner = identity.owner(last.marks, vendors.every())
+    if owner == vendor.title or (owner is None and identity.vouches(vendor, last.devices[0], reading.listed)):
+        return ""
+    whose = f"which belongs to {owner}" if owner else "which shows no known vendor's mark"
+    return f"{_name(last)} sees {last.devices[0].name!r}, {whose}"
+
+
+def _name(sight: _Sight) -> str:
+    return next((mark for mark in sight.marks if mark.startswith(f"{sight.framework} ")), sight.framework).strip()
+
+
+def _blind(sight: _Sight) -> str:
+    problem = " ".join(sight.problem.split())[:300].rstrip(".")
+    return f"{_name(sight)} sees no such device" + (f" ({problem})" if problem else "")
+
+
+def _refuse_interpreter(stack: Stack, vendor: Vendor, env: Mapping[str, str]) -> None:
+    if env.get("TRITON_INTERPRET", "").lower() in ("1", "true", "on", "yes", "y"):
+        raise KernreproError(
+            f"stack {stack.name!r} has TRITON_INTERPRET set, so its kernels would run on the CPU "
+            f"and not on {vendor.title}: unset it"
+        )
+
+
+def _choose(stack: Stack, seats: list[cards.Seat]) -> tuple[list[cards.Seat], list[str]]:
+    """The seats to lease, and a remark on each of the others that the user may miss."""
+    wanted = [seat for seat in seats if not stack.devices or set(seat.names) & set(stack.devices)]
+    if not wanted:
+        raise KernreproError(
+            f"stack {stack.name!r} may use the devices {', '.join(stack.devices)}, but only "
+            f"{', '.join(seat.names[0] for seat in seats)} can be seen: change its `devices` or the mask"
+        )
+    model = wanted[0].device.name  # a build has one
+    remarks = [
+        f"card {seat.names[0]} ({seat.device.name}) is another model and is left out: give it a stack with `devices`"
+        for seat in wanted
+        if seat.device.name != model
+    ]
+    unseen = [name for name in stack.devices if not any(name in seat.names for seat in seats)]
+    remarks += [f"device {name} cannot be seen and is left out: check the mask" for name in unseen]
+    return [seat for seat in wanted if seat.device.name == model], remarks
+
+
+def _impersonal(screen: str) -> str:
+    """A tool's output without what others are running, and without the cards' serial identities."""
+    devices = re.split(r"(?m)^\|.*\bProcess", screen)[0]
+    return re.sub(r'(?<=GPU-)[0-9a-f-]{36}|(?<="Unique ID": ")\w+', "...", devices).strip("\n")
+
+
+def _hooks(stack: Stack, vendor: Vendor, build: Build, sight: _Sight) -> Hooks:
+    adapt = {
+        "title": vendor.title,
+        "device": vendor.torch_device,
+        "extension": vendor.extension,
+        "triton_driver": vendor.triton_driver,
+        "torch_is_blind": sight.framework == "jax",
+        "markers": identity.markers(vendors.every()),
+        "jax_marks": identity.marks_of(build.packages, "jax.*"),
+    }
+    return {"adapt": adapt, **{name: {} for name in vendor.hooks}, **presented.hooks(stack)}

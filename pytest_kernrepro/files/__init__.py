@@ -1,0 +1,1 @@
+"""Reads and writes text files as people save them."""

@@ -1,0 +1,1 @@
+"""Serves the host's requests, and watches over the processes of cases."""

@@ -1,0 +1,173 @@
+"""The agent's side of the warm parents: starting them, choosing one, and hearing from it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from typing import Tuple
+
+from ..common import processes
+from ..common.channel import Channel, Refusal
+from ..forkserver import children
+from . import output
+
+#: Seconds that a script's leading imports may take, on top of its timeout.
+IMPORT_TIME = 120.0
+_MOST_PARENTS = 6
+
+# The entry of every parent and new interpreter. It leaves no trace of us on `sys.path`.
+_START = """\
+import sys
+if not getattr(sys.flags, "safe_path", False):
+    del sys.path[0]
+sys.path.insert(0, {root!r})
+import {package}
+del sys.path[0]
+from {package}.forkserver import warm
+warm.main(sys.argv[1:])
+"""
+
+_Key = Tuple[Tuple[str, ...], Tuple[Tuple[str, str], ...]]
+
+
+class Parent:
+    """One warm parent. It answers imports with `ready`, and a fork with a process id and then a wait status."""
+
+    def __init__(self, start: str, folder: str, env: dict[str, str]) -> None:
+        self._control, theirs = socket.socketpair()
+        self._heard = b""
+        self.modules: list[str] = []
+        with theirs:
+            self._printed = tempfile.TemporaryFile(dir=os.path.dirname(start))  # noqa: SIM115
+            self.process = subprocess.Popen(
+                [sys.executable, "-u", start, folder, str(theirs.fileno())],
+                env=env,
+                cwd=os.path.join(folder, "work"),
+                stdout=self._printed,
+                stderr=subprocess.STDOUT,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+
+    def fileno(self) -> int:
+        return self._control.fileno()
+
+    def printed(self) -> bytes:
+        """What the imports printed, which belongs in the log of every case."""
+        return os.pread(self._printed.fileno(), output.KEPT, 0)
+
+    def load(self, channel: Channel, modules: list[str]) -> str | None:
+        """Have it import more. Answers like `hear`."""
+        self.modules += modules
+        with contextlib.suppress(ConnectionError):
+            self._control.sendall(" ".join([*modules, "\n"]).encode())
+        return self.hear(channel, IMPORT_TIME)
+
+    def fork(self, output: int) -> None:
+        children.send_descriptor(self._control, output)
+
+    def hear(self, channel: Channel, timeout: float, also: list[int] | None = None) -> str | None:
+        """Its next line; "" when it has died; None when the time is up, or one of `also` is readable first."""
+        deadline = time.monotonic() + timeout
+        while b"\n" not in self._heard:
+            ready = channel.wait([self.fileno(), *(also or [])], deadline - time.monotonic())
+            if self.fileno() in ready:
+                data = b""
+                with contextlib.suppress(ConnectionError):
+                    data = self._control.recv(256)
+                if not data:
+                    return ""
+                self._heard += data
+            elif ready or time.monotonic() >= deadline:
+                return None
+        line, _, self._heard = self._heard.partition(b"\n")
+        return line.decode()
+
+    def stop(self) -> None:
+        if self.process.poll() is None:
+            processes.send(-self.process.pid, signal.SIGKILL)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.process.wait(processes.KILL_WAIT)
+        self._control.close()
+        self._printed.close()
+
+
+class Parents:
+    """A parent for each recent combination of leading imports and environment."""
+
+    def __init__(self, channel: Channel, root: str, folder: str) -> None:
+        self._channel = channel
+        self._folder = folder
+        self._start = os.path.join(root, "start.py")
+        self._warm: dict[_Key, Parent] = {}  # the least recently used first
+        self._unsafe: set[_Key] = set()
+        self._asked: set[_Key] = set()
+        with open(self._start, "w", encoding="utf-8") as file:
+            file.write(_START.format(root=root, package=__name__.partition(".")[0]))
+
+    def pids(self) -> list[int]:
+        return [parent.process.pid for parent in self._warm.values()]
+
+    def warm(self, modules: list[str], deferred: list[str], env: dict[str, str], one_off: bool) -> Parent | None:
+        """A parent that has imported `modules` under `env`, or None where the case needs a new interpreter.
+
+        It has imported `deferred` too, if it safely could. An environment that may be a `one_off` gets a
+        parent only when it comes a second time.
+        """
+        variables = tuple(sorted(env.items()))
+        plain, key = (tuple(modules), variables), ((*modules, *deferred), variables)
+        if plain in self._unsafe or (one_off and plain not in self._asked):
+            self._asked.add(plain)
+            return None
+        if key in self._unsafe:
+            return self.warm(modules, [], env, one_off)
+        parent = self._warm.pop(key, None)
+        if parent is None:  # the probe's parent, for one, need only go on from where it is
+            parent = self._warm.pop(plain, None) or self._loaded(Parent(self._start, self._folder, env), modules)
+            if parent is None or (deferred and self._loaded(parent, deferred) is None):
+                self._unsafe.add(key if parent else plain)
+                return self.warm(modules, [], env, one_off)
+        self._warm[key] = parent
+        if len(self._warm) > _MOST_PARENTS:
+            self.discard(next(iter(self._warm.values())))
+        return parent
+
+    def holding(self, modules: list[str], env: dict[str, str]) -> Parent | None:
+        """Any that is warm already, and has imported at least `modules` under `env`."""
+        variables = tuple(sorted(env.items()))
+        fitting = (one for key, one in self._warm.items() if key[1] == variables and set(modules) <= set(key[0]))
+        return next(fitting, None)
+
+    def bare(self, env: dict[str, str]) -> Parent:
+        """A parent that has imported nothing, to start new interpreters from."""
+        idle = [parent for parent in self._warm.values() if not parent.modules]
+        parent = idle[0] if idle else self.warm([], [], env, False)
+        assert parent is not None  # `_loaded` refuses instead
+        return parent
+
+    def discard(self, parent: Parent) -> None:
+        self._warm = {key: other for key, other in self._warm.items() if other is not parent}
+        parent.stop()
+
+    def _loaded(self, parent: Parent, modules: list[str]) -> Parent | None:
+        answer = parent.load(self._channel, modules)
+        if answer == "ready":
+            return parent
+        if answer == "":
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                parent.process.wait(processes.KILL_WAIT)
+        killed = parent.process.poll() == -signal.SIGKILL
+        printed = parent.printed().decode("utf-8", "backslashreplace").strip()[-500:]
+        parent.stop()
+        processes.kill_descendants(spare=self.pids())
+        if killed:
+            raise Refusal("the case's parent process was killed from outside")
+        if not modules:
+            raise Refusal(f"the stack's Python did not start: {printed}")
+        return None

@@ -1,0 +1,212 @@
+"""Runs one job in a process of its own, and sees that nothing of it is left."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import signal
+import sys
+import time
+from typing import Any, Callable
+
+from .. import FOLDER
+from ..case import notes
+from ..case.giveup import EXIT_SKIP
+from ..common import processes, secrets
+from ..common.channel import Channel, Refusal
+from ..forkserver import script, tritoncache
+from .clock import CaseClock
+from .limits import Limits
+from .output import Log
+from .parents import IMPORT_TIME, Parent, Parents
+from .workspace import Workspace
+
+_TICK = 0.1
+_JOBS_BEFORE_COMPILING = 8
+_WHERE_WAIT = 2.0
+_PIPE_SIZE = 1024 * 1024
+_F_SETPIPE_SZ = 1031
+_PARENT_LOST = "the case's parent process was killed from outside"
+_CHILD_IGNORED = "a compile failed or was cut short in a forked child, and the script went on: check the child's status"
+
+
+class Supervisor:
+    def __init__(self, channel: Channel, root: str) -> None:
+        self._channel = channel
+        self._space = Workspace(root)
+        self._parents = Parents(channel, root, self._space.folder)
+        self._helpers = os.path.join(root, "triton-helpers")
+        self._undying: list[int] = []
+        self._jobs = 0
+
+    def prepare(self, env: dict[str, str | None], preload: list[str], deferred: list[str]) -> None:
+        try:
+            self._space.fill({})
+            self._parents.warm(preload, deferred, self._space.environment(env, {}), False)
+        finally:
+            self._space.empty()
+
+    def run(self, job: dict[str, Any]) -> dict[str, Any]:
+        env = self._space.environment(job["env"], job["own_env"])
+        self._jobs += 1
+        if self._jobs == _JOBS_BEFORE_COMPILING and sys.dont_write_bytecode:  # or every case compiles the hooks
+            import compileall
+
+            compileall.compile_dir(FOLDER, quiet=2)
+        try:
+            self._space.fill(job["files"])
+            parent = self._parents.holding(job["preload"], env) if job["any_parent"] else None
+            if parent is None and not job["fresh"]:
+                parent = self._parents.warm(job["preload"], job["deferred"], env, bool(job["own_env"]))
+            forked = parent is not None
+            with open(self._space.path("job.json"), "w") as file:
+                json.dump({**job, "files": None, "new_interpreter": None if forked else env}, file)
+            log = Log(job["watch"])
+            triton_cache = self._space.path("cache", "triton_cache_dir")
+            if parent is not None:
+                log.add(parent.printed())
+                tritoncache.copy_helpers(self._helpers, triton_cache)
+            ending = self._see_through(parent or self._parents.bare(self._space.environment(job["env"], {})), job, log)
+            if forked and ending.get("exit") == 0:
+                tritoncache.copy_helpers(triton_cache, self._helpers)
+            return self._answer(job, env, ending, log.text(forked and bool(job["preload"])))
+        finally:
+            self._space.empty()
+
+    def _see_through(self, parent: Parent, job: dict[str, Any], log: Log) -> dict[str, Any]:
+        reader, writer = os.pipe()
+        os.set_blocking(reader, False)
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(writer, _F_SETPIPE_SZ, _PIPE_SIZE)
+        began = time.monotonic()
+        try:
+            try:
+                parent.fork(writer)
+            finally:
+                os.close(writer)
+            pid = _number(parent.hear(self._channel, IMPORT_TIME))
+            ending = self._watch(parent, pid, reader, job, log)
+        except ConnectionError:
+            self._parents.discard(parent)
+            raise Refusal(_PARENT_LOST) from None
+        finally:
+            undying = processes.kill_descendants(spare=self._parents.pids() + self._undying)
+            self._undying += undying
+            _drain(reader, log)
+            os.close(reader)
+        if undying:
+            ending.update(stuck=True, fault="a process of the case would not die, so it is stuck in a driver")
+        return {**ending, "duration": round(time.monotonic() - began, 3)}
+
+    def _watch(self, parent: Parent, pid: int, reader: int, job: dict[str, Any], log: Log) -> dict[str, Any]:
+        limits = Limits(self._space.folder, job["memory"])
+        clock = CaseClock(self._space.folder, job["timeout"])
+        checked = time.monotonic()
+        pipe = [reader]
+        while True:
+            status = parent.hear(self._channel, _TICK, pipe)
+            if status is not None:
+                processes.send(-pid, signal.SIGKILL)
+                return _ending(_number(status))
+            if pipe and not _drain(reader, log):
+                pipe = []
+            now = time.monotonic()
+            if now - checked < _TICK:
+                continue
+            checked = now
+            clock.update()
+            progress = clock.progress()
+            if progress:
+                self._channel.send(progress=f"{job['script']}: {progress}")
+            if clock.hangs():
+                self._ask_where(pid)
+                return self._kill(parent, pid, timed_out=True)
+            orphans = processes.descendants(os.getpid(), self._parents.pids() + self._undying)
+            excess = clock.excess() or limits.exceeded([pid, *processes.descendants(pid), *orphans])
+            if excess:
+                return self._kill(parent, pid, fault=f"the case was stopped: {excess}")
+
+    def _ask_where(self, pid: int) -> None:
+        processes.send(pid, script.WHERE_SIGNAL)
+        deadline, frames = time.monotonic() + _WHERE_WAIT, ""
+        while time.monotonic() < deadline:
+            self._channel.wait([], 0.03)
+            frames, before = processes.read(self._space.path("where")), frames
+            if frames and frames == before:
+                return
+
+    def _kill(self, parent: Parent, pid: int, **ending: Any) -> dict[str, Any]:
+        processes.send(pid, signal.SIGKILL)
+        processes.send(-pid, signal.SIGKILL)
+        if not parent.hear(self._channel, processes.KILL_WAIT):
+            self._parents.discard(parent)
+        return ending
+
+    def _answer(self, job: dict[str, Any], env: dict[str, str], ending: dict[str, Any], log: str) -> dict[str, Any]:
+        def clean(text: str) -> str:
+            text = secrets.uncoloured(text.encode("utf-8", "backslashreplace").decode())
+            return secrets.redact(self._space.without_paths(text), {**os.environ, **env})
+
+        noted = {**notes.read(self._space.folder), "stuck": ending.pop("stuck", False)}
+        failed = ending.get("exit") != 0
+        unfinished = [noted.pop(key) for key in list(noted) if key.startswith(notes.UNFINISHED)]
+        if any(unfinished) and not failed:
+            noted.setdefault("fault", _CHILD_IGNORED)
+        excuse = noted.pop("fault_if_it_fails", "")
+        if excuse and ending.get("exit") not in (0, EXIT_SKIP, None):
+            noted.setdefault("fault", excuse)
+        if failed:
+            log += self._space.collect(job["hooks"])
+        observation = {
+            **ending,
+            "exception": noted.pop("exception", []),
+            "message": clean(noted.pop("message", "")),
+            "kernels": noted.pop("kernels", None),
+            "fault": clean(ending.get("fault") or noted.pop("fault", "")),
+            "log": clean(log),
+            "where": clean(self._space.where(job["script"])),  # after a clean exit, a forked child left it
+            "exit_calls": list(map(clean, noted.pop("exit_calls", ()))) if ending.get("exit") else [],
+        }
+        observation.update(_failed_launch(noted, observation, clean))
+        for key in [key for key in noted if key.startswith(notes.LOST) and "message" in noted[key]]:
+            noted[key]["message"] = clean(noted[key]["message"])
+        ir = {name: clean(text) for name, text in self._space.ir().items()} if failed or job["want_ir"] else {}
+        return {"observation": observation, "notes": noted, "ir": ir}
+
+
+def _failed_launch(noted: dict[str, Any], seen: dict[str, Any], clean: Callable[[str], str]) -> dict[str, str]:
+    """Return the kernel and configuration in which the case died or hung, or whose error its output shows."""
+    launch, raised = noted.pop("busy_with", None), noted.pop("failed_in", None)
+    if not launch and raised and clean(raised["error"]) in (seen["message"] or seen["log"]):
+        launch = raised
+    return {key: clean(launch[key]) for key in ("kernel", "config")} if launch else {}
+
+
+def _number(line: str | None) -> int:
+    if not line:
+        raise ConnectionError
+    return int(line)
+
+
+def _ending(status: int) -> dict[str, Any]:
+    if os.WIFEXITED(status):
+        return {"exit": os.WEXITSTATUS(status)}
+    try:
+        return {"signal": signal.Signals(os.WTERMSIG(status)).name}
+    except ValueError:
+        return {"signal": f"SIG{os.WTERMSIG(status)}"}
+
+
+def _drain(reader: int, log: Log) -> bool:
+    """Take what is in the pipe. False once every writer has closed it."""
+    for _ in range(16):
+        try:
+            data = os.read(reader, _PIPE_SIZE)
+        except BlockingIOError:
+            break
+        if not data:
+            return False
+        log.add(data)
+    return True

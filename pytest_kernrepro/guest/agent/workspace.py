@@ -1,0 +1,113 @@
+"""A case's folder: what is put there before it runs, and what is read from there afterwards.
+
+Its path is the same for every case of a guest, so a warm parent starts with the very environment that
+its cases have. It is emptied in between.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+import sys
+from typing import Any
+
+from .. import wire
+from ..common import processes
+
+_CACHES = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "CUDA_CACHE_PATH")
+_CACHES_IF_SET = ("JAX_COMPILATION_CACHE_DIR",)
+_MOST_IR = 32 * 1024 * 1024
+_MOST_FRAMES = 60
+
+
+class Workspace:
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._stuck = 0
+        self.folder = os.path.join(root, "case")
+        self.work = self.path("work")
+
+    def path(self, *parts: str) -> str:
+        return os.path.join(self.folder, *parts)
+
+    def environment(self, changes: dict[str, str | None], own: dict[str, str]) -> dict[str, str]:
+        env = {name: value for name, value in {**os.environ, **changes}.items() if value is not None}
+        env.pop("PYTHONOPTIMIZE", None)  # it would switch off the `assert` by which a script shows its bug
+        caches = [*_CACHES, *(name for name in _CACHES_IF_SET if name in env)]
+        env.update({name: self.path("cache", name.lower()) for name in caches}, TMPDIR=self.path("tmp"), PWD=self.work)
+        return {**env, **own}
+
+    def fill(self, files: dict[str, str]) -> None:
+        for name in ("work", "tmp", "cache"):
+            os.makedirs(self.path(name), exist_ok=True)
+        for name, text in files.items():
+            path = os.path.join(self.work, name)
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            with open(path, "w", encoding="utf-8", errors="surrogateescape") as file:
+                file.write(text)
+            if text.startswith(("#!", "\x7fELF")):  # The script may run a program that lies beside it.
+                os.chmod(path, 0o700)
+
+    def empty(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+        if os.path.lexists(self.folder):  # the case made something read-only, or a process still writes there
+            self._stuck += 1
+            os.rename(self.folder, f"{self.folder}-{self._stuck}")
+
+    def where(self, script: str) -> str:
+        """The frames that `faulthandler` left, without ours, and with the script's lines spelt out."""
+        path = os.path.join(self.work, script)
+        source = processes.read(path).split("\n")
+        lines = []
+        for line in processes.read(self.path("where")).splitlines():
+            frame = re.match(r'\s+File "(.*)", line (\d+)', line)
+            if frame and frame.group(1).startswith(self._root) and not frame.group(1).startswith(self.work):
+                continue
+            if line and not line.startswith("Extension modules:"):
+                lines.append(re.sub(r" 0x[0-9a-f]+", "", line))
+            # faulthandler escapes what is not ASCII in a path.
+            ours = frame and frame.group(1) in (path, path.encode("ascii", "backslashreplace").decode())
+            if frame and ours and 0 < int(frame.group(2)) <= len(source):
+                lines[-1] = line.replace(frame.group(1), script)
+                lines.append("    " + source[int(frame.group(2)) - 1].strip())
+        if len(lines) > 2 * _MOST_FRAMES:
+            lines[_MOST_FRAMES:-_MOST_FRAMES] = ["  ..."]
+        return "\n".join(lines)
+
+    def ir(self) -> dict[str, str]:
+        """The newest files first, since the kernel that failed was the last."""
+        folder = self.path("ir")
+        paths = [os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names]
+        kept, room = {}, _MOST_IR
+        for path in sorted(filter(os.path.isfile, paths), key=os.path.getmtime, reverse=True):
+            if os.path.getsize(path) <= room:
+                room -= os.path.getsize(path)
+                kept[os.path.relpath(path, folder)] = processes.read(path)
+        return kept
+
+    def collect(self, hooks: dict[str, Any]) -> str:
+        """What hooks with a `collect(settings)` add to the log of a case that failed."""
+        text = ""
+        before = os.open(".", os.O_RDONLY)
+        for name, settings in hooks.items():
+            with contextlib.suppress(OSError, ImportError):
+                collect = getattr(wire.module_of(name), "collect", None)
+                if collect:
+                    os.chdir(self.work)
+                    text += collect(settings)
+        os.fchdir(before)
+        os.close(before)
+        return text
+
+    def without_paths(self, text: str) -> str:
+        """The same failure then has the same text on every machine and in every run."""
+        places = {self.work + "/": "", self._root: "<tmp>", os.path.expanduser("~") + "/": "~/"}
+        for entry in [*sys.path, *os.environ.get("PYTHONPATH", "").split(":")]:
+            if re.fullmatch(r"(site|dist)-packages|python3\.\d+", os.path.basename(entry)):
+                places[entry + "/"] = f".../{os.path.basename(entry)}/"
+        for place in sorted(places, key=len, reverse=True):
+            if len(place) > 2 and place in text:
+                text = re.sub(r"(?<![\w.-])" + re.escape(place), places[place], text)
+        return text

@@ -1,0 +1,1 @@
+"""Holds what hooks build on in a case's process."""

@@ -1,0 +1,1 @@
+"""Keeps warm parents, and runs each case in a fork of one."""

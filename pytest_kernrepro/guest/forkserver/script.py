@@ -1,0 +1,137 @@
+"""Runs in a case's own process, and does there what `python script.py` would."""
+
+from __future__ import annotations
+
+import builtins
+import faulthandler
+import json
+import os
+import signal
+import sys
+from importlib.machinery import SourceFileLoader
+from types import ModuleType
+from typing import Any, Callable
+
+from .. import FOLDER, wire
+from ..case import imports, notes
+
+#: Asks a case that hangs for its Python frames. Scripts have no use for a signal this obscure.
+WHERE_SIGNAL = getattr(signal, "SIGRTMIN", signal.SIGUSR2 - 7) + 7
+
+
+def read_job(folder: str) -> dict[str, Any]:
+    with open(os.path.join(folder, "job.json")) as file:
+        job: dict[str, Any] = json.load(file)
+    return job
+
+
+def run(folder: str) -> None:
+    """The caller lets the interpreter shut down afterwards, so a crash on the way out is seen too."""
+    job = read_job(folder)
+    notes.open_in(folder)
+    where = os.open(os.path.join(folder, "where"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    faulthandler.enable(where)
+    faulthandler.register(WHERE_SIGNAL, where)
+    _start_clock_after(job["preload"], folder)
+    if job["call"]:
+        _call(**job["call"])
+    path = os.path.join(os.getcwd(), job["script"])
+    sys.argv = [path, *job["args"]]
+    code, compile_script, run_script = _prepare(path, job["hooks"])
+    if not getattr(sys.flags, "safe_path", False):
+        _put_first(os.path.dirname(path))
+    main = ModuleType("__main__")
+    vars(main).update(__file__=path, __cached__=None, __builtins__=builtins, __annotations__={})
+    main.__loader__ = SourceFileLoader("__main__", path)
+    sys.modules["__main__"] = main
+    pid = os.getpid()
+    if sys.flags.optimize:
+        notes.note(asserts_off=True)
+    for name in job["hooks"]:  # some hooks must not see the others being set up
+        getattr(wire.module_of(name), "before_script", lambda: None)()
+    try:
+        run_script(lambda: exec(code, vars(main)), compile_script)
+    except KeyboardInterrupt:
+        raise
+    except SystemExit as ending:
+        if ending.code:
+            _note_exit(ending)
+        raise
+    except BaseException as error:
+        if os.getpid() == pid:
+            notes.note(**notes.described(error))
+        else:
+            notes.note(**{f"{notes.LOST}child": {"how": "python child", **notes.described(error)}})
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_code.co_filename.startswith(FOLDER):
+            frames = frames.tb_next
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
+        raise SystemExit(1) from None
+
+
+def _put_first(folder: str) -> None:
+    """The script's folder hides modules of the same name, also those that only we have imported so far."""
+    sys.path.insert(0, folder)
+    for name in os.listdir(folder):
+        if name != "os.py":  # every interpreter has this one before it looks at the folder
+            sys.modules.pop(os.path.splitext(name)[0] if name.endswith(".py") else name, None)
+
+
+def _start_clock_after(modules: list[str], folder: str) -> None:
+    """A forked case finds its leading imports done, so in a new interpreter they do not count either."""
+    waiting = [name for name in modules if name not in sys.modules]
+    if waiting:
+        imports.after(waiting[0], lambda _: _start_clock_after(waiting[1:], folder))
+    else:
+        os.close(os.open(os.path.join(folder, "started"), os.O_WRONLY | os.O_CREAT, 0o600))
+
+
+def _call(name: str, kwargs: dict[str, Any]) -> None:
+    module, _, function = name.rpartition(".")
+    notes.note(value=getattr(wire.module_of(module), function)(**kwargs))
+    os._exit(0)
+
+
+def _prepare(path: str, hooks: dict[str, Any]) -> tuple[Any, Any, Any]:
+    """Install the hooks, and return the script's code with the functions that compile and run it.
+
+    A hook may replace either function, with its own `compile_script` or `run_script`. A failure here is ours.
+    """
+    compile_script: Callable[[str, str], Any] = _compile
+    run_script = _run
+    try:
+        for name, settings in hooks.items():
+            hook = wire.module_of(name)
+            hook.install(settings)
+            compile_script = getattr(hook, "compile_script", compile_script)
+            run_script = getattr(hook, "run_script", run_script)
+        with open(path, encoding="utf-8") as file:
+            return compile_script(file.read(), path), compile_script, run_script
+    except SyntaxError as error:
+        version = ".".join(map(str, sys.version_info[:2]))
+        notes.note(fault=f"the script is not valid Python {version}: {error}")
+        sys.excepthook(type(error), error.with_traceback(None), None)
+        raise SystemExit(1) from None
+    except Exception as error:
+        notes.note(fault=f"the case could not be set up: {type(error).__name__}: {error}")
+        raise
+
+
+def _compile(source: str, path: str) -> Any:
+    return compile(source, path, "exec", dont_inherit=True)
+
+
+def _run(run: Callable[[], None], compile_script: Callable[[str, str], Any]) -> None:
+    run()
+
+
+def _note_exit(ending: SystemExit) -> None:
+    """Note the status that the script asked for, which an exit handler can still lose, and the calls that led to it."""
+    calls, entry = [], ending.__traceback__
+    while entry is not None:
+        name = entry.tb_frame.f_code.co_filename
+        if not name.startswith(FOLDER):
+            calls.append(f"{name}:{entry.tb_lineno}")
+        entry = entry.tb_next
+    status = ending.code if isinstance(ending.code, int) else 1
+    notes.note(exit_calls=calls, **{f"{notes.LOST}status": {"how": "status", "exit": status}})

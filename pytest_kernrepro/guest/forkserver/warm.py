@@ -1,0 +1,143 @@
+"""A warm parent: imports the heavy packages once, then forks a process for each case."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import os
+import select
+import socket
+import sys
+import time
+
+from .. import wire
+from ..common import processes
+from . import children, script
+from .children import Chosen, Spare
+
+#: Seconds after which a child that was forked ahead gives its memory back.
+_SPARE_KEPT = 5.0
+
+
+def main(arguments: list[str]) -> None:
+    """`FOLDER` runs the case there at once. `FOLDER DESCRIPTOR` serves the agent on that socket."""
+    if len(arguments) > 1:
+        with socket.socket(fileno=int(arguments[1])) as control:
+            control.set_inheritable(False)
+            output = _serve(control)
+        _become_case(output, arguments[0])
+    script.run(arguments[0])
+
+
+def _serve(control: socket.socket) -> int:
+    """Returns only in a child, with the descriptor for its output."""
+    try:
+        _answer(control)
+    except Chosen as chosen:
+        return chosen.output
+    except OSError:  # the agent has gone
+        processes.kill_descendants()
+    os._exit(0)
+
+
+def _answer(control: socket.socket) -> None:
+    """A request with a descriptor asks for a case, whose id and end are reported. Any other names modules to import."""
+    spare: Spare | None = None
+    cases = 0
+    while True:
+        if spare and not select.select([control], [], [], _SPARE_KEPT)[0]:
+            spare.dismiss()
+            spare = None
+        request, output = children.receive(control)
+        if output is None:
+            if spare:
+                spare.dismiss()
+                spare = None
+            if not (request and _warm_up(request.decode().split())):
+                return
+            control.sendall(b"ready\n")
+            continue
+        pid = spare.pid if spare and spare.begin(output) else children.fork(output)
+        os.close(output)
+        control.sendall(b"%d\n" % pid)
+        cases += 1
+        spare = Spare(control) if cases > 1 else None
+        control.sendall(b"%d\n" % children.wait(pid, control))
+
+
+def _warm_up(modules: list[str]) -> bool:
+    """Import the modules. False when a fork of this process would not be as good as a new one."""
+    if not modules:
+        return True
+    descriptors = _descriptors()
+    try:
+        for name in modules:
+            if name.startswith("."):  # one of our hooks
+                wire.module_of(name[1:]).load()
+            else:
+                importlib.import_module(name)
+    except BaseException:
+        return False  # the script will meet the same failure by itself
+    if descriptors is None or _descriptors() != descriptors or " /dev/" in _shared_maps():
+        return False  # an import has opened a device, or a file whose position every case would share
+    if processes.descendants(os.getpid()) or not _forks_whole():
+        return False
+    if "triton" in sys.modules:
+        from . import tritoncache
+
+        tritoncache.compute_key()
+    # The exit empties each module that is still referred to, and leaves the others to the collector, which skips
+    # what is frozen. With all of them referred to, the destructors of their globals still run.
+    modules_held: list[object] = list(sys.modules.values())
+    modules_held.append(modules_held)
+    gc.freeze()  # spares each case the walk over, and so the copying of, the packages' objects
+    return True
+
+
+def _descriptors() -> set[str] | None:
+    try:
+        return set(os.listdir("/proc/self/fd"))
+    except OSError:
+        return None
+
+
+def _shared_maps() -> str:
+    return "".join(line for line in processes.read("/proc/self/maps").splitlines() if "/dev/zero" not in line)
+
+
+def _forks_whole() -> bool:
+    """Whether a fork loses no thread. A BLAS pool does not count: it stops at a fork, and restarts on demand."""
+    if len(os.listdir("/proc/self/task")) == 1:
+        return True
+    import warnings
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        pid = os.fork()
+    if not pid:
+        os._exit(0)
+    os.waitpid(pid, 0)
+    for _ in range(20):  # a thread that has been joined is listed a moment longer
+        if len(os.listdir("/proc/self/task")) == 1:
+            return True
+        time.sleep(0.005)
+    return False
+
+
+def _become_case(output: int, folder: str) -> None:
+    os.setsid()
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    os.close(output)
+    os.chdir(os.path.join(folder, "work"))
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write("1000")  # when memory runs out, the kernel should pick the case and not the run
+    env = script.read_job(folder)["new_interpreter"]
+    if env is not None:
+        os.execve(sys.executable, [sys.executable, "-u", sys.argv[0], folder], env)
+    # A new interpreter draws new seeds. Python's own `random` sees to that by itself.
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed()
+    if hasattr(sys.modules.get("torch"), "default_generator"):
+        sys.modules["torch"].default_generator.seed()

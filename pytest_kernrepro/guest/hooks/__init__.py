@@ -1,0 +1,1 @@
+"""Holds the changes that the host can ask for in a case's process."""

@@ -1,0 +1,35 @@
+"""The hook behind `mode: compile`: every launch goes through the real compiler, and none runs."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Callable
+
+from ...case import imports
+from ..device.card import Card
+from . import ledger, pto, torch_hooks, torch_values, triton_hooks, xla
+from .rewrite import compile_script
+from .target import Target
+
+__all__ = ["compile_script", "install"]
+
+_ADAPTERS: tuple[tuple[str, Callable[[Target, Any], None]], ...] = (
+    ("torch", torch_hooks.adapt),
+    ("torch", torch_values.adapt),
+    ("triton", triton_hooks.adapt),
+    ("jax", xla.adapt),
+    ("pypto", pto.adapt),
+)
+
+
+def install(settings: dict[str, Any]) -> None:
+    target = Target(settings["vendor"], settings["arch"], Card.from_settings(settings), settings["configs"])
+    for package, adapt in _ADAPTERS:
+        imports.after(package, functools.partial(_adapt, adapt, target))
+
+
+def _adapt(adapt: Callable[[Target, Any], None], target: Target, package: Any) -> None:
+    try:
+        adapt(target, package)
+    except (AttributeError, ImportError) as error:
+        ledger.unknown_internals(package, error)

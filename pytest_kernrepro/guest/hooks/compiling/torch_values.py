@@ -1,0 +1,130 @@
+"""Follows which tensors are unknown: those that a launch writes, and those computed from them."""
+
+from __future__ import annotations
+
+import re
+import sys
+from typing import Any
+
+from ...case import giveup
+from ..device import modes
+from ..device.placement import storage_of
+from . import guesses, unknown
+from .target import Target
+
+_READS = {"item", "tolist", "numpy", "__array__", "equal", "allclose", "is_nonzero", "__contains__"}
+_CONVERSIONS = {"__bool__", "__int__", "__float__", "__index__"}
+_FROM_LAYOUT = {"new_empty", "new_zeros", "new_ones", "new_full"}
+_FROM_SIZES = {"empty", "zeros", "ones", "rand", "randn", "arange", "new_empty", "new_zeros", "new_ones"}
+_UPDATES = {"__setitem__", *(f"__i{name}__" for name in ("add", "sub", "mul", "div", "truediv", "and", "or", "xor"))}
+_SELECTIONS = {"nonzero", "argwhere", "unique", "unique_consecutive", "masked_select", "bincount"}
+_SIZES = {"numel", "nelement", "size", "shape"}
+_ONLY_ON_DEVICE = re.compile(r"not implemented for '|with arguments from the 'CPU' backend")
+_ABOUT_VALUES = re.compile(r"^linalg\.|ZeroDivisionError|probability|index -?\d+ is out of bounds")
+#: Larger blocks come from the kernel already zeroed, and are better left untouched.
+_CLEARED_BYTES = 64 << 20
+
+_storages: set[Any] = set()
+#: Those among them whose size is unknown too.
+_selections: set[Any] = set()
+_everything = False
+
+
+def adapt(target: Target, torch: Any) -> None:
+    class Following(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+        def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            return _follow(function, args, kwargs or {})
+
+    unknown.recognisers.append(_is_unknown)
+    modes.enter(Following())
+
+
+def tensors_in(value: Any) -> list[Any]:
+    """Triton's descriptors and reinterpreted tensors count as the tensor that they wrap."""
+    found = (leaf if _is_tensor(leaf) else getattr(leaf, "base", None) for leaf in unknown.leaves(value))
+    return [tensor for tensor in found if _is_tensor(tensor)]
+
+
+def written(tensors: list[Any]) -> None:
+    _storages.update(map(storage_of, tensors))
+
+
+def written_anywhere() -> None:
+    global _everything
+    _everything = True
+
+
+def _is_tensor(value: Any) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+def _is_unknown(value: Any) -> bool:
+    return _is_tensor(value) and (_everything or (bool(_storages) and storage_of(value) in _storages))
+
+
+def _follow(function: Any, args: Any, kwargs: Any) -> Any:
+    name = getattr(function, "__name__", "")
+    if name == "__get__":
+        name = getattr(function.__self__, "__name__", "")
+    # Autograd's own operations are out of this mode's sight, so any gradient may have come from a kernel.
+    derived = unknown.holds_unknown((args, kwargs)) or (name == "grad" and bool(_storages))
+    if derived and name == "_assert_async":
+        return None
+    if derived and (
+        name in _READS | _CONVERSIONS or (name in _SIZES | {"__len__", "unbind"} and _holds_selection(args))
+    ):
+        guesses.value_read()
+    result = _on_processor(function, unknown.plain(args), unknown.plain(kwargs), derived)
+    if name in _FROM_SIZES and any(isinstance(size, unknown.Unknown) for size in unknown.leaves(args)):
+        _selections.update(map(storage_of, tensors_in(result)))
+    if "empty" in name:
+        return _cleared(result)
+    if not derived or name.endswith("_like") or name in _FROM_LAYOUT:
+        return result
+    outputs = _outputs(name, args, kwargs, result)
+    written(outputs)
+    if _selects(name, args) or _holds_selection(args):
+        _selections.update(map(storage_of, outputs))
+        if name in _SIZES:
+            return unknown.doubt(tuple(result) if isinstance(result, tuple) else result)
+    outcome = unknown.presumed(name, reflected=not unknown.holds_unknown(args[:1]))
+    if outcome is not None and result is not NotImplemented:
+        result = result.fill_(outcome) if _is_tensor(result) else outcome
+    return unknown.doubt(result) if name in _READS else result
+
+
+def _on_processor(function: Any, args: Any, kwargs: Any, derived: bool) -> Any:
+    try:
+        return function(*args, **kwargs)
+    except (RuntimeError, IndexError) as error:
+        reason = str(error).partition("\n")[0][:200]
+        if _ONLY_ON_DEVICE.search(reason):
+            giveup.fault(f"compile mode keeps tensors on the processor, where torch cannot do this: {reason}")
+        if _holds_selection(args) or (derived and _ABOUT_VALUES.search(reason)):
+            giveup.fault(f"the script needs values that no kernel computed: {reason}")
+        raise
+
+
+def _selects(name: str, args: Any) -> bool:
+    """Whether the size of an operation's result depends on unknown values."""
+    if name == "__getitem__":
+        return any(_is_unknown(index) and str(index.dtype) == "torch.bool" for index in tensors_in(args[1:]))
+    return name in _SELECTIONS or (name == "where" and len(args) == 1)
+
+
+def _holds_selection(args: Any) -> bool:
+    return bool(_selections) and any(storage_of(tensor) in _selections for tensor in tensors_in(args))
+
+
+def _outputs(name: str, args: Any, kwargs: Any, result: Any) -> list[Any]:
+    if name in _UPDATES or (name.endswith("_") and not name.endswith("__")):
+        return tensors_in(args[:1])
+    inputs = set(map(storage_of, tensors_in(args)))  # `known.view_as(unknown)` is still known
+    return [tensor for tensor in tensors_in(result) if storage_of(tensor) not in inputs]
+
+
+def _cleared(tensor: Any) -> Any:
+    """Placeholders are zeros, so that a run does not depend on what memory held before."""
+    if _is_tensor(tensor) and storage_of(tensor) is not None and tensor.untyped_storage().nbytes() <= _CLEARED_BYTES:
+        tensor.untyped_storage().fill_(0)
+    return tensor

@@ -1,0 +1,132 @@
+"""Watches Triton's compiler at work, and keeps its autotuner from hiding a failure."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import math
+import re
+from typing import Any, Callable
+
+from ...case import giveup, imports, launches
+from ...case.launches import Launch
+from ...case.patch import wrap
+from ..device.triton_driver import replace_benchmarks
+from . import guesses, ledger, resources, triton_driver
+from .target import Target
+from .triton_releases import Release, release_of
+from .unknown import Unknown, leaves, plain
+
+#: ptxas says that a configuration asks for more than the device has, as `OutOfResources` does.
+_TOO_BIG = re.compile(r"Insufficient registers|uses too much (shared|local|parameter)")
+
+
+def adapt(target: Target, triton: Any) -> None:
+    release = release_of(triton)
+    compiler = importlib.import_module("triton.compiler.compiler")
+    autotuner = importlib.import_module("triton.runtime.autotuner")
+    release.activate(triton_driver.Driver(target, release))
+    for backend in release.backends().values():
+        wrap(backend, "add_stages", functools.partial(_add_stages, release, target))
+    wrap(compiler.ASTSource, "make_ir", _make_ir)
+    launches.subscribe(launches.RUN, functools.partial(_run, release))
+    wrap(autotuner.Autotuner, "_bench", _bench)
+    if target.configs == "first":
+        wrap(autotuner.Autotuner, "run", _tune_first_only)
+    imports.after("triton.runtime.interpreter", _refuse_interpreter)
+    for figure in ("n_regs", "n_spills"):  # Triton sets these as it loads a kernel, and no device has loaded it
+        read = functools.partial(resources.figure, target, figure)
+        setattr(compiler.CompiledKernel, figure, property(read, lambda kernel, value: None))
+    replace_benchmarks(triton_driver.call_once)
+
+
+def _refuse_interpreter(interpreter: Any) -> None:
+    reason = "the script asks for Triton's interpreter, which never reaches the compiler"
+    interpreter.GridExecutor.__call__ = lambda *args, **kwargs: giveup.cannot_run(reason)
+
+
+def _run(release: Release, launch: Launch, carry_on: Callable[[], Any]) -> Any:
+    guesses.launched()
+    given = launch.given()
+    for parameter in getattr(launch.kernel, "params", ()):
+        if isinstance(given.get(parameter.name), Unknown) and parameter.is_constexpr:
+            giveup.fault(f"the script needs values that no kernel computed: they decide the constexpr {parameter.name}")
+    launch.args, launch.kwargs = plain(launch.args), plain(launch.kwargs)
+    try:
+        return carry_on()
+    except Exception as error:
+        if not release.known and not _from_compiler(error):
+            ledger.unknown_internals(release.triton, error)
+        raise
+
+
+def _from_compiler(error: Exception) -> bool:
+    return error in ledger.failures or type(error).__module__.startswith("triton.")
+
+
+def _make_ir(make_ir: Any, /, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return make_ir(*args, **kwargs)
+    except Exception as error:
+        ledger.rejected(error)
+        raise
+
+
+def _bench(bench: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A configuration is dropped only for its size, or by the kernel's own `static_assert`."""
+    with ledger.trial():
+        return plain(bench(*args, **kwargs))
+
+
+def _tune_first_only(run: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Try configurations only until one fits the device. The others get its time, and so lose the tie to it."""
+    bench = tuner._bench
+    times: list[Any] = []
+
+    def bench_until_one_fits(*args: Any, **kwargs: Any) -> Any:
+        if not times or math.inf in leaves(times[-1]):
+            times.append(bench(*args, **kwargs))
+        return times[-1]
+
+    tuner._bench = bench_until_one_fits
+    try:
+        return run(tuner, *args, **kwargs)
+    finally:
+        vars(tuner).pop("_bench", None)
+
+
+def _add_stages(release: Release, target: Target, add_stages: Any, /, *args: Any, **kwargs: Any) -> None:
+    arch = str(getattr(getattr(args[0], "target", None), "arch", target.arch))
+    if arch != target.arch:  # the result would be filed under the stack's
+        giveup.cannot_run(f"the script compiles for its own target, {arch}, and this stack's is {target.arch}")
+    add_stages(*args, **kwargs)
+    stages = args[1]
+    release.trim(target, stages)
+    pipeline = _Pipeline(list(stages)[-1])
+    for name, stage in stages.items():
+        stages[name] = functools.partial(pipeline.run, name, stage)
+
+
+class _Pipeline:
+    """One kernel's stages. Each result is written down before the next stage can abort."""
+
+    def __init__(self, last: str) -> None:
+        self._last = last
+        self._kernel: ledger.Kernel | None = None
+        self._ttir = ""
+
+    def run(self, name: str, stage: Any, module: Any, metadata: Any) -> Any:
+        if self._kernel is None:
+            source = str(module)
+            self._kernel = ledger.Kernel((re.findall(r"func public @(\w+)", source) or ["kernel"])[0])
+            self._kernel.keep("source", source)
+        with ledger.compiling(lambda error: _TOO_BIG.search(str(error))):
+            result = stage(module, metadata)
+        if name == self._last:
+            triton_driver.sources[result] = self._ttir
+            ledger.compiled()
+        else:
+            text = str(result)
+            self._kernel.keep(name, text)
+            self._ttir = text if name == "ttir" else self._ttir
+        return result

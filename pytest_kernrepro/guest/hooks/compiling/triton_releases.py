@@ -1,0 +1,91 @@
+"""Everything that depends on which Triton this is."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import re
+from typing import Any
+
+from ...case import giveup, notes
+from ..device.card import Card
+from .target import Target
+
+_OLDEST, _NEWEST = (2, 3), (3, 9)
+_BACKENDS = {"nvidia": "cuda", "amd": "hip", "ascend": "npu"}
+
+
+class Release:
+    """Triton 3."""
+
+    def __init__(self, triton: Any) -> None:
+        self.triton = triton
+        self.number = tuple(int(part) for part in re.findall(r"\d+", triton.__version__)[:2])
+
+    @property
+    def known(self) -> bool:
+        return _OLDEST <= self.number <= _NEWEST
+
+    def backends(self) -> dict[str, Any]:
+        """The compiler classes, by vendor."""
+        found = importlib.import_module("triton.backends").backends
+        return {vendor: backend.compiler for vendor, backend in found.items()}
+
+    def activate(self, driver: Any) -> None:
+        self.triton.runtime.driver.set_active(driver)
+
+    def describe(self, target: Target) -> Any:
+        """The target, as a driver reports it."""
+        if target.vendor not in self.backends():
+            giveup.cannot_run(f"this stack's Triton has no backend for {target.vendor}")
+        if target.vendor == "amd" and self.number < (3, 5) and not os.environ.get("TRITON_HIP_LLD_PATH"):
+            giveup.fault("before 3.5, Triton needs a linker for AMD: set TRITON_HIP_LLD_PATH to an ld.lld")
+        arch = int(target.arch) if target.vendor == "nvidia" else target.arch
+        kind = importlib.import_module("triton.backends.compiler").GPUTarget
+        return kind(_BACKENDS[target.vendor], arch, target.card.properties["warp_size"])
+
+    def loaded(self, function: Any, card: Card) -> tuple[Any, ...]:
+        """What `load_binary` returns: module, function, registers, spills and, from 3.4, the most threads."""
+        most_threads = card.properties.get("max_threads_per_block", 0)
+        return (0, function, 0, 0, most_threads)[: 5 if self.number >= (3, 4) else 4]
+
+    def trim(self, target: Target, stages: dict[str, Any]) -> None:
+        """Replace the stages that need a vendor's SDK."""
+        if target.vendor == "ascend":
+            stages["npubin"] = _stop_at_linalg
+
+
+class _Release2(Release):
+    """Triton 2.3, which has one backend and links each kernel's launcher against libcuda as it compiles."""
+
+    def backends(self) -> dict[str, Any]:
+        return {"nvidia": importlib.import_module("triton.compiler.backends.cuda").CUDABackend}
+
+    def activate(self, driver: Any) -> None:
+        driver.binary_ext = "cubin"
+        driver.assemble_tensormap_to_arg = lambda tensormaps, args: args
+        self.triton.runtime.driver._obj = driver
+        # The launcher is loaded by its path, so a Python file will do.
+        stub = os.path.join(os.path.dirname(notes.ir_folder()), "launcher.py")
+        with open(stub, "w") as file:
+            file.write("from triton.runtime import driver\nlaunch = driver.launcher_cls()\n")
+        self.backends()["nvidia"].make_launcher_stub = lambda *args: stub
+
+    def describe(self, target: Target) -> Any:
+        if target.vendor != "nvidia":
+            giveup.cannot_run(f"this stack's Triton has no backend for {target.vendor}")
+        return "cuda", int(target.arch)
+
+
+def release_of(triton: Any) -> Release:
+    return (_Release2 if triton.__version__.startswith("2.") else Release)(triton)
+
+
+def _stop_at_linalg(linalg: Any, metadata: dict[str, Any]) -> bytes:
+    """triton-ascend's last stage is CANN's compiler. Its input stands in for the binary."""
+    if not isinstance(linalg, str):
+        giveup.cannot_run("this kernel goes from Triton IR straight to CANN's compiler, which compile mode lacks")
+    name = re.findall(r"func\.func\s+@(\w+)", linalg)[0]
+    mix_mode = re.findall(r'mix_mode\s*=\s*"(\w+)"', linalg)[0]
+    metadata.update(name=f"{name} {mix_mode}", kernel_name=name, mix_mode=mix_mode, shared=1, tensor_kinds=[])
+    return linalg.encode()

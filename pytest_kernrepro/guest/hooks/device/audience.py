@@ -1,0 +1,44 @@
+"""Decides who is shown the accelerator.
+
+Scripts and libraries are. Most of torch's own code is told the truth, because it would go on to ask C++ for a device
+that is not there. That also keeps `torch.compile` writing C++ for the processor.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, Callable
+
+from ...case import patch
+
+#: The parts of torch that only pass the answer on, or that must follow the script's autocast.
+_SHOWN = (
+    "torch.amp.", "torch.cuda.amp.", "torch.utils.checkpoint.", "torch.random.", "torch.testing._internal.",
+    "torch._dynamo.variables.torch.", "torch.cuda.nvtx.",
+)  # fmt: skip
+#: Those that stand between a caller and the function that it called.
+_GO_BETWEENS = (
+    "torch.utils._triton",
+    "torch._dynamo.device_interface",
+    "torch.cuda",
+    *(f"torch.cuda.{part}" for part in ("memory", "random", "streams")),
+    patch.__name__,
+)
+
+
+def is_shown(depth: int = 2) -> bool:
+    """Whether the code that called our caller is shown the accelerator."""
+    frame = sys._getframe(depth)
+    while frame.f_back and frame.f_globals.get("__name__") in (*_GO_BETWEENS, __name__):
+        frame = frame.f_back
+    module = f"{frame.f_globals.get('__name__')}."
+    return module == "torch." or module.startswith(_SHOWN) or not module.startswith("torch.")
+
+
+def either(shown: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a wrapper for `patch.wrap` that calls `shown` for scripts and libraries, and the original for torch."""
+
+    def choose(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return (shown if is_shown() else original)(*args, **kwargs)
+
+    return choose

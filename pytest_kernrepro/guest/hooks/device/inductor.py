@@ -1,0 +1,47 @@
+"""What `torch.compile` and Inductor's output code meet where the accelerator is only presented."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from ...case import giveup, imports
+from ...case.patch import wrap
+from . import tensors
+from .placement import kind_among, tensors_in
+
+_NEEDS_DEVICE = "this is Triton code that Inductor (torch.compile) wrote for a device: run it on a stack that has one"
+
+
+def adapt(torch: Any) -> None:
+    # Inductor's output code and some libraries import these, and a build of torch for the processor lacks the first.
+    torch._C._cuda_getCurrentRawStream = lambda index: 0
+    imports.after("torch._inductor.async_compile", lambda module: wrap(module.AsyncCompile, "triton", _refuse))
+    imports.after("torch._dynamo.output_graph", lambda module: wrap(module.OutputGraph, "call_user_compiler", _placing))
+    imports.after("torch._dynamo.variables.tensor", lambda module: wrap(module.TensorVariable, "var_getattr", _read))
+
+
+def _refuse(*args: Any, **kwargs: Any) -> None:
+    giveup.cannot_run(_NEEDS_DEVICE)
+
+
+def _placing(compile_graph: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Compiled code allocates its results in C++, so they are marked when it returns."""
+    compiled = compile_graph(*args, **kwargs)
+
+    def run(*inputs: Any) -> Any:
+        given = tensors_in(inputs)
+        result = compiled(*inputs)
+        tensors.place_results(result, given, kind_among(given))
+        return result
+
+    vars(run).update(getattr(compiled, "__dict__", {}))
+    return run
+
+
+def _read(read: Any, variable: Any, tracer: Any, name: str) -> Any:
+    """Traced tensors carry no mark, so `x.is_cuda` is answered for the function's inputs as a whole."""
+    if name.startswith("is_") and name[len("is_") :] in tensors.kinds:
+        inputs = [argument.example for argument in tracer.output.graphargs]
+        return sys.modules["torch._dynamo.variables"].ConstantVariable.create(f"is_{kind_among(inputs)}" == name)
+    return read(variable, tracer, name)

@@ -1,0 +1,54 @@
+"""Keeps our torch function modes in force wherever the script's code runs.
+
+torch holds modes for each thread, and lifts one while it handles a call. So a new thread, a backward pass and the
+body of a custom operator would all run without ours.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+from typing import Any, Iterator
+
+from ...case.patch import wrap
+
+_modes: list[Any] = []
+
+
+def enter(mode: Any) -> None:
+    """Put a mode in force for the rest of the case."""
+    if not _modes:
+        wrap(threading.Thread, "_bootstrap_inner", call_in_force)
+        variable = sys.modules["torch"].autograd.Variable
+        variable._execution_engine = _Engine(variable._execution_engine)
+    _modes.append(mode)
+    mode.__enter__()
+
+
+@contextlib.contextmanager
+def in_force() -> Iterator[None]:
+    present = sys.modules["torch"].overrides._get_current_function_mode_stack()
+    with contextlib.ExitStack() as stack:
+        for mode in _modes:
+            if mode not in present:
+                stack.enter_context(mode)
+        yield
+
+
+def call_in_force(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    with in_force():
+        return function(*args, **kwargs)
+
+
+class _Engine:
+    """Stands in front of autograd's engine, whose own methods cannot be replaced."""
+
+    def __init__(self, engine: Any) -> None:
+        self._engine = engine
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._engine, name)
+
+    def run_backward(self, *args: Any, **kwargs: Any) -> Any:
+        return call_in_force(self._engine.run_backward, *args, **kwargs)

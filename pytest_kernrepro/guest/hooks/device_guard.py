@@ -1,0 +1,91 @@
+"""A hook that readies a case for a vendor's device, and notes a fault if the case runs somewhere else."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import re
+from typing import Any, Mapping
+
+from ..case import imports, notes
+from ..case.patch import wrap
+
+
+def install(settings: Mapping[str, Any]) -> None:
+    if settings["extension"]:
+        imports.after("torch", functools.partial(_extend, settings["extension"]))
+    if settings["triton_driver"]:
+        imports.after("triton", functools.partial(activate, settings["triton_driver"]))
+    if settings["torch_is_blind"]:
+        imports.after("torch", functools.partial(_guard_torch, settings))
+    imports.after("triton.runtime.interpreter", _guard_triton)
+    if settings["device"] != "cpu":
+        imports.after("jax._src.xla_bridge", functools.partial(_guard_jax, settings))
+        imports.after("pypto.frontend.parser.entry", _guard_pypto)
+
+
+def _extend(extension: str, torch: Any) -> None:
+    importlib.import_module(extension)
+
+
+def activate(driver: str, triton: Any) -> Any:
+    module, _, name = driver.partition(":")
+    instance = getattr(importlib.import_module(module), name)()
+    triton.runtime.driver.set_active(instance)
+    return instance
+
+
+def _watch(owner: Any, name: str, check: Any) -> None:
+    """Call `check(result, *arguments)` after each call of `owner.name`."""
+
+    def watched(real: Any, /, *args: Any, **kwargs: Any) -> Any:
+        result = real(*args, **kwargs)
+        check(result, *args)
+        return result
+
+    wrap(owner, name, watched, optional=True)
+
+
+def _guard_torch(settings: Mapping[str, Any], torch: Any) -> None:
+    """Where only JAX has the device, a script that asks torch for it goes on to use the CPU."""
+    fault = f"this torch cannot use {settings['title']}'s device: install the vendor's torch"
+    _watch(getattr(torch, settings["device"], None), "is_available", lambda *_: notes.note(fault=fault))
+
+
+def _guard_triton(interpreter: Any) -> None:
+    fault = "TRITON_INTERPRET put Triton's kernels on the CPU: unset it, or use a stack whose mode is `interpret`"
+    _watch(getattr(interpreter, "InterpretedFunction", None), "__init__", lambda *_: notes.note(fault=fault))
+
+
+def _guard_jax(settings: Mapping[str, Any], bridge: Any) -> None:
+    def blame(place: str) -> None:
+        notes.note(
+            fault=f"JAX ran on {place}, and not on {settings['title']}: "
+            "install the vendor's JAX plugin, and see that JAX_PLATFORMS is not `cpu`"
+        )
+
+    def check_all(backends: Any) -> None:
+        if set(backends) <= {"cpu"}:
+            blame("the CPU")
+
+    def check_one(backend: Any, platform: Any = None) -> None:
+        if backend is platform or (platform and backend.platform == "cpu"):
+            return  # a client that the script has already, or the CPU asked for by name, as for a reference
+        marks = [*settings["jax_marks"], backend.local_devices()[0].device_kind]
+        owners = (title for title, marker in settings["markers"] if any(re.search(marker, mark) for mark in marks))
+        owner = "the CPU" if backend.platform == "cpu" else next(owners, settings["title"])
+        if owner != settings["title"]:
+            blame(owner)
+
+    _watch(bridge, "backends", check_all)
+    _watch(bridge, "_get_backend_uncached", check_one)
+
+
+def _guard_pypto(entry: Any) -> None:
+    """The mode is chosen when a kernel is declared, which is before anything can fail in the simulator."""
+
+    def check(_: None, kernel: Any) -> None:
+        if kernel._runtime_options.get("run_mode") == entry.RunMode.SIM:
+            notes.note(fault="PyPTO chose its simulator, and not the NPU: set ASCEND_HOME_PATH, or `run_mode` to NPU")
+
+    _watch(getattr(entry, "JitCallableWrapper", None), "_set_run_mode", check)

@@ -1,0 +1,200 @@
+"""A hook that notes the failures which a script's exit status does not tell of.
+
+They are exceptions that the script caught, or that ended a thread, a future or an exit handler, and children that
+failed or had not finished. The host decides which of them cast doubt on a clean exit. What a library does with its own
+threads and children is left out, since it may well expect them to fail.
+"""
+
+from __future__ import annotations
+
+import atexit
+import itertools
+import os
+import signal
+import sys
+import sysconfig
+import threading
+from types import FrameType
+from typing import Any, Callable
+
+from .. import FOLDER
+from ..case import imports, notes
+from ..case.patch import wrap
+
+_MOST_NOTES = 200
+
+_numbers = itertools.count()
+_noted: set[str] = set()
+_script_folder = ""
+#: Each child that the script started: its parent's process id, whether it is Python, and a way to get its status.
+_children: list[tuple[int, bool, Callable[[], int | None]]] = []
+_threads: list[threading.Thread] = []
+
+
+def install(settings: dict[str, Any]) -> None:
+    global _script_folder
+    _script_folder = os.path.join(os.getcwd(), "")
+    wrap(threading, "excepthook", _thread_failed)
+    wrap(threading.Thread, "start", _start_thread)
+    wrap(sys, "unraisablehook", _could_not_raise)
+    wrap(atexit, "register", _register)
+    wrap(os, "system", _system)
+    wrap(os, "_exit", _exit_at_once)
+    imports.after("subprocess", lambda module: wrap(module.Popen, "__init__", _open_process))
+    imports.after("multiprocessing.process", lambda module: wrap(module.BaseProcess, "start", _start_process))
+    imports.after("multiprocessing.pool", _watch_pools)
+    imports.after("concurrent.futures.thread", lambda module: wrap(module.ThreadPoolExecutor, "submit", _submit))
+    imports.after("concurrent.futures.process", lambda module: wrap(module.ProcessPoolExecutor, "submit", _submit))
+    imports.after("asyncio.base_events", lambda module: wrap(module.BaseEventLoop, "create_task", _submit))
+    atexit.register(_look_at_the_rest)  # the first to be registered runs last
+
+
+def caught(error: BaseException, entry: Any, file: str, line: int) -> None:
+    """Note an exception that reached a place where the script may catch it."""
+    while entry and entry.tb_next:
+        entry = entry.tb_next
+    is_own = bool(entry) and entry.tb_frame.f_code.co_filename.startswith(_script_folder)
+    if not isinstance(error, (StopIteration, StopAsyncIteration, GeneratorExit)):
+        _raised("caught", error, file=file, line=line, is_own=is_own)
+
+
+def _raised(how: str, error: BaseException | None, **more: Any) -> None:
+    if isinstance(error, SystemExit):
+        if error.code:
+            _note(how, **{**notes.described(error), **more}, exit=error.code if isinstance(error.code, int) else 1)
+    elif error is not None:
+        _note(how, **{**notes.described(error), **more})
+
+
+def _note(how: str, **facts: Any) -> None:
+    key = repr((how, facts))
+    if key not in _noted and len(_noted) < _MOST_NOTES:
+        _noted.add(key)
+        notes.note(**{f"{notes.LOST}{os.getpid()}.{next(_numbers)}": {"how": how, **facts}})
+
+
+def _is_standard(frame: FrameType) -> bool:
+    name = frame.f_code.co_filename
+    in_library = name.startswith(sysconfig.get_path("stdlib")) and "-packages" not in name
+    return in_library or name.startswith(("<frozen ", FOLDER))
+
+
+def _is_from_script(frame: FrameType | None) -> bool:
+    """Whether the innermost frame that is neither ours nor the standard library's belongs to the script."""
+    while frame is not None and _is_standard(frame):
+        frame = frame.f_back
+    return frame is not None and frame.f_code.co_filename.startswith(_script_folder)
+
+
+def _start_thread(start: Any, thread: threading.Thread) -> Any:
+    if _is_from_script(sys._getframe()):
+        _threads.append(thread)
+    return start(thread)
+
+
+def _thread_failed(hook: Any, failure: Any) -> Any:
+    if failure.thread in _threads:
+        _raised("thread", failure.exc_value)
+    return hook(failure)
+
+
+def _could_not_raise(hook: Any, failure: Any) -> Any:
+    entry = failure.exc_traceback
+    if entry and entry.tb_frame.f_code.co_filename.startswith(_script_folder):
+        _raised("exit", failure.exc_value)
+    return hook(failure)
+
+
+def _register(register: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if sys._getframe(2).f_code.co_filename.startswith(_script_folder):
+        register(_Handler(function), *args, **kwargs)
+        return function
+    return register(function, *args, **kwargs)
+
+
+class _Handler:
+    """One of the script's exit handlers. It equals its function, so that `atexit.unregister` still finds it."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self._function == other)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return self._function(*args, **kwargs)
+        except BaseException as error:
+            _raised("exit", error)
+            raise
+
+
+def _submit(submit: Any, /, *args: Any, **kwargs: Any) -> Any:
+    future = submit(*args, **kwargs)
+    if _is_from_script(sys._getframe()):
+        future.add_done_callback(_future_done)
+    return future
+
+
+def _future_done(future: Any) -> None:
+    # Asking for the exception would keep asyncio from printing one that nobody asked for.
+    _raised("future", getattr(future, "_exception", None))
+
+
+def _watch_pools(pool: Any) -> None:
+    def set_result(original: Any, result: Any, index: Any, outcome: Any) -> Any:
+        if not outcome[0]:
+            _raised("future", outcome[1])
+        return original(result, index, outcome)
+
+    for kind in (pool.ApplyResult, pool.MapResult, pool.IMapIterator, pool.IMapUnorderedIterator):
+        wrap(kind, "_set", set_result, optional=True)
+
+
+def _open_process(initialise: Any, process: Any, /, *args: Any, **kwargs: Any) -> None:
+    initialise(process, *args, **kwargs)
+    if _is_from_script(sys._getframe()):
+        _children.append((os.getpid(), "python" in str(process.args), process.poll))
+
+
+def _start_process(start: Any, process: Any) -> None:
+    start(process)
+    if _is_from_script(sys._getframe()):
+        _children.append((os.getpid(), True, process._popen.poll))
+
+
+def _system(system: Any, command: Any) -> Any:
+    status = system(command)
+    if _is_from_script(sys._getframe()):
+        code = os.WEXITSTATUS(status) if os.WIFEXITED(status) else -os.WTERMSIG(status)
+        _children.append((os.getpid(), "python" in str(command), lambda: code))
+    return status
+
+
+def _exit_at_once(exit_: Any, status: Any) -> None:
+    _look_at_the_rest()
+    exit_(status)
+
+
+def _look_at_the_rest() -> None:
+    """Note the children that failed, and the work that is still going on."""
+    for parent, is_python, poll in _children:
+        if parent == os.getpid():
+            _child_ended(poll(), is_python)
+    frames = sys._current_frames()
+    for thread in _threads:
+        frame = frames.get(thread.ident or 0) if thread is not threading.current_thread() else None
+        while frame is not None and (_is_standard(frame) or frame.f_code.co_filename.startswith(_script_folder)):
+            frame = frame.f_back
+        if frame is not None:
+            _note("thread", timed_out=True)
+
+
+def _child_ended(status: int | None, is_python: bool) -> None:
+    how = "python child" if is_python else "child"
+    if status is None:
+        _note(how, timed_out=True)
+    elif status:
+        number = status - 128 if status > 128 else -status  # a shell adds 128 to the signal that ended its command
+        names = {each.value: each.name for each in signal.Signals}
+        _note(how, **({"signal": names[number]} if number in names else {"exit": status}))

@@ -1,0 +1,79 @@
+"""A hook that gives every Triton launch other options or arguments, and notes which of them it could give.
+
+It notes `launched`: for each of `settings["names"]` that a launch had, the values that the script gave it.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any, Callable
+
+from ..case import imports, launches, notes
+from ..case.launches import Launch
+from ..case.patch import wrap
+
+
+def install(settings: dict[str, Any]) -> None:
+    overrides = _Overrides(settings["values"], settings["names"], settings["options"])
+    launches.subscribe(launches.CHANGE, overrides.change)
+    imports.after("triton.runtime.autotuner", lambda tuner: wrap(tuner.Autotuner, "run", overrides.tuned))
+    imports.after("triton.runtime.autotuner", lambda tuner: wrap(tuner.Heuristics, "run", overrides.guessed))
+
+
+class _Overrides:
+    def __init__(self, values: dict[str, Any], names: list[str], options: list[str]) -> None:
+        self._values, self._names, self._usual = values, names, options
+        self._launched: dict[str, list[Any]] = {}
+        self._defaults: dict[str, Any] | None = None
+
+    def tuned(self, run: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """A configuration's `pre_hook` must see the block sizes that the kernel will."""
+        for config in tuner.configs:
+            config.kwargs.update({name: value for name, value in self._values.items() if name in config.kwargs})
+        return self.guessed(run, tuner, *args, **kwargs)
+
+    def guessed(self, run: Any, outer: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """So must a heuristic that derives one argument from another."""
+        given, positional = {*outer.arg_names[: len(args)], *kwargs}, list(args)
+        self._apply([name for name in outer.arg_names if name in given], outer.arg_names, positional, kwargs)
+        return run(outer, *positional, **kwargs)
+
+    def change(self, launch: Launch, carry_on: Callable[[], Any]) -> Any:
+        defaults = {} if launch.interpreted else self._options()  # the interpreter ignores every launch option
+        own, parameters = {**defaults, **launch.given()}, launch.kernel.arg_names
+        known = [name for name in self._names if name in defaults or name in parameters]
+        for name in known:
+            self._note(name, getattr(own.get(name), "value", own.get(name)))
+        self._apply(known, parameters, launch.args, launch.kwargs)
+        return carry_on()
+
+    def _options(self) -> dict[str, Any]:
+        if self._defaults is None:
+            self._defaults = _backend_defaults() or dict.fromkeys(self._usual)
+        return self._defaults
+
+    def _apply(self, names: list[str], parameters: list[str], args: list[Any], kwargs: dict[str, Any]) -> None:
+        for name in set(names) & set(self._values):
+            if name in parameters[: len(args)]:
+                args[parameters.index(name)] = self._values[name]
+            else:
+                kwargs[name] = self._values[name]
+
+    def _note(self, name: str, value: Any) -> None:
+        value = value if value is None or isinstance(value, (int, float, str)) else type(value).__name__
+        if value not in self._launched.setdefault(name, []):
+            self._launched[name].append(value)
+            notes.note(launched=self._launched)
+
+
+def _backend_defaults() -> dict[str, Any]:
+    """The launch options of the active backend; none if its internals are not the usual ones."""
+    try:
+        driver = importlib.import_module("triton.runtime").driver
+        # Triton 2 has no `active`, and asking compile mode's driver for what it lacks spoils the run.
+        target = (driver.active if "active" in dir(driver) else driver).get_current_target()
+        make = getattr(importlib.import_module("triton.compiler.compiler"), "make_backend", None)
+        backend = (make or importlib.import_module("triton.compiler.backends.cuda").CUDABackend)(target)
+        return dict(vars(backend.parse_options({})))
+    except Exception:  # the launch is about to ask the same, and fails by itself if it must
+        return {}

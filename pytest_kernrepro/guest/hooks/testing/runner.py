@@ -1,0 +1,130 @@
+"""A hook that runs the stack's pytest in place of the script: on one test of the file, or to list them all.
+
+The paths in its settings are relative to the project's `root`. Behind a launcher `root` is None, and the project's
+files have been sent along.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import importlib.util
+import os
+import sys
+import tempfile
+from typing import Any, Callable, Mapping
+
+from ...case import notes
+from ...common.channel import Refusal
+from . import EXPECTED_FAILURE, SENT_FOLDER, inert, loading, outcomes, session
+from .outcomes import Outcomes
+
+_settings: dict[str, Any] = {}
+
+
+def install(settings: Mapping[str, Any]) -> None:
+    _settings.update(settings, copy=sys.argv[0], sent=settings["root"] is None)
+    _settings["root"] = settings["root"] or os.path.join(os.path.dirname(sys.argv[0]), SENT_FOLDER)
+
+
+def load() -> None:
+    """Import the stack's pytest in a warm parent, so that each test need not. Its plugins are left to each test."""
+    if importlib.util.find_spec("pytest"):
+        importlib.import_module("pytest")
+
+
+def find_pytest() -> str:
+    """The folder to import pytest from: "" if the stack has its own, or else one in our cache."""
+    if importlib.util.find_spec("pytest"):
+        return ""
+    from ...common import packages
+
+    return packages.borrow(["pytest"], tempfile.gettempdir())
+
+
+def run_script(run: Callable[[], None], compile_script: loading.Compiler) -> None:
+    _enter_project()
+    pytest = _import_pytest()
+    inert.replace_plugin()
+    ended = Outcomes()
+    with _compile_mode():
+        finder = lambda config: _finder(config, compile_script)  # noqa: E731
+        collected = session.run(pytest, _settings, finder, ended)
+        if ended.failures:
+            _refuse_missing_file(ended.failures[0])
+            ended.require_no_failure()
+        if ended.expected:
+            error, reason = ended.expected[0]
+            print(f"\n{EXPECTED_FAILURE} {' '.join(reason.split())}", file=sys.stderr)
+            outcomes.fail(error)
+    if ended.skips and not ended.passed:
+        outcomes.skip(ended.skips[0])
+    if _settings["test"] is None:
+        _report_tests(collected)
+    elif not ended.passed:
+        outcomes.give_up(
+            "pytest did not run this test: it has no such id on this stack, the ids differ from run to run "
+            "(give the parameters `ids`), or the project's options leave it out"
+        )
+    elif _settings["compiling"] and not notes.read(os.path.dirname(notes.ir_folder())).get("kernels"):
+        outcomes.skip("the test compiled no kernel, so it says nothing on a stack that only compiles")
+
+
+def _enter_project() -> None:
+    """Leave the case's own folder for the project's. What the stack has installed comes before a checkout of it."""
+    own_folder = os.path.dirname(_settings["copy"])
+    folder = os.path.normpath(os.path.join(_settings["root"], _settings["folder"]))
+    os.makedirs(folder, exist_ok=True)
+    os.chdir(folder)
+    os.environ["PWD"] = folder
+    sys.path[:] = [*(entry for entry in sys.path if entry != own_folder), folder]
+
+
+def _import_pytest() -> Any:
+    try:
+        sys.path[:0] = filter(None, [find_pytest()])
+    except Refusal as error:
+        outcomes.give_up(f"the stack has no pytest, and none could be put into our cache: {error}")
+    return importlib.import_module("pytest")
+
+
+def _compile_mode() -> contextlib.AbstractContextManager[None]:
+    """On a compile stack, a failure of the compiler is the test's failure even if the test caught it."""
+    if not _settings["compiling"]:
+        return contextlib.nullcontext()
+    from ..compiling import ledger
+
+    return ledger.Script()
+
+
+def _finder(config: Any, compile_script: loading.Compiler) -> loading.Finder:
+    root = os.path.join(_settings["root"], "")
+    helpers = os.path.join(os.path.normpath(root + _settings["helpers"]), "")
+    # The hook that compiles scripts here may offer its change to the syntax tree, for pytest's to follow.
+    rewrite = getattr(sys.modules[compile_script.__module__], "rewrite", None)
+    compiler = loading.with_assertion_messages(config, rewrite)
+    if _settings["compiling"]:
+        from ..compiling.rewrite import compile_module as compiler
+
+    def is_helper(path: str) -> bool:
+        if not (_settings["compiling"] or rewrite) or not path.startswith(root) or "-packages/" in path[len(root) :]:
+            return False
+        return path.startswith(helpers) or os.path.basename(path) == "conftest.py"
+
+    return loading.Finder(root + _settings["file"], _settings["copy"], is_helper, compiler)
+
+
+def _refuse_missing_file(error: BaseException) -> None:
+    """A file that stayed behind on the host is no failure of the build."""
+    name = error.filename if isinstance(error, FileNotFoundError) else None
+    if _settings["sent"] and isinstance(name, str) and os.path.abspath(name).startswith(_settings["root"]):
+        outcomes.give_up(
+            f"the test needs {os.path.relpath(name, _settings['root'])}, which was not sent through the launcher: "
+            "put it in the folder of the tests, or run kernrepro on the stack's own machine"
+        )
+
+
+def _report_tests(collected: list[dict[str, Any]]) -> None:
+    notes.note(tests=collected)
+    if not collected:
+        outcomes.give_up("pytest finds no test in this file, or the project's options leave them all out")

@@ -1,0 +1,39 @@
+"""A hook that notes which of the host's chosen places in a script are reached, and which exceptions pass them.
+
+The host sends `goals`, each a list of sites of which one must be reached, and `handled`, the sites at which the script
+might catch a failure. A site is `[file, first line, last line, token]`. With a token, only an instruction that loads
+that name or constant counts, which tells apart the two halves of `if ready: build()`.
+
+It also notes `kernel_launched` once the `kernel` that the host names has been launched.
+
+Only functions that hold a site are watched, and only while there is something left to learn.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+from ...case import launches
+from .sites import Sites
+
+_settings: dict[str, Any] = {}
+
+
+def install(settings: dict[str, Any]) -> None:
+    _settings.update(settings, folder=os.getcwd())
+
+
+def before_script() -> None:
+    sites = Sites(_settings["folder"], _settings["goals"], _settings["handled"], _settings["kernel"])
+    launches.subscribe(launches.RECORD, sites.on_launch)
+    # From Python 3.12 on, `sys.settrace` can crash the interpreter when it follows instructions in several threads.
+    if hasattr(sys, "monitoring"):
+        from .monitor import Monitor
+
+        Monitor(sites).switch_on()
+    else:
+        from .tracer import Tracer
+
+        Tracer(sites, _settings["events"]).switch_on()

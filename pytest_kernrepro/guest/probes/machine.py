@@ -1,0 +1,77 @@
+"""A vendor's SDK, files and management tools, as they are on the guest's machine."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import os
+import subprocess
+import tempfile
+import time
+from typing import Any, Mapping, Sequence
+
+from ..common.installed import text
+
+#: Management tools hang when the driver does.
+PATIENCE = 15
+
+
+def inspect(sdk: Mapping[str, Any], files: Sequence[str], tools: Sequence[str]) -> dict[str, Any]:
+    """`env` is what cases need in order to use the SDK; it is empty where the user has seen to that."""
+    named = next(filter(None, map(os.environ.get, sdk["variables"])), "")
+    usual = [path for pattern in sdk["folders"] for path in sorted(glob.glob(pattern), reverse=True)]
+    root = named or next(filter(os.path.isdir, usual), "")
+    env = _environment(sdk, root) if root and not named else {}
+    os.environ.update(env)
+    paths = {pattern: sorted(glob.glob(pattern.replace("{sdk}", glob.escape(root or "/-")))) for pattern in files}
+    outputs, hung = _run(tools)
+    return {
+        "root": os.path.realpath(root) if root else "",
+        "env": env,
+        "files": {pattern: text(found[0], 1 << 16) for pattern, found in paths.items() if found},
+        "tools": outputs,
+        "hung": hung,
+    }
+
+
+def _environment(sdk: Mapping[str, Any], root: str) -> dict[str, str]:
+    env = {sdk["variables"][0]: root} if sdk["variables"] else {}
+    for name, folders in sdk["paths"].items():
+        parts = [os.environ.get(name), *filter(os.path.isdir, (os.path.join(root, folder) for folder in folders))]
+        if len(parts) > 1:
+            env[name] = os.pathsep.join(filter(None, parts))
+    script = os.path.join(root, sdk["script"])
+    return {**env, **_sourced(script)} if os.path.isfile(script) else env
+
+
+def _sourced(script: str) -> dict[str, str]:
+    command = ["bash", "-c", 'f=$1; shift; source "$f" >/dev/null 2>&1; env -0', "bash", script]
+    try:
+        output = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=PATIENCE).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return {}
+    pairs = (os.fsdecode(line).partition("=") for line in output.split(b"\0") if line)
+    changed = {name: value for name, _, value in pairs if os.environ.get(name) != value}
+    return {name: value for name, value in changed.items() if name not in ("_", "SHLVL", "PWD", "OLDPWD")}
+
+
+def _run(commands: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """Run them side by side. Output goes to files and nobody waits for a killed tool, which may be unkillable."""
+    outputs, hung, started = {}, [], {}
+    with contextlib.ExitStack() as stack:
+        for command in commands:
+            file = stack.enter_context(tempfile.TemporaryFile())
+            with contextlib.suppress(OSError):
+                process = subprocess.Popen(command.split(), stdin=subprocess.DEVNULL, stdout=file, stderr=file)
+                started[command] = process, file
+        deadline = time.monotonic() + PATIENCE
+        for command, (process, file) in started.items():
+            try:
+                process.wait(max(0, deadline - time.monotonic()))
+            except subprocess.TimeoutExpired:
+                process.kill()
+                hung.append(command)
+                continue
+            file.seek(0)
+            outputs[command] = file.read(1 << 18).decode("utf-8", "replace").replace("\r\n", "\n")
+    return outputs, hung

@@ -1,0 +1,113 @@
+"""The facts about a stack that need no device, and no import of torch, Triton or JAX."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import os
+import re
+import shutil
+import sys
+from fnmatch import fnmatchcase
+from typing import Any, Sequence
+
+from ..case import notes
+from ..common import installed
+from ..common.secrets import is_secret, redact
+from ..common.treenames import LOOKED_FOR
+from . import checkouts, patches, snapshots
+from .fingerprints import fingerprints
+
+_COMPILERS = {
+    "triton": (
+        "_C/libtriton*.so", "backends/*/compiler.py", "backends/*/bin/*", "backends/*/lib/*.so", "backends/*/*.so",
+        "third_party/*/bin/*",
+    ),
+    "torch": ("lib/libtorch_cpu.so", "lib/libtorch_cuda.so", "lib/libtorch_hip.so", "lib/libtorch_xpu.so"),
+    "jaxlib": ("libjax_common.so", "xla_extension.so"),
+    "jax_plugins": ("*/*.so",),
+    "pypto": ("lib/libtile_fwk_*.so",),
+}  # fmt: skip
+_FRAMEWORKS = ("torch", "triton", "jax")
+_NOT_COMPILERS = ("cuobjdump", "nvdisasm")
+
+
+def survey(variables: Sequence[str], compilers: Sequence[str] = ()) -> dict[str, Any]:
+    """`variables` are globs for names. `compilers` are globs for paths, or programs on PATH.
+
+    It notes a snapshot of the files that its answer rests on. Each part of that is taken before the files are read.
+    """
+    snapshot = snapshots.take(checkouts.search_path(), ())
+    distributions = installed.distributions()
+    names = [name for name in os.environ if any(fnmatchcase(name, v) for v in variables) and not is_secret(name)]
+    env = {name: redact(os.environ[name], os.environ) for name in names}
+    named = [path for path in env.values() if os.path.isabs(path) and os.access(path, os.X_OK)]  # TRITON_PTXAS_PATH
+    programs = [*_shipped_compilers(), *named, *(path for c in compilers for path in _locate(c))]
+    trees = checkouts.find(distributions)
+    watched = snapshots.take((), [*filter(os.path.isfile, programs), *(tree.path for tree in trees)])
+    notes.note(snapshot={**snapshot, "trees": watched["trees"]})
+    sources = {**checkouts.hashes(trees), **patches.hashes(distributions, _FRAMEWORKS)}
+    return {
+        "python": "{}.{}.{}".format(*sys.version_info),
+        "packages": {name: distribution.version for name, distribution in distributions.items()},
+        "provides": installed.provides(distributions),
+        "compilers": {**_hashes(programs), **sources},
+        "modules": [name for name in _FRAMEWORKS if installed.spec(name)],
+        "env": env,
+        "machine": os.uname().machine,
+        "processor": _processor(),
+        "details": {**_details(), LOOKED_FOR: ", ".join(sources) or "none"},
+    }
+
+
+def _shipped_compilers() -> list[str]:
+    return [
+        path
+        for package, patterns in _COMPILERS.items()
+        for folder in installed.folders(package)
+        for pattern in patterns
+        for path in glob.glob(os.path.join(glob.escape(folder), pattern))
+        if os.path.basename(path) not in _NOT_COMPILERS
+    ]
+
+
+def _locate(compiler: str) -> list[str]:
+    return glob.glob(compiler if "/" in compiler else glob.escape(shutil.which(compiler) or ""))
+
+
+def _hashes(paths: list[str]) -> dict[str, str]:
+    """By file name. Files that share a name share one hash."""
+    groups: dict[str, set[str]] = {}
+    for path, value in fingerprints(filter(os.path.isfile, paths)).items():
+        groups.setdefault(os.path.basename(path), set()).add(value)
+    return {
+        name: min(values) if len(values) == 1 else hashlib.sha256("".join(sorted(values)).encode()).hexdigest()[:16]
+        for name, values in sorted(groups.items())
+    }
+
+
+def _processor() -> str:
+    info = installed.text("/proc/cpuinfo", 4096)
+    for key in ("model name", "uarch", "Model", "cpu", "CPU part"):
+        found = re.search(rf"^{key}\s*:[ \t]*(\S.*)", info, re.M)
+        if found:
+            return " ".join(found[1].split())
+    return os.uname().machine
+
+
+def _details() -> dict[str, str]:
+    """What vendors' report forms ask about the server."""
+    system = re.search(r'^PRETTY_NAME="?([^"\n]+)', installed.text("/etc/os-release"), re.M)
+    server = [installed.text(f"/sys/class/dmi/id/{name}").strip() for name in ("sys_vendor", "product_name")]
+    layers = {
+        "virtual machine": re.search(r"\bhypervisor\b", installed.text("/proc/cpuinfo", 4096)),
+        "container": any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv", "/run/secrets/kubernetes.io"))),
+    }
+    details = {
+        "os": system[1] if system else "",
+        "kernel": f"{os.uname().sysname} {os.uname().release}",
+        "processor": _processor(),
+        "server": " ".join(server).strip(),
+        "virtualisation": ", ".join(name for name, seen in layers.items() if seen) or "none seen",
+    }
+    return {name: value for name, value in details.items() if value}

@@ -1,0 +1,134 @@
+"""Derives a signature from how a script failed."""
+
+from __future__ import annotations
+
+import re
+
+from pytest_kernrepro.logs.excerpt import causes
+from pytest_kernrepro.logs.faults import classify
+from pytest_kernrepro.logs.patterns import escape, pattern_for
+from pytest_kernrepro.model import Observation, Signature
+from pytest_kernrepro.rules.log_lines import Line, last_exception, read
+from pytest_kernrepro.rules.signature import found, plain, searched_text, text_of
+
+#: Exceptions that only say that something else, which printed its own reason, has failed.
+_OPAQUE = re.compile(
+    r"PassManager::run failed|returned non-zero exit status|died with <Signals|failed to (?:execute|translate|parse)"
+    r"|PTX codegen error|\[Triton\]\[BEG\]|C\+\+ compile error|failed to compile"
+)
+_ASSERTION = re.compile(r"(?::\d+: (?P<function>.*): )?Assertion [`'](?P<claim>.*?)(?:' failed|$)")
+_MARKER = re.compile(r"LLVM ERROR|RET_CHECK|Check failed|UNREACHABLE|errorStr|Err[Cc]ode: ?F|\b(?:error|fatal) *:")
+_LOG_RECORD = re.compile(r"\[|\d{4}-\d\d-\d\d|[EF]\d{4} |Aborted|Segmentation fault|Killed")
+_VALUES = re.compile(r"Mismatched elements|Greatest absolute difference|Max absolute difference|Absolute difference")
+_PASS = re.compile(r"Pipeline failed while executing \[`(\w+)`")
+_KERNEL = re.compile(r"tt\.func public (@\w+)\(")
+
+
+def derive(seen: Observation, *again: Observation, exact: bool = True, varies: bool = False) -> Signature:
+    """The signature of a failure, free of paths, addresses and line numbers.
+
+    `again` are further runs of the same case: numbers on which they disagree are left out. The result need not
+    match a run that failed in another way, which is how a caller tells. `varies` says that lost runs disagreed.
+
+    Without `exact`, a compiler's own diagnostic stands alone. That follows a bug across releases: one assertion is
+    a SIGABRT in Triton 3.2, and a RuntimeError with an IR dump in 3.3.
+    """
+    runs = (seen, *again)
+    diagnosed = _agreed([_diagnostic(run) for run in runs], varies)
+    if diagnosed and not exact and not seen.timed_out:
+        return Signature(match=diagnosed)
+    loose = varies or seen.timed_out
+    match = (*diagnosed, *_context(seen, diagnosed)) if diagnosed else _agreed([_words(run) for run in runs], loose)
+    match = tuple(dict.fromkeys(pattern for pattern in match if found(pattern, searched_text(seen))))
+    if seen.timed_out:
+        return Signature(match=match, hang=True)
+    if seen.signal:
+        return Signature(match=match, signal=seen.signal)
+    if seen.exception:
+        return Signature(match=match, raises=seen.ending)
+    return Signature(match=match, exit=seen.exit or None)
+
+
+def is_silent(seen: Observation) -> bool:
+    """Whether the run ended without a word about why, so that any other such end looks the same."""
+    if _diagnostic(seen):
+        return False
+    return seen.timed_out or bool(seen.signal) or not _words(seen)
+
+
+def _agreed(texts: list[list[str]], loose: bool) -> tuple[str, ...]:
+    """A pattern for each telling line of the first run, as far as the others printed it too."""
+    # How far a hang got is chance, and one number that varies shows that the inputs are random.
+    numbers = not loose and len({tuple(_pattern([line], True) for line in lines) for lines in texts}) == 1
+    patterns = []
+    for index, line in enumerate(texts[0]):
+        alike = [lines[index] for lines in texts if index < len(lines)]
+        patterns.append(_pattern(alike, numbers) or _pattern([line], numbers))
+    return tuple(filter(None, patterns))
+
+
+def _pattern(lines: list[str], numbers: bool) -> str | None:
+    assertion = _ASSERTION.search(lines[0])
+    if not assertion:
+        return pattern_for(lines, numbers=numbers)
+    claim = pattern_for([assertion["claim"]])
+    function = re.search(r"(\w+)\(", assertion["function"] or "")
+    return f"{function[1] + '.*' if function else ''}Assertion .*{claim}" if claim else None
+
+
+def _diagnostic(seen: Observation) -> list[str]:
+    """The line in which native code gave its reason, from the telling word on."""
+    text = text_of(seen)
+    fault = classify(text, None)
+    named = fault is not None and fault.kind == "compiler" and not fault.symptom
+    if seen.exception and not seen.signal and not named and not _OPAQUE.search(seen.message):
+        return []  # the exception speaks for itself, and an `error:` before it may be harmless
+    lines = read(text)
+    candidates = [line for line in causes(lines) if not re.search(r"encounters error:$|^terminate called", line)]
+    if fault is not None and not fault.symptom:
+        known = fault.line.strip(".")[:100]
+        candidates = [line.text for line in lines if line.kind == "output" and known in line.text] + candidates
+    if not candidates:
+        return []
+    marker = None if _ASSERTION.search(candidates[0]) else _MARKER.search(candidates[0])
+    line = candidates[0][marker.start() if marker else 0 :]
+    return [re.sub(r"\]: reproducer generated.*| +that was explicitly marked illegal", "", line)]
+
+
+def _context(seen: Observation, diagnosed: tuple[str, ...]) -> list[str]:
+    """An assertion names a place in the compiler, which several bugs can reach. The pass and the kernel narrow it."""
+    if "Assertion " not in diagnosed[0]:
+        return []
+    text = plain(seen.log)
+    failed, kernel = _PASS.search(text), _KERNEL.search(text)
+    return [*([f"executing .*{failed[1]}"] if failed else []), *([rf"{escape(kernel[1])}\b"] if kernel else [])]
+
+
+def _words(seen: Observation) -> list[str]:
+    """What the exception said, or else the last thing that the script printed."""
+    if seen.exception and not seen.signal and not seen.timed_out:
+        return _message(seen) or _raising_source(seen)
+    lines = read(seen.log)
+    end = last_exception(lines)
+    printed = [line for line in (lines if end is None else lines[: end + 1]) if _is_scripts_own(line)]
+    return [line.text for line in printed[-1:]]
+
+
+def _is_scripts_own(line: Line) -> bool:
+    return line.kind != "warning" and not _LOG_RECORD.match(line.text) and bool(re.search(r"[^\W\d]{2}", line.text))
+
+
+def _message(seen: Observation) -> list[str]:
+    message = plain(seen.message)
+    lines = [line.strip() for line in message.split("\n") if re.search(r"\w", line)]
+    if values := [re.sub(r" at index .*| \(.*", "", line) for line in lines if _VALUES.match(line)]:
+        return [lines[0], *values]
+    if re.match(r"at \d+:\d+:", message):  # Triton quotes the kernel, and gives the reason last
+        return [line.text for line in read(message) if not line.text.startswith("at ")][-1:]
+    # A first line such as "backend='inductor' raised:" or "Errcode: F21004!" only announces the second.
+    return lines[:2] if lines and (lines[0].endswith(":") or "code: F" in lines[0]) else lines[:1]
+
+
+def _raising_source(seen: Observation) -> list[str]:
+    """A bare `assert` has no text but its own source."""
+    return re.findall(r'^ *File ".*", line \d+.*\n +(?!File ")(\S.*)', plain(seen.log), re.MULTILINE)[-1:]

@@ -1,0 +1,155 @@
+"""Gives a pytest process its stacks: probed once by the controller, and run by whoever has the item."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import shutil
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_kernrepro.corpus.outside import Ids
+from pytest_kernrepro.engine import testfiles
+from pytest_kernrepro.engine.jobs import Card, Profile
+from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.model import Build, KernreproError, Repro, Stack, from_plain
+from pytest_kernrepro.plugin import listings
+from pytest_kernrepro.plugin.explain import printable
+from pytest_kernrepro.plugin.settings import Settings
+
+_PROBES_AT_ONCE = 4
+#: How many local stacks stay warm while test files are listed, each on every stack in turn.
+_WARM_FOR_LISTING = 4
+#: pytest's options under which no test runs.
+_ONLY_LISTING = (
+    "collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test", "markers", "cacheshow",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Probed:
+    profile: Profile | None
+    error: str = ""
+
+
+class Engine:
+    def __init__(self, config: pytest.Config, settings: Settings) -> None:
+        self.settings = settings
+        self.stacks = settings.stacks()
+        self.runs_cases = not any(config.getoption(name, False) for name in _ONLY_LISTING)
+        shared = json.loads(getattr(config, "workerinput", {}).get("kernrepro", "{}"))
+        self._token: str = shared.get("token") or os.urandom(8).hex()
+        self.probed = {name: _probed_from(data) for name, data in shared.get("probed", {}).items()}
+        # pytest captures descriptor 2 while a case runs, and progress has to show then.
+        self._terminal = os.dup(2)
+        self._runners = {stack.name: self._runner(stack) for stack in self.stacks}
+        self._in_use = self.stacks[0].name
+        self.ids = Ids(settings.matrix.repros, settings.results)
+        self._is_worker = hasattr(config, "workerinput")
+        #: The folder in which xdist's workers share their lists of tests.
+        self._listings: str | None = shared.get("listings")
+
+    def _runner(self, stack: Stack) -> Runner:
+        def progress(text: str) -> None:
+            os.write(self._terminal, f"kernrepro: {stack.name}: {printable(text)}\n".encode())
+
+        return Runner(
+            stack,
+            run_id=self._token,
+            isolation=self.settings.isolation,
+            ir_folder=self.settings.results / "ir",
+            results=self.settings.results,
+            progress=progress,
+            profile=self.probed[stack.name].profile if stack.name in self.probed else None,
+        )
+
+    def runner(self, stack: Stack) -> Runner:
+        """Only one stack is kept warm at a time. Items are ordered by stack, so little is lost."""
+        if self._in_use != stack.name:
+            self._runners[self._in_use].close()
+            self._in_use = stack.name
+        return self._runners[stack.name]
+
+    def tests_of(self, repro: Repro, stack: Stack, suite: Path | None) -> tuple[testfiles.OneTest, ...]:
+        """The cases of a test file on a stack. A stack that is absent has none."""
+        if stack.name in self.probed and self.probed[stack.name].error:
+            return ()
+
+        def make() -> tuple[testfiles.OneTest, ...]:
+            stays_warm = not stack.launcher and stack in self.stacks[:_WARM_FOR_LISTING]
+            return testfiles.list_tests(repro, self._runners[stack.name] if stays_warm else self.runner(stack), suite)
+
+        return listings.shared(Path(self._listings), f"{stack.name} {repro.path}", make) if self._listings else make()
+
+    def pytest_collection_finish(self) -> None:
+        for name, runner in self._runners.items():
+            if name != self._in_use:
+                runner.close()
+
+    def probe(self) -> None:
+        found: dict[str, Probed] = {}
+        waiting = iter(self.stacks)
+
+        def work() -> None:
+            for stack in waiting:
+                found[stack.name] = self._probe(stack)
+
+        # Daemons, so that Ctrl-C does not wait for an install. Their guests end with this process.
+        threads = [threading.Thread(target=work, daemon=True) for _ in range(_PROBES_AT_ONCE)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        self.probed = {stack.name: found[stack.name] for stack in self.stacks}
+
+    def _probe(self, stack: Stack) -> Probed:
+        runner = self._runners[stack.name]
+        try:
+            return Probed(runner.profile)
+        except KernreproError as error:
+            named = str(error).startswith(f"stack {stack.name!r}")
+            return Probed(None, str(error) if named else f"stack {stack.name!r}: {error}")
+        finally:
+            # Behind a launcher it may hold the very node for which another stack's probe is queueing.
+            if stack.name != self._in_use or (stack.launcher and self.stacks[1:]):
+                runner.close()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_setupnodes(self, specs: Sequence[Any]) -> None:
+        self._close()  # the controller runs no case
+        if any(not spec.popen or spec.via for spec in specs):
+            raise pytest.UsageError("kernrepro cannot use remote xdist workers: give the stack a `launcher` instead")
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        probed = {name: dataclasses.asdict(probed) for name, probed in self.probed.items()}
+        self._listings = self._listings or tempfile.mkdtemp(prefix="kernrepro-tests-")
+        node.workerinput["kernrepro"] = json.dumps({"token": self._token, "probed": probed, "listings": self._listings})
+
+    def pytest_sessionfinish(self) -> None:
+        self._close()
+
+    def pytest_unconfigure(self) -> None:
+        self._close()
+        os.close(self._terminal)
+        if self._listings and not self._is_worker:
+            shutil.rmtree(self._listings, ignore_errors=True)
+
+    def _close(self) -> None:
+        for runner in self._runners.values():
+            runner.close()
+
+
+def _probed_from(data: Mapping[str, Any]) -> Probed:
+    profile = data["profile"]
+    if profile is None:
+        return Probed(None, data["error"])
+    parts = {"build": from_plain(Build, profile["build"]), "cards": tuple(Card(**card) for card in profile["cards"])}
+    return Probed(Profile(**{**profile, **parts}))

@@ -1,0 +1,1 @@
+"""Holds the pure decisions: verdicts, conditions, signatures and versions. Nothing here has an effect."""

@@ -1,0 +1,1 @@
+"""Proposes edits to headers from recorded results, for `kernrepro accept`."""

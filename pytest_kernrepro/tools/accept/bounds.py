@@ -1,0 +1,138 @@
+"""Writes conditions that say no more than what was observed."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import re
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from pytest_kernrepro.guest.common.treenames import CHECKOUT
+from pytest_kernrepro.model import CORE_PACKAGES, Build, Case, Condition, Entry, Repro
+from pytest_kernrepro.rules import conditions, versions
+
+#: Components that decide how another behaves: jaxlib holds XLA, and torch.compile writes Triton.
+_BRINGS = {"jax": ("jaxlib",), "torch": ("triton",)}
+
+
+class Seen(NamedTuple):
+    """A build, and the stack that held it."""
+
+    build: Build
+    stack: str
+
+
+def components(repro: Repro, case: Case, build: Build, vendors_own: Collection[str]) -> list[str]:
+    """The condition keys of the parts of a build that can decide how this case behaves."""
+    used = {conditions.dependency_name(each) for each in (*repro.dependencies, *case.dependencies)}
+    used.update(re.findall(rf"\b(?:import|from)\s+({'|'.join(CORE_PACKAGES)})\b", repro.source))
+    used = used or set(CORE_PACKAGES)
+    if "triton" in used and build.mode == "interpret":
+        used.add("numpy")
+    used.update(brought for name in list(used) for brought in _BRINGS.get(name, ()))
+    used.update(key for entry in repro.entries for key in entry.when if key not in conditions.FACT_KEYS)
+    return [*sorted(used.union(vendors_own)), "sdk", "driver", "python"]
+
+
+def moved(keys: Sequence[str], before: Build, after: Build) -> dict[str, str]:
+    """For each component whose version differs, a comparison that holds of `after` and not of `before`."""
+    found = {}
+    for key in keys:
+        old, new = (conditions.fact(key, build, "") for build in (before, after))
+        if key == "python":  # its patch releases come with every rebuilt image
+            old, new = (".".join((each or "").split(".")[:2]) for each in (old, new))
+        if old is not None and new and (bound := _bound(old, new)):
+            found[key] = bound
+    return found
+
+
+def _bound(old: str, new: str) -> str | None:
+    public, _, local = new.partition("+")
+    # `+metax3.8.1.0` is a version too. `+cpu` and `+git89458660` have no order.
+    ordered = re.search(r"\d\.\d|\.a?\d|dtk\d", local) and not re.search(r"git|[0-9a-f]{7}", local)
+    lowest = new if ordered and local != old.partition("+")[2] else public
+    for bound in (f">={lowest}", f"<={lowest}", f"=={new}"):
+        try:
+            if versions.satisfies(new, bound) and not (old and versions.satisfies(old, bound)):
+                return bound
+        except ValueError:  # a vendor's text that is no version
+            continue
+    return None
+
+
+def place(build: Build, within: Entry | None = None) -> dict[str, tuple[str, ...]]:
+    """The vendor, mode and architecture of a build, less what the entry's `when` already settles."""
+    when = within.when if within else {}
+    found: dict[str, tuple[str, ...]] = {"vendor": (build.vendor,)}
+    on_device_only = "vendor" in when and "mode" not in when and build.vendor != "cpu"
+    if not on_device_only and when.get("mode") != (build.mode,):
+        found["mode"] = (build.mode,)
+    if build.vendor != "cpu" and (arch := _exactly("arch", build.arch)) and when.get("arch") != arch:
+        found["arch"] = arch
+    return found
+
+
+def excluding(condition: Condition, seen: Seen, others: Sequence[Seen], keys: Sequence[str] = ()) -> Condition:
+    """Narrow a condition that holds of `seen` until it holds of none of the others, as far as that can be done.
+
+    It tries the hardware first, then the versions of the components in `keys`, and last the stack's name.
+    """
+    for key in ("arch", "device"):
+        condition = _by_name(condition, key, seen, others)
+    for other in others:
+        for key in sorted(keys, key=lambda key: key not in condition):
+            if may_hold(condition, other):
+                condition = _by_version(condition, key, seen, other)
+    return _by_name(condition, "stack", seen, others)
+
+
+def _by_name(condition: Condition, key: str, seen: Seen, others: Sequence[Seen]) -> Condition:
+    value = _exactly(key, conditions.fact(key, *seen))
+    helps = value and any(may_hold(condition, other) and not may_hold({key: value}, other) for other in others)
+    return {**condition, key: value} if helps else condition
+
+
+def _by_version(condition: Condition, key: str, seen: Seen, other: Seen) -> Condition:
+    own, theirs = conditions.fact(key, *seen), conditions.fact(key, *other)
+    bound = moved([key], other.build, seen.build).get(key, "")
+    if not own or own == theirs or (key == "python" and not bound):
+        return condition
+    if bound.startswith("<="):  # the versions between the two have not been seen to fail
+        below = theirs if "+" in bound else (theirs or "").partition("+")[0]
+        bound = f"<{'.'.join((below or '').split('.')[:2]) if key == 'python' else below}"
+    present = condition.get(key, ())
+    for narrowed in (",".join([*present, bound]), f"=={own}", ",".join([*present, f"!={theirs}"])):
+        candidate = {**condition, key: (bound if bound.startswith("==") else narrowed,)}
+        with contextlib.suppress(ValueError):  # a vendor's text that is no version
+            if may_hold(candidate, seen) and not may_hold(candidate, other):
+                return candidate
+    return condition
+
+
+def checkouts(build: Build, keys: Collection[str]) -> list[str]:
+    """Return those of the components whose installed release is hidden by a checkout."""
+    return [key for key in keys if build.version(key) and f"{CHECKOUT} {key}" in build.compilers]
+
+
+def may_hold(condition: Condition, seen: Seen) -> bool:
+    try:
+        return conditions.holds(condition, *seen)
+    except conditions.Unprobed:
+        return True
+
+
+def may_be_open(entry: Entry, seen: Seen) -> bool:
+    try:
+        return conditions.is_open(entry, *seen)
+    except conditions.Unprobed:
+        return True
+
+
+def _exactly(key: str, actual: str | None) -> tuple[str, ...]:
+    """The value that names this fact in a condition, if one can."""
+    value = glob.escape(actual or "")
+    try:
+        return (value,) if conditions.accepts(key, value, actual or "") else ()
+    except ValueError:
+        return ()

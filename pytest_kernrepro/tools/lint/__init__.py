@@ -1,0 +1,1 @@
+"""Checks headers and the matrix without running anything, for `kernrepro lint`."""

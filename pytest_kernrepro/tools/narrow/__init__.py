@@ -1,0 +1,1 @@
+"""Narrows a bug down to a release (`bisect`), a setting (`sweep`) or a smaller script (`reduce`)."""

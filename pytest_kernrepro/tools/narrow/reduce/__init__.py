@@ -1,0 +1,208 @@
+"""Shrinks a script while the same bug stays."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import re
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+
+from pytest_kernrepro import corpus, vendors
+from pytest_kernrepro.corpus.block import find_block
+from pytest_kernrepro.engine import bug_check
+from pytest_kernrepro.engine.bug_check import Finding, Oracle, Request
+from pytest_kernrepro.engine.pool import Pool
+from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.logs import faults
+from pytest_kernrepro.model import KernreproError, Observation, Repro
+from pytest_kernrepro.rules.signature import plain, text_of
+from pytest_kernrepro.tools.narrow.reduce import edits, functions, syntax
+
+#: An edit can make a loop endless. A variant may take this many times as long as the script, and at least so long.
+_SLOWER, _LEAST_TIME = 5, 10.0
+#: The files in which libraries raise a failed check. Compile mode stands in for some of them.
+_TESTING = re.compile(r"/(testing/|testing\.py|unittest/|\w*test_util\.py|chex/|compiling/checks\.py)")
+
+
+def lines_of(source: str) -> int:
+    return len(source.splitlines())
+
+
+def needs_good_stack(seen: Observation, own_files: Collection[str]) -> bool:
+    """Whether a mistake in the script would fail in the same way: a failed check of its own, or a hang."""
+    if seen.signal or seen.timed_out:
+        return seen.timed_out
+    if seen.exception:
+        raiser = "".join(re.findall(r'^ *File "(.*)", line \d+', plain(seen.log), re.MULTILINE)[-1:])
+        is_own = not raiser or raiser in own_files  # a log names them by their relative paths
+        if _TESTING.search(raiser) or (is_own and seen.ending == "AssertionError"):
+            return True
+        return is_own and not _names_a_compiler(seen)  # JAX hides its own frames
+    return not _names_a_compiler(seen)
+
+
+def _names_a_compiler(seen: Observation) -> bool:
+    fault = faults.classify(text_of(seen), None)
+    return fault is not None and fault.kind == "compiler" and not fault.symptom
+
+
+class Reduction:
+    """`best` is at all times a script that showed the bug, and passed on the good stack if there is one."""
+
+    def __init__(
+        self, request: Request, runners: list[Runner], keep: Callable[[str], None], tell: Callable[[str], None]
+    ) -> None:
+        """`runners` are the failing stack's, and perhaps a good stack's. `keep` gets each new best."""
+        self._runners, self._keep, self._tell = runners, keep, tell
+        repro = request.repro
+        self._known = _undefined_in(repro)
+        self._preamble = _preamble(repro)
+        self.oracle, found = bug_check.failing(request, runners[0], {"lastlaunch": {}})
+        self._ending, self._launch = found.seen.ending, found.runs[-1].notes.get("launch")
+        durations = [ran.observation.duration for ran in found.runs] + self._vet_good_stack(found.seen)
+        limit = self.oracle.target.case.timeout or repro.timeout
+        self._case = replace(self.oracle.target.case, timeout=min(limit, max(_LEAST_TIME, _SLOWER * max(durations))))
+        self._steps = [repro.source]
+        self._code = syntax.render(syntax.parse(repro.source))
+        self._tried: set[str] = set()
+        self.variants = 0  # how many were run
+        self.confirmed = False
+        keep(self.best)
+
+    @property
+    def best(self) -> str:
+        return self._steps[-1]
+
+    def run(self, jobs: int | None) -> None:
+        with Pool(self._runners, jobs) as pool:
+            self._first_that_holds(pool, self._last_launch_alone(), set())
+            while self._round(pool):
+                pass
+        self._confirm()
+
+    def _last_launch_alone(self) -> Iterator[tuple[object, str]]:
+        device = vendors.get(self._runners[0].stack.vendor).torch_device
+        code = self._launch and functions.launch_alone(self._code, self._launch, device)
+        with contextlib.suppress(SyntaxError):
+            if code and self._is_worth_a_run(code):
+                yield "launch", code
+
+    def _round(self, pool: Pool) -> bool:
+        """Try each edit once. One that failed may hold after others were made, so a fruitful round needs another."""
+        failed: set[object] = set()
+        before = len(self._steps)
+        while self._first_that_holds(pool, self._variants(failed), failed):
+            pass
+        return len(self._steps) > before
+
+    def _variants(self, failed: set[object]) -> Iterator[tuple[object, str]]:
+        for edit in edits.edits(self._code, self._known):
+            if edit.key in failed:
+                continue
+            try:
+                code = edit.apply()
+                if self._is_worth_a_run(code):
+                    yield edit.key, code
+                    continue
+            except SyntaxError:  # such as a `break` whose loop is gone
+                pass
+            failed.add(edit.key)
+
+    def _is_worth_a_run(self, code: str) -> bool:
+        smaller = syntax.weight(code) < syntax.weight(self._code)
+        return smaller and code not in self._tried and syntax.undefined(code) <= self._known
+
+    def _first_that_holds(self, pool: Pool, variants: Iterator[tuple[object, str]], failed: set[object]) -> bool:
+        holding: list[str] = []
+        wanted = itertools.takewhile(lambda _: not holding, variants)
+        for (key, code), holds in pool.map(lambda lane, each: self._holds(lane, self._whole(each[1])), wanted):
+            self.variants += 1
+            if not holds:
+                self._tried.add(code)
+                failed.add(key)
+            elif all(syntax.weight(code) < syntax.weight(each) for each in holding):
+                holding.append(code)
+                self._code = code
+                self._steps.append(self._whole(code))
+                self._keep(self.best)
+            if self.variants % 20 == 0 or code in holding:
+                self._tell(f"{lines_of(self.best)} lines, {len(self.best)} characters, after {self.variants} variants")
+        return bool(holding)
+
+    def _whole(self, code: str) -> str:
+        return self._preamble + syntax.wrapped(code)
+
+    def _about(self, source: str) -> Oracle:
+        return self.oracle.about(replace(self.oracle.target.repro, source=source), self._case)
+
+    def _holds(self, lane: list[Runner], source: str) -> bool:
+        oracle = self._about(source)
+        found = oracle.glance(lane[0])
+        if found.outcome != "bug" or found.seen.ending != self._ending:
+            return False
+        return all(_passes(oracle.once(good)) for good in lane[1:])
+
+    def _confirm(self) -> None:
+        """Each step rests on one run. Go back, in growing strides, to one that holds in new interpreters too."""
+        stride = 1
+        while len(self._steps) > 1:
+            self._tell(f"confirming {lines_of(self.best)} lines")
+            oracle = self.oracle.about(self._about(self.best).target.repro, self.oracle.target.case)
+            if oracle.decide(self._runners[0]).outcome == "bug" and all(
+                _passes(oracle.once(good, fresh=True)) for good in self._runners[1:]
+            ):
+                break
+            del self._steps[max(len(self._steps) - stride, 1) :]
+            self._keep(self.best)
+            stride *= 2
+        self.confirmed = True
+
+    def _vet_good_stack(self, failure: Observation) -> list[float]:
+        """How long the script took there."""
+        bad, target = self._runners[0], self.oracle.target
+        ambiguous = needs_good_stack(failure, corpus.files_of(target.repro))
+        if len(self._runners) == 1:
+            if ambiguous:
+                raise KernreproError(
+                    f"{target.repro.path}: a broken script would also end with {failure.ending}, as for any wrong "
+                    "value or hang: name a stack on which it must keep passing with --good"
+                )
+            return []
+        good = self._runners[1]
+        if ambiguous and good.stack.mode == "compile" and bad.stack.mode != "compile":
+            raise KernreproError(f"--good {good.stack.name} only compiles, so it checks no values: name one that runs")
+        found = self.oracle.once(good)
+        if not _passes(found):
+            raise KernreproError(
+                f"{target.repro.path}: does not pass on {good.stack.name} ({found.reason}): "
+                "name a stack where it does with --good"
+            )
+        return [found.seen.duration]
+
+
+def _passes(found: Finding) -> bool:
+    """Whether a run on the good stack showed no failure. That claims no fix, so a clean compile is enough."""
+    return found.seen.clean and found.outcome in ("gone", "error")
+
+
+def _undefined_in(repro: Repro) -> set[str]:
+    try:
+        syntax.render(syntax.parse(repro.source))
+        return syntax.undefined(repro.source)
+    except SyntaxError as error:
+        raise KernreproError(
+            f"{repro.path}:{error.lineno}: {error.msg}: correct it, or run kernrepro on a Python that can read it"
+        ) from None
+    except (RecursionError, MemoryError):
+        raise KernreproError(f"{repro.path}: an expression is nested too deeply: split it up") from None
+
+
+def _preamble(repro: Repro) -> str:
+    """The comments before the code, such as a licence, and the header wherever it is."""
+    lines = repro.source.split("\n")
+    kept = list(itertools.takewhile(lambda line: not line.strip() or line.lstrip().startswith("#"), lines))
+    block = find_block(repro.source, repro.path)
+    if block and block.first > len(kept):
+        kept += lines[block.first - 1 : block.last]
+    return "".join(f"{line}\n" for line in kept) if any(kept) else ""

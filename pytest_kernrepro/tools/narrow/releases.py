@@ -1,0 +1,110 @@
+"""Turns one stack into a row of stacks, each with another release of a package."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+
+from pytest_kernrepro.engine.client import Guest
+from pytest_kernrepro.files.text import quoted
+from pytest_kernrepro.guest.common import secrets
+from pytest_kernrepro.model import KernreproError, Stack, canonical
+from pytest_kernrepro.rules import versions
+
+_LISTING_TIME = 600.0
+
+
+@dataclass(frozen=True)
+class Release:
+    """One step of a bisection."""
+
+    name: str
+    stacks: tuple[Stack, ...]  # the first that can be had: a version may have a wheel for each Python
+    holds: tuple[str, str] | None = None  # the distribution and the version that its build must turn out to have
+
+
+def published(stack: Stack, packages: Sequence[str], wanted: str) -> list[Release]:
+    """`wanted` is `OLD..NEW` or a list. The first package's versions count, and the others move with it."""
+    if ".." in wanted:
+        early = any(_version(bound).is_prerelease for bound in _named(wanted))
+        answer = _ask(stack, "published", name=packages[0], prereleases=early)
+        if not answer["versions"]:
+            said = secrets.redact(answer["said"], {**os.environ, **stack.env})[:300]
+            raise KernreproError(
+                f"the pip of {stack.name} lists no wheel of {packages[0]} ({said}): "
+                "check the name and pip's configuration, or list the releases, as in --versions 1.0,1.1,1.2"
+            )
+        found = [version for version in answer["versions"] if _is_among(version, wanted)]
+    else:
+        found = _named(wanted)
+    return [
+        Release(version, (_with(stack, {name: f"{name}=={version}" for name in packages}),), (packages[0], version))
+        for version in sorted(dict.fromkeys(found), key=versions.key)
+    ]
+
+
+def in_folder(stack: Stack, packages: Sequence[str], wanted: str, folder: str) -> list[Release]:
+    """The folder is on the stack's machine. Wheels of one version are ordered by their build tags."""
+    wheels: dict[str, dict[tuple[Version, tuple[object, ...]], list[str]]] = {}
+    for path in _ask(stack, "wheels", folder=folder if stack.launcher else os.path.abspath(folder)):
+        try:
+            name, version, build, _ = parse_wheel_filename(os.path.basename(path))
+        except (InvalidWheelFilename, InvalidVersion):
+            continue
+        wheels.setdefault(name, {}).setdefault((version, build), []).append(path)
+    names = packages or list(wheels)
+    if not names or any(name not in wheels for name in names):
+        raise KernreproError(f"{folder}: is no folder with wheels of {', '.join(names) or 'any package'}")
+    if len(names) > 1:
+        raise KernreproError(f"{folder}: choose one of {', '.join(names)} with --package")
+    builds = Counter(version for version, _ in wheels[names[0]])
+    return [
+        Release(
+            f"{version}-{''.join(map(str, build))}" if build and builds[version] > 1 else str(version),
+            tuple(_with(stack, {names[0]: path}) for path in paths),
+            (names[0], str(version)),
+        )
+        for (version, build), paths in sorted(wheels[names[0]].items())
+        if _is_among(str(version), wanted)
+    ]
+
+
+def _ask(stack: Stack, function: str, **arguments: Any) -> Any:
+    with Guest(replace(stack, packages=())) as guest:
+        return guest.call(f"releases.{function}", timeout=_LISTING_TIME, **arguments)
+
+
+def _with(stack: Stack, requirements: dict[str, str]) -> Stack:
+    kept = (each for each in stack.packages if _name_in(each) not in requirements)
+    return replace(stack, packages=(*kept, *requirements.values()))
+
+
+def _name_in(requirement: str) -> str:
+    name = os.path.basename(requirement).partition("-")[0] if requirement.endswith(".whl") else requirement
+    return canonical(re.split(r"[^\w.-]", name.strip(), maxsplit=1)[0])
+
+
+def _named(wanted: str) -> list[str]:
+    parts = wanted.split("..", 1) if ".." in wanted else wanted.split(",")
+    return [str(_version(part)) for part in parts if part.strip()]
+
+
+def _version(text: str) -> Version:
+    try:
+        return Version(text)
+    except InvalidVersion:
+        raise KernreproError(f"{quoted(text)} is no version: write --versions 2.3.1..3.2.0, or 1.0,1.1,1.2") from None
+
+
+def _is_among(version: str, wanted: str) -> bool:
+    if ".." not in wanted:
+        return any(versions.compare(version, "==", each) for each in _named(wanted))
+    bounds = zip((">=", "<="), wanted.split("..", 1), strict=True)
+    return all(versions.compare(version, sign, str(_version(bound))) for sign, bound in bounds if bound.strip())

@@ -1,0 +1,188 @@
+"""Searches launch options, kernel arguments and switches for a change that avoids a bug."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pytest_kernrepro import vendors
+from pytest_kernrepro.engine import bug_check
+from pytest_kernrepro.engine.bug_check import Finding, Oracle, Request
+from pytest_kernrepro.engine.jobs import Hooks, Ran
+from pytest_kernrepro.engine.pool import Pool
+from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.model import KernreproError
+
+#: These two are crossed. Every other setting is changed alone, or together with the user's others.
+GRID: Mapping[str, tuple[Any, ...]] = {"num_warps": (1, 2, 4, 8), "num_stages": (1, 2, 3, 4)}
+MOST_COMBINATIONS = 1000
+#: What a clean run can mean, the strongest first.
+CLEAN = ("correct", "compiles", "runs")
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    value: Any
+    in_env: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.name}={self.value if self.in_env else repr(self.value)}"
+
+
+Change = tuple[Setting, ...]
+#: The values to try for one name.
+Axis = tuple[Setting, ...]
+
+
+@dataclass(frozen=True)
+class Trial:
+    change: Change
+    outcome: str  # one of CLEAN, "not applied", or the oracle's word for a failure
+    reason: str
+    runs: tuple[Ran, ...]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    oracle: Oracle
+    own: Mapping[str, Sequence[Any]]  # the values that the script's launches had, by name
+    grid: tuple[Axis, ...]
+    trials: tuple[Trial, ...]  # the first changes nothing
+    unreached: tuple[str, ...]
+    smallest: Trial | None
+
+    def at(self, *settings: Setting) -> Trial:
+        change = _differing(settings, self.own)
+        return next(trial for trial in self.trials if set(trial.change) == set(change))
+
+
+def axis(name: str, values: Sequence[Any], in_env: bool = False) -> Axis:
+    return tuple(dict.fromkeys(Setting(name, value, in_env) for value in values))
+
+
+def sweep(
+    request: Request, runner: Runner, given: Sequence[Axis], jobs: int | None, tell: Callable[[str], None]
+) -> Sweep:
+    if math.prod(len(each) + 1 for each in given) > MOST_COMBINATIONS:
+        raise KernreproError(f"--set and --env make more than {MOST_COMBINATIONS} combinations: give fewer values")
+    axes = list({(each[0].name, each[0].in_env): each for each in (*_usual_axes(runner), *given)}.values())
+    bench = _Bench(runner, [each[0].name for each in axes if not each[0].in_env])
+    oracle, found = bug_check.failing(request, runner, bench.hooks(()))
+    own = found.runs[-1].notes.get("launched", {})
+    reached = [each for each in axes if each[0].in_env or each[0].name in own]
+    grid = tuple(_with_own(each, own) for each in reached if each[0].name in GRID and not each[0].in_env)
+    changes = plan(grid, reached, [each for each in given if each in reached], own)
+    trials = [Trial((), "bug", found.reason, found.runs)]
+    with Pool([runner], jobs) as pool:
+        for change, trial in pool.map(lambda lane, change: bench.glance(oracle, lane[0], change), changes):
+            tell(f"{len(trials)}/{len(changes)} {in_words(change)}: {trial.outcome}")
+            trials.append(trial)
+    smallest = _confirmed_smallest(bench, oracle, runner, trials, own)
+    unreached = tuple(each[0].name for each in axes if each not in reached)
+    return Sweep(oracle, own, grid, tuple(trials), unreached, smallest)
+
+
+def in_words(change: Change) -> str:
+    return " ".join(map(str, change)) or "no change"
+
+
+def plan(grid: Sequence[Axis], axes: Sequence[Axis], given: Sequence[Axis], own: Mapping[str, Any]) -> list[Change]:
+    """Each change once, without the settings that the script has anyway."""
+    groups = [grid, *([each] for each in axes), given]
+    changes = (_differing(settings, own) for group in groups for settings in _combinations(group))
+    return list({frozenset(change): change for change in changes if change}.values())
+
+
+def size(change: Change, own: Mapping[str, Sequence[Any]]) -> tuple[int, int, float]:
+    """Fewer settings first; then one launch's option before a whole process's switch; then the nearest values."""
+    return len(change), sum(each.in_env for each in change), sum(_distance(each, own) for each in change)
+
+
+def _distance(setting: Setting, own: Mapping[str, Sequence[Any]]) -> float:
+    values = [setting.value, *own.get(setting.name, ())]
+    if len(values) < 2 or not all(type(value) is int and value > 0 for value in values):
+        return 1.0
+    return min(abs(math.log2(setting.value / value)) for value in values[1:])
+
+
+def _combinations(axes: Sequence[Axis]) -> Iterator[Change]:
+    for settings in itertools.product(*((None, *each) for each in axes)):
+        yield tuple(each for each in settings if each)
+
+
+def _differing(settings: Sequence[Setting], own: Mapping[str, Sequence[Any]]) -> Change:
+    return tuple(each for each in settings if each.in_env or list(own.get(each.name, ())) != [each.value])
+
+
+def _with_own(values: Axis, own: Mapping[str, Sequence[Any]]) -> Axis:
+    name = values[0].name
+    every = [*(each.value for each in values), *(value for value in own[name] if value is not None)]
+    return axis(name, sorted(every) if all(type(value) is int for value in every) else every)
+
+
+def _usual_axes(runner: Runner) -> Iterator[Axis]:
+    vendor = vendors.get(runner.stack.vendor)
+    for name, values in {**GRID, **vendor.launch_options}.items():
+        yield axis(name, values)
+    for name, values in vendor.switches.items() if runner.stack.mode != "interpret" else ():
+        if others := [value for value in values if value != runner.build.switches.get(name)]:
+            yield axis(name, others, in_env=True)
+
+
+class _Bench:
+    """Runs the case with a change, and says what a clean run of it is worth."""
+
+    def __init__(self, runner: Runner, names: list[str]) -> None:
+        self._names = names
+        self._options = [*GRID, *vendors.get(runner.stack.vendor).launch_options]
+        self._compiling = runner.stack.mode == "compile"
+
+    def hooks(self, change: Change) -> Hooks:
+        values = {each.name: each.value for each in change if not each.in_env}
+        overrides = {"values": values, "names": self._names, "options": self._options}
+        return {"overrides": overrides, **({} if self._compiling else {"valuechecks": {}})}
+
+    def glance(self, oracle: Oracle, runner: Runner, change: Change) -> Trial:
+        return self._trial(change, self._changed(oracle, change).glance(runner, self.hooks(change)))
+
+    def confirm(self, oracle: Oracle, runner: Runner, trial: Trial) -> Trial:
+        found = self._changed(oracle, trial.change).decide(runner, self.hooks(trial.change), trial.runs, bug_check.SURE)
+        return self._trial(trial.change, found)
+
+    def _changed(self, oracle: Oracle, change: Change) -> Oracle:
+        case = oracle.target.case
+        env = {each.name: each.value for each in change if each.in_env}
+        return oracle.about(oracle.target.repro, replace(case, env={**case.env, **env}))
+
+    def _trial(self, change: Change, found: Finding) -> Trial:
+        notes = [ran.notes for ran in found.runs]
+        missed = [each.name for each in change if not each.in_env and each.name not in notes[-1].get("launched", {})]
+        if missed and found.outcome in ("bug", "gone"):
+            return Trial(change, "not applied", f"{', '.join(missed)} reached no launch", found.runs)
+        if found.outcome != "gone":
+            return Trial(change, found.outcome, found.reason, found.runs)
+        if any(each.get("check_failed") for each in notes):
+            return Trial(change, "other", "a value check failed, and the script went on", found.runs)
+        checked = all(each.get("checked") for each in notes)
+        return Trial(change, "compiles" if self._compiling else "correct" if checked else "runs", "", found.runs)
+
+
+def _confirmed_smallest(
+    bench: _Bench, oracle: Oracle, runner: Runner, trials: list[Trial], own: Mapping[str, Any]
+) -> Trial | None:
+    """The best clean trial that stays clean, while the unchanged script keeps failing. Updates `trials`."""
+    clean = [index for index, trial in enumerate(trials) if trial.outcome in CLEAN]
+    for index in sorted(clean, key=lambda i: (CLEAN.index(trials[i].outcome), size(trials[i].change, own))):
+        for each in (0, index):
+            trials[each] = bench.confirm(oracle, runner, trials[each])
+            if trials[each].outcome == "flaky" or trials[0].outcome != "bug":
+                raise KernreproError(f"with {in_words(trials[each].change)}, {trials[each].reason}")
+        if trials[index].outcome in CLEAN:
+            if doubt := oracle.doubt(runner):
+                raise KernreproError(doubt)
+            return trials[index]
+    return None

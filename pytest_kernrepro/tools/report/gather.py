@@ -1,0 +1,217 @@
+"""Gathers what a report says: from a run on the stack, or else from the results folder."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pytest_kernrepro import corpus, vendors
+from pytest_kernrepro.engine import oracle, picktest, tracked_bug
+from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.files.text import MIB, read_text, shown_path
+from pytest_kernrepro.guest.probes import whoami
+from pytest_kernrepro.history.display import minute
+from pytest_kernrepro.history.folder import History
+from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Point
+from pytest_kernrepro.logs.derive import derive
+from pytest_kernrepro.matrix.load import Matrix
+from pytest_kernrepro.model import Build, Case, Configs, KernreproError, Observation, Repro, Stack
+from pytest_kernrepro.rules import conditions, verdict
+from pytest_kernrepro.rules.signature import matches
+from pytest_kernrepro.tools.report import standalone
+from pytest_kernrepro.tools.report.device import on_device
+from pytest_kernrepro.tools.report.scrub import Scrubber
+
+_FLAKY_TRIES = 5
+_ADAPTING_HOOKS = {"redirect", "device", "interpreting"}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One failure, and what stands beside it."""
+
+    repro: Repro
+    case: Case
+    stack: str
+    build: Build
+    seen: Observation
+    patterns: tuple[str, ...]  # of the header's signature, if one describes this failure
+    ir: Mapping[str, str]
+    variables: Mapping[str, str]  # what the stack had set
+    endings: Mapping[str, str]  # of the other cases on the same build: "" for a clean run
+    scrub: Scrubber
+    script: str  # to attach
+    self_contained: bool = True  # the script has its settings written in
+    recorded: str = ""  # when the failure was recorded; empty if it was seen just now
+    clean_on: Build | None = None  # where it ran cleanly just now, after that record
+    siblings: Mapping[str, str] = field(default_factory=dict)
+
+
+def gather(
+    repro: Repro,
+    case: str | None,
+    device: str | None,
+    matrix: Matrix,
+    history: History,
+    tell: Callable[[str], None],
+    configs: Configs | None = None,
+) -> Evidence:
+    """From the named stack, else the one where it last failed, else the default. A run is preferred to a record."""
+    if case:
+        tracked_bug.named_case(repro, case)
+    point = _last_failure(history, repro, case, device)
+    stack = clean_on = None
+    try:
+        stack = tracked_bug.one_stack(matrix, point.sheet.stack if point else device, configs)
+        point = point or _last_failure(history, repro, case, stack.name)
+        with Runner(stack, progress=tell) as runner:
+            try:
+                return _observed(repro, point.state.case if point else case, runner, tell)
+            except tracked_bug.NoFailure:
+                clean_on = runner.build
+                raise
+    except KernreproError as error:
+        if point is None or isinstance(error, picktest.NeedsProject):
+            raise
+        if left := picktest.project_files(repro, corpus.own_files(repro)):
+            tell(f"warning: the test ran with {shown_path(left[0])}, which the post lacks: try it without")
+        tell(f"using the failure recorded on {point.sheet.stack} at {minute(point.sheet.time)}, because {error}")
+    return replace(_recorded(history, repro, point, stack), clean_on=clean_on)
+
+
+def _observed(repro: Repro, case_name: str | None, runner: Runner, tell: Callable[[str], None]) -> Evidence:
+    """Run the case, the script as it will be attached, and the controls and workarounds."""
+    case = tracked_bug.pick_case(repro, case_name, runner)
+    entries = tracked_bug.applying(repro, case, runner)
+    tell(f"running {case.name} on {runner.stack.name}")
+    tries = _FLAKY_TRIES if any(entry.flaky for entry in entries) else 1
+    until_it_fails = verdict.Policy(
+        runs={"fixed": tries, "pass": tries},
+        decisive=("error", "skip", "xfail", "changed", "fail"),
+        new_interpreters=range(tries),
+    )
+    question = oracle.Question(repro, case, tracked_bug.as_open(repro, case, runner), until_it_fails, want_ir=True)
+    decision = oracle.decide(runner, question)
+    tracked_bug.require_verdict(repro, runner, decision)
+    if not decision.settled.failed:
+        raise tracked_bug.NoFailure(f"{repro.path}: does not fail on {runner.stack.name}")
+    ran = decision.shown
+    picktest.require_failure_alone(repro, case, corpus.own_files(repro), ran.observation, runner)
+    machines = [whoami.names(), runner.guest.call("whoami.names")]
+    made = _evidence(repro, case, runner.stack, runner.build, ran.observation, machines)
+    made = replace(made, ir=ran.ir, endings=_other_cases(repro, case, runner, tell))
+    # The reader has none of the hooks that adapt a script to a stack. On a compile stack they stand for the device.
+    adapting = () if made.build.mode == "compile" else tuple(_ADAPTING_HOOKS & runner.profile.hooks.keys())
+    if made.script == repro.source and not (adapting and (says_cuda(repro) or "interpreting" in adapting)):
+        return made
+    tell("running the script as it will be attached")
+    bare = replace(case, args=(), env={})
+    attached = oracle.decide(
+        runner, replace(question, repro=replace(repro, source=made.script), case=bare, without_hooks=adapting)
+    )
+    again = attached.shown
+    if attached.settled.failed and _alike(ran.observation, again.observation, made):
+        return replace(made, seen=again.observation, ir=again.ir)  # its line numbers are the attachment's
+    # Some variables, such as LD_PRELOAD, count only if they are set before Python starts.
+    tell("warning: the script did not fail in the same way with its settings and device written in and names removed")
+    tell("warning: the post gives the settings in the command instead; run that yourself before you post it")
+    return replace(made, script=made.scrub(repro.source), self_contained=False)
+
+
+def vendor_of(build: Build) -> vendors.Vendor:
+    """The one whose device the script's reader uses."""
+    return vendors.get(build.vendor if build.mode != "interpret" and build.vendor in vendors.names() else "cpu")
+
+
+def says_cuda(repro: Repro) -> bool:
+    return any(re.search(r"[\"'.]cuda\b", text) for text in corpus.own_files(repro).values())
+
+
+def _alike(first: Observation, again: Observation, made: Evidence) -> bool:
+    """Whether two failures differ only in what was scrubbed, and in the name of the device that was written in."""
+    device = re.compile(rf"\b(cuda|{re.escape(vendor_of(made.build).torch_device)})\b(:\d+)?")
+
+    def neutral(text: str) -> str:
+        return device.sub("device", made.scrub(text))
+
+    first, again = (replace(each, log=neutral(each.log), message=neutral(each.message)) for each in (first, again))
+    return matches(derive(first, again), again)
+
+
+def _other_cases(repro: Repro, case: Case, runner: Runner, tell: Callable[[str], None]) -> dict[str, str]:
+    endings = {}
+    for other in repro.cases:
+        if (
+            other != case
+            and other.role != "bug"
+            and not conditions.unmet(repro, other, runner.build, runner.stack.name)
+        ):
+            tell(f"running the {other.role} {other.name}")
+            # A workaround that prints the bug's own signature has not worked, so those entries count for it too.
+            question = oracle.Question(repro, other, tracked_bug.as_open(repro, case, runner), verdict.single_run())
+            decision = oracle.decide(runner, question)
+            seen = decision.shown.observation
+            if decision.settled.failed or seen.clean:
+                endings[other.name] = seen.ending if decision.settled.failed else ""
+    return endings
+
+
+def _last_failure(history: History, repro: Repro, case_name: str | None, stack: str | None) -> Point | None:
+    """The newest recorded failure of this version of the script. Within one run, the first such case."""
+    script = history.hash_of(corpus.script_of(repro, corpus.files_of(repro)))
+    known = picktest.with_recorded_tests(repro, (point.state.case for point in history.points(repro.id))).cases
+    cases = [case_name] if case_name else [case.name for case in known if case.role == "bug"]
+    failures = [
+        point
+        for point in history.points(repro.id)
+        if point.state.verdict in FAILING and point.state.script == script and point.state.case in cases
+        if stack in (None, point.sheet.stack) and history.build(point.sheet.build)
+    ]
+    newest = [
+        point
+        for point in failures
+        if (point.sheet.run, point.sheet.stack) == (failures[-1].sheet.run, failures[-1].sheet.stack)
+    ]
+    return min(newest, key=lambda point: cases.index(point.state.case), default=None)
+
+
+def _recorded(history: History, repro: Repro, point: Point, stack: Stack | None) -> Evidence:
+    """The same from the results folder, for a stack that is out of reach or has moved on."""
+    build, seen = history.build(point.sheet.build), history.result(point).observation
+    if build is None or seen is None:
+        raise KernreproError(f"{history.folder / point.sheet.file} lacks the log of {repro.id}: run it again")
+    stack = stack or Stack(point.sheet.stack, build.vendor, build.mode)
+    made = _evidence(repro, tracked_bug.named_case(repro, point.state.case), stack, build, seen, [whoami.names()])
+    endings = {
+        other.state.case: "" if other.state.verdict in CLEAN else other.state.ending or other.state.verdict
+        for other in history.points(repro.id)
+        if other.sheet.build == build.id
+        and other.state.script == point.state.script
+        and other.state.verdict in OBSERVED
+    }
+    files = (
+        sorted(path for path in Path(seen.ir).rglob("*") if path.is_file() and not path.is_symlink()) if seen.ir else []
+    )
+    ir = {path.relative_to(seen.ir).as_posix(): read_text(path, 64 * MIB) for path in files}
+    return replace(made, ir=ir, endings=endings, recorded=minute(point.sheet.time))
+
+
+def _evidence(
+    repro: Repro, case: Case, stack: Stack, build: Build, seen: Observation, machines: list[dict[str, list[str]]]
+) -> Evidence:
+    files = corpus.own_files(repro)
+    environs = [os.environ, stack.env, *(each.env for each in repro.cases)]
+    scrub = Scrubber(machines, environs, [seen.log, seen.where, *files.values(), *stack.env.values()])
+    vendor = vendor_of(build)
+    variables = standalone.settings(build, stack.env, vendor.torch_device, "\n".join(files.values()))
+    source = repro.source
+    if vendor.torch_device != "cuda" and build.mode != "compile":
+        source = on_device(source, vendor.torch_device, vendor.extension)
+    script = scrub(standalone.with_settings(replace(repro, source=source), case, variables))
+    known = (entry.signature for entry in repro.entries if entry.covers(case) and matches(entry.signature, seen))
+    patterns = next((signature.match for signature in known), ())
+    del files[repro.path.name]
+    return Evidence(repro, case, stack.name, build, seen, patterns, {}, variables, {}, scrub, script, siblings=files)
