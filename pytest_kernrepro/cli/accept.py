@@ -21,7 +21,7 @@ from pytest_kernrepro.matrix.load import Matrix, select
 from pytest_kernrepro.model import KernreproError
 from pytest_kernrepro.tools.accept.propose import Proposal, is_red, propose
 from pytest_kernrepro.tools.accept.recorded_tests import with_tests
-from pytest_kernrepro.tools.accept.repro_history import Evidence
+from pytest_kernrepro.tools.accept.repro_history import ReproHistory
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -59,7 +59,7 @@ def _proposals(args: argparse.Namespace) -> tuple[list[Proposal], list[str]]:
     stacks = None
     if args.device is not None:  # a stack of another machine's matrix is only in the results
         stacks = set(filter(query.selection(args), history.stacks)) or {s.name for s in select(matrix, args.device)}
-    if not history.sheets:
+    if not history.batches:
         raise KernreproError(f"there are no results in {history.folder}: run the reproducers first, or give --results")
     proposals, refused = [], []
     for id, group in groupby(latest.cells(history), key=lambda cell: cell.point.state.repro):
@@ -74,7 +74,7 @@ def _proposals(args: argparse.Namespace) -> tuple[list[Proposal], list[str]]:
         except KernreproError as error:
             refused.append(str(error))
             continue
-        proposals.append(propose(repro, Evidence(history, cells, script, matrix.stacks.values()), stacks))
+        proposals.append(propose(repro, ReproHistory(history, cells, script, matrix.stacks.values()), stacks))
         refused += proposals[-1].refused
     return proposals, refused
 

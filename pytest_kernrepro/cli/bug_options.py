@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pytest_kernrepro.cli import options
-from pytest_kernrepro.corpus.patterns import objection
+from pytest_kernrepro.corpus.patterns import regex_problem
 from pytest_kernrepro.engine import tracked_bug
 from pytest_kernrepro.engine.bug_check import Request
 from pytest_kernrepro.files.text import quoted
@@ -63,7 +63,7 @@ def count(text: str) -> int:
 
 
 def _pattern(text: str) -> str:
-    if why := objection(text):
+    if why := regex_problem(text):
         raise argparse.ArgumentTypeError(f"{quoted(text)} {why}")
     return text
 

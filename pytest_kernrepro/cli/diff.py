@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     history = query.history(args)
     if args.a is None:
         found = compare.with_previous_runs(history, args.since)
-        absent = {standing.stack: standing.error for standing in latest.standings(history) if standing.error}
+        absent = {standing.stack: standing.error for standing in latest.stack_statuses(history) if standing.error}
     else:
         found, absent = compare.between(history, args.a, args.b), {}
     worse = any(comparison.worse for comparison in found)
@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _is_quiet(found: Comparison) -> bool:
-    if not found.a.sheets or not found.b.sheets:
+    if not found.a.batches or not found.b.batches:
         return True
     return bool(found.compared) and not (found.changes or found.components or found.only_a or found.only_b)
 
@@ -77,18 +77,18 @@ def _sum_up(page: Page, quiet: list[Comparison]) -> None:
     groups: dict[str, list[str]] = {}
     for found in quiet:
         why = "No change" if found.compared else _missing_side(found)
-        groups.setdefault(why, []).append((found.b.sheets or found.a.sheets)[-1].track)
+        groups.setdefault(why, []).append((found.b.batches or found.a.batches)[-1].track)
     for why, stacks in groups.items():
         page.say(f"{why}: {', '.join(stacks)}")
 
 
 def _missing_side(found: Comparison) -> str:
-    return f"No {'earlier' if found.b.sheets else 'later'} results to compare with"
+    return f"No {'earlier' if found.b.batches else 'later'} results to compare with"
 
 
 def _show(page: Page, history: History, found: Comparison) -> None:
-    if not found.a.sheets or not found.b.sheets:
-        page.heading(found.b.name if found.b.sheets else found.a.name)
+    if not found.a.batches or not found.b.batches:
+        page.heading(found.b.name if found.b.batches else found.a.name)
         page.say(f"{_missing_side(found)}.")
         return
     page.heading(f"{found.a.name} -> {found.b.name}")
@@ -114,7 +114,8 @@ def _show(page: Page, history: History, found: Comparison) -> None:
     page.table(("Workaround that B no longer needs",), ((f"{repro}::{case}",) for repro, case in found.unneeded))
     page.table(("Component", "A", "B"), ((name, old or "-", new or "-") for name, old, new in found.components))
     in_a, in_b = (
-        {key: shown(point) for key, point in latest.newest(history, side.sheets).items()} for side in (found.a, found.b)
+        {key: shown(point) for key, point in latest.newest(history, side.batches).items()}
+        for side in (found.a, found.b)
     )
     rows = [(p.state.name, in_a.get(p.state[:2], "not run"), shown(p)) for p in found.only_b]
     rows += [(p.state.name, shown(p), in_b.get(p.state[:2], "not run")) for p in found.only_a]
@@ -125,7 +126,7 @@ def _show(page: Page, history: History, found: Comparison) -> None:
 def _note(change: Change, found: Comparison) -> str:
     """A verdict that a partial run or an error left standing is not one of the build that heads the table."""
     sides = (("A", change.before, found.a), ("B", change.after, found.b))
-    older = [f"{name} is from build {p.sheet.build}" for name, p, side in sides if p and p.sheet.code != side.code]
+    older = [f"{name} is from build {p.batch.build}" for name, p, side in sides if p and p.batch.code != side.code]
     return "; ".join(filter(None, (change.note, *older)))
 
 

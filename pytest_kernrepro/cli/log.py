@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _show(page: Page, history: History, found: list[Timeline]) -> None:
-    newest = max((line.spans[-1].last for line in found), key=lambda point: point.sheet.time).state
+    newest = max((line.spans[-1].last for line in found), key=lambda point: point.batch.time).state
     page.heading(f"{newest.repro}: {newest.title}" if newest.title else newest.repro)
     page.table(
         ("Case", "Stack", "Time (UTC)", "Event", "Verdict", "Build", "What differed", "Kernel"),
@@ -51,10 +51,10 @@ def _show(page: Page, history: History, found: list[Timeline]) -> None:
             (
                 line.case,
                 line.track,
-                minute(c.after.sheet.time),
+                minute(c.after.batch.time),
                 c.kind,
                 history.outcome(c.after),
-                c.after.sheet.build or "-",
+                c.after.batch.build or "-",
                 _why(history, c),
                 one_line(c.after.state.failed_kernel, 100),
             )
@@ -69,7 +69,7 @@ def _show(page: Page, history: History, found: list[Timeline]) -> None:
                 line.case,
                 line.track,
                 qualified(said(line.spans[-1].last.state.verdict, line.mode), line.spans[-1].last.state.configs),
-                minute(line.spans[-1].last.sheet.time),
+                minute(line.spans[-1].last.batch.time),
                 line.observed,
                 _rate(line),
             )
@@ -79,7 +79,7 @@ def _show(page: Page, history: History, found: list[Timeline]) -> None:
 
 
 def _why(history: History, change: Change) -> str:
-    return explain(history, change) if change.before else history.label(change.after.sheet.build)
+    return explain(history, change) if change.before else history.label(change.after.batch.build)
 
 
 def _rate(line: Timeline) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import cast, get_args
 
 from pytest_kernrepro.corpus.block import find_block
-from pytest_kernrepro.corpus.patterns import objection
+from pytest_kernrepro.corpus.patterns import regex_problem
 from pytest_kernrepro.corpus.testfile import is_test_file
 from pytest_kernrepro.corpus.values import Table
 from pytest_kernrepro.files.text import quoted, suggest
@@ -217,7 +217,7 @@ def _signature(table: Table) -> Signature:
 def _patterns(table: Table) -> tuple[str, ...]:
     patterns = table.texts("match")
     for pattern in patterns:
-        if reason := objection(pattern):
+        if reason := regex_problem(pattern):
             raise table.error("match", f"match = {quoted(pattern)} {reason}")
     return patterns
 

@@ -31,7 +31,7 @@ _LONGEST_SAMPLE = 200
 
 
 @lru_cache(maxsize=1024)
-def objection(pattern: str) -> str | None:
+def regex_problem(pattern: str) -> str | None:
     """What is wrong with the pattern, as the end of a sentence."""
     if not pattern.strip():
         return "would be found in any output: give the text that identifies the bug"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from math import inf
 
 from pytest_kernrepro.dashboard.names import MODES
-from pytest_kernrepro.history.records import CLEAN, DAY, FAILING, Point
+from pytest_kernrepro.history.records import CLEAN, DAY, FAILING, ResultRef
 from pytest_kernrepro.history.timeline import Timeline
 
 #: A case that its stack has not run for this long has been removed, and stops being counted.
@@ -25,7 +25,7 @@ class Bug:
     vendor: str
     mode: str
     since: float
-    last: Point
+    last: ResultRef
     stacks: list[str]
 
 
@@ -52,7 +52,7 @@ def open_periods(line: Timeline, latest: float) -> Iterator[tuple[float, float]]
     """From each first failure to the next clean run; `inf` for a bug that is still open at `latest`."""
     since = None
     for span in line.spans:
-        state, time = span.first.state, span.first.sheet.time
+        state, time = span.first.state, span.first.batch.time
         if since is None:
             failing = state.verdict in FAILING or (state.verdict == "flaky" and state.declared_flaky)
             since = time if failing and state.role == "bug" else None
@@ -60,7 +60,7 @@ def open_periods(line: Timeline, latest: float) -> Iterator[tuple[float, float]]
             yield since, time
             since = None
     if since is not None:
-        retired = line.spans[-1].last.sheet.time + RETIRED_DAYS * DAY
+        retired = line.spans[-1].last.batch.time + RETIRED_DAYS * DAY
         yield since, retired if retired < latest else inf
 
 
@@ -71,8 +71,8 @@ def survey(timelines: Iterable[Timeline]) -> tuple[list[Bug], list[Plot]]:
         groups.setdefault((line.vendor, line.mode), []).append(line)
     bugs, plots = [], []
     for (vendor, mode), lines in sorted(groups.items(), key=lambda item: (list(MODES).index(item[0][1]), item[0][0])):
-        start = min(line.spans[0].first.sheet.time for line in lines)
-        end = max(line.spans[-1].last.sheet.time for line in lines)
+        start = min(line.spans[0].first.batch.time for line in lines)
+        end = max(line.spans[-1].last.batch.time for line in lines)
         periods: dict[str, list[tuple[float, float]]] = {}
         still: dict[str, list[Timeline]] = {}
         for line in lines:
@@ -82,7 +82,7 @@ def survey(timelines: Iterable[Timeline]) -> tuple[list[Bug], list[Plot]]:
                     still.setdefault(line.repro, []).append(line)
         joined = {repro: _union(each) for repro, each in periods.items()}
         for repro, where in still.items():
-            last = max((line.spans[-1].last for line in where), key=lambda point: point.sheet.time)
+            last = max((line.spans[-1].last for line in where), key=lambda point: point.batch.time)
             bugs.append(Bug(vendor, mode, joined[repro][-1][0], last, sorted({line.track for line in where})))
         plots.append(Plot(vendor, mode, _steps(start, [period for each in joined.values() for period in each]), end))
     return sorted(bugs, key=lambda bug: (bug.since, bug.last.state.repro)), plots

@@ -10,8 +10,8 @@ from itertools import groupby
 from pytest_kernrepro.dashboard.names import MODES, VERDICTS
 from pytest_kernrepro.history.compare import ORDER
 from pytest_kernrepro.history.folder import History
-from pytest_kernrepro.history.latest import Cell, Standing
-from pytest_kernrepro.history.records import FAILING, Point, State
+from pytest_kernrepro.history.latest import Cell, StackStatus
+from pytest_kernrepro.history.records import FAILING, ResultRef, State
 from pytest_kernrepro.history.timeline import Change, Timeline, explain, place_of
 from pytest_kernrepro.model import Build
 
@@ -73,23 +73,23 @@ class News:
     why: str
 
     @property
-    def point(self) -> Point:
+    def point(self) -> ResultRef:
         return self.changes[0].after
 
 
-def place(history: History, cell: Cell, standing: Standing) -> tuple[str, str, str]:
+def place(history: History, cell: Cell, standing: StackStatus) -> tuple[str, str, str]:
     """An `error` without a build goes under its stack's last build; no other result leaves its own mode."""
-    sheet = cell.point.sheet
-    build = history.build(standing.build) if sheet.build is None and cell.point.state.verdict == "error" else None
-    return (sheet.track, build.vendor, build.mode) if build else place_of(history, sheet)
+    batch = cell.point.batch
+    build = history.build(standing.build) if batch.build is None and cell.point.state.verdict == "error" else None
+    return (batch.track, build.vendor, build.mode) if build else place_of(history, batch)
 
 
 def layout(
-    history: History, cells: Sequence[Cell], standings: Sequence[Standing], stale_before: float
+    history: History, cells: Sequence[Cell], stack_statuses: Sequence[StackStatus], stale_before: float
 ) -> tuple[tuple[Column, ...], list[Row]]:
-    by_track = {standing.track: standing for standing in standings}
-    places = [place(history, cell, by_track[cell.point.sheet.track]) for cell in cells]
-    builds = {place_of(history, sheet): sheet.build for sheet in history.sheets}
+    by_track = {standing.track: standing for standing in stack_statuses}
+    places = [place(history, cell, by_track[cell.point.batch.track]) for cell in cells]
+    builds = {place_of(history, batch): batch.build for batch in history.batches}
     silent = by_track.keys() - {track for track, _, _ in places}
     order = sorted(
         {*places, *((track, "", "") for track in silent)}, key=lambda p: (list(MODES).index(p[2]), p[1], p[0])
@@ -130,22 +130,22 @@ def _row(placed: list[tuple[int, Cell]], columns: list[Column], stale_before: fl
     marks = [
         _mark(square, column, stale_before) if square else None for square, column in zip(squares, columns, strict=True)
     ]
-    newest = max(cells, key=lambda cell: (bool(cell.point.state.source), cell.point.sheet.time))
+    newest = max(cells, key=lambda cell: (bool(cell.point.state.source), cell.point.batch.time))
     return Row(newest.point.state, marks, cases, cells)
 
 
 def _mark(square: list[Cell], column: Column, stale_before: float) -> Mark:
     worst = min(square, key=lambda cell: (not cell.point.state.red, _RANK[cell.point.state.verdict]))
-    state, sheet = worst.point.state, worst.point.sheet
+    state, batch = worst.point.state, worst.point.batch
     verdicts: list[str] = [cell.point.state.verdict for cell in square if cell.point.state.verdict != "skip"]
     alike = verdicts.count(state.verdict)
     return Mark(
         verdict=state.verdict,
         case=state.case,
         share=f"{alike}/{len(verdicts)}" if alike < len(verdicts) else "",
-        old=sheet.time < stale_before
-        or sheet.misdated
-        or column.build_id not in (sheet.build or column.build_id, sheet.code),
+        old=batch.time < stale_before
+        or batch.misdated
+        or column.build_id not in (batch.build or column.build_id, batch.code),
         erred=any(cell.error for cell in square),
         red=state.red,
         first_only=any(c.point.state.configs == "first" for c in square if c.point.state.verdict == state.verdict),
@@ -155,14 +155,14 @@ def _mark(square: list[Cell], column: Column, stale_before: float) -> Mark:
 def news(history: History, timelines: Iterable[Timeline], since: float) -> list[News]:
     """The changes from `since` on, worst first. A first result is news only if it was not the expected one."""
     groups: dict[tuple[str, str, str], list[Change]] = {}
-    for change in (change for line in timelines for change in line.changes if change.after.sheet.time >= since):
+    for change in (change for line in timelines for change in line.changes if change.after.batch.time >= since):
         state = change.after.state
         if change.before is None and not state.red:
             continue
         kind = change.kind if change.before else state.verdict
         groups.setdefault((kind, state.repro, why(history, change)), []).append(change)
     found = [News(kind, changes, cause) for (kind, _, cause), changes in groups.items()]
-    found.sort(key=lambda item: (_NEWS_ORDER.index(item.kind), -item.point.sheet.time))
+    found.sort(key=lambda item: (_NEWS_ORDER.index(item.kind), -item.point.batch.time))
     # One bad upgrade must not push every fix off the first screen.
     turns = [(turn, item) for _, items in groupby(found, lambda item: item.kind) for turn, item in enumerate(items)]
     first = {id(item) for _, item in sorted(turns, key=lambda pair: pair[0])[:HEADLINES]}

@@ -9,7 +9,7 @@ from pathlib import Path
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import Cell, proven_workarounds
-from pytest_kernrepro.history.records import CLEAN, FAILING, Point
+from pytest_kernrepro.history.records import CLEAN, FAILING, ResultRef
 from pytest_kernrepro.history.timeline import Span, Timeline, place_of
 from pytest_kernrepro.model import KernreproError, Result
 from pytest_kernrepro.rules.signature import text_of
@@ -18,8 +18,8 @@ _MOST_SPANS = 60
 
 
 @dataclass(frozen=True)
-class Evidence:
-    point: Point
+class FailureDetails:
+    point: ResultRef
     result: Result
     log: str
     note: str
@@ -29,23 +29,23 @@ class Evidence:
 class Workaround:
     case: str
     command: str
-    points: list[Point]  # where it ran clean while the bug was there
+    points: list[ResultRef]  # where it ran clean while the bug was there
     compiled_only: bool
 
 
-def evidence(history: History, cell: Cell, lines: Sequence[Timeline]) -> Iterator[Evidence]:
+def evidence(history: History, cell: Cell, lines: Sequence[Timeline]) -> Iterator[FailureDetails]:
     """A later error, the result itself unless it is clean, and else the last failure."""
-    state, track = cell.point.state, cell.point.sheet.track
-    point: Point | None = cell.point
+    state, track = cell.point.state, cell.point.batch.track
+    point: ResultRef | None = cell.point
     if state.verdict in CLEAN:
         spans = (span for line in lines if (line.case, line.track) == (state.case, track) for span in line.spans)
         point = next((span.last for span in reversed(list(spans)) if span.last.state.verdict in FAILING), None)
     for each in filter(None, (cell.error, point)):
         result, note = history.result(each), history.log_note(each)
-        yield Evidence(each, result, text_of(result.observation).strip("\n") if result.observation else "", note)
+        yield FailureDetails(each, result, text_of(result.observation).strip("\n") if result.observation else "", note)
 
 
-def has_failure(items: Sequence[Evidence]) -> bool:
+def has_failure(items: Sequence[FailureDetails]) -> bool:
     return any(item.result.verdict != "skip" for item in items)
 
 
@@ -54,12 +54,12 @@ def always_clean(line: Timeline) -> bool:
 
 
 def workarounds(history: History, cells: Sequence[Cell], source: str) -> list[Workaround]:
-    verified: dict[str, list[Point]] = {}
+    verified: dict[str, list[ResultRef]] = {}
     for point in proven_workarounds(cells):
         verified.setdefault(point.state.case, []).append(point)
     commands = _commands(cells[0].point.state.repro, source) if verified else {}
     return [
-        Workaround(case, commands.get(case, ""), where, all(place_of(history, p.sheet)[2] == "compile" for p in where))
+        Workaround(case, commands.get(case, ""), where, all(place_of(history, p.batch)[2] == "compile" for p in where))
         for case, where in verified.items()
     ]
 

@@ -44,11 +44,11 @@ class _Site:
     def __init__(self, history: History, out: Output, now: float, stale_before: float) -> None:
         self.history, self.out, self.now, self.stale_before = history, out, now, stale_before
         self.cells = latest.cells(history)
-        self.standings = latest.standings(history)
-        self.badge_names = sorted({name for each in self.standings for name in (each.stack, each.track)})
+        self.stack_statuses = latest.stack_statuses(history)
+        self.badge_names = sorted({name for each in self.stack_statuses for name in (each.stack, each.track)})
         self.timelines = timelines(history)
         self.stays = builds.stays(history)
-        self.columns, self.rows = grid.layout(history, self.cells, self.standings, stale_before)
+        self.columns, self.rows = grid.layout(history, self.cells, self.stack_statuses, stale_before)
         self.templates = _templates(history)
 
     def render(self, template: str, root: str, **values: Any) -> str:
@@ -62,7 +62,7 @@ class _Site:
             "now": self.now,
             "last": last,
             "stale_before": self.stale_before,
-            "standings": self.standings,
+            "stack_statuses": self.stack_statuses,
             "badge_names": self.badge_names,
             "columns": self.columns,
             "rows": self.rows,
@@ -86,7 +86,7 @@ class _Site:
     def _repro(self, row: grid.Row, lines: list[Timeline]) -> str:
         source = self.history.source(next(cell.point for cell in row.cells if cell.point.state == row.state))
         order = {column.track: number for number, column in enumerate(self.columns)}
-        cells = sorted(row.cells, key=lambda c: (c.point.state.role, c.point.state.case, order[c.point.sheet.track]))
+        cells = sorted(row.cells, key=lambda c: (c.point.state.role, c.point.state.case, order[c.point.batch.track]))
         changes = [change for line in lines for change in line.changes if change.kind != "first good"]
         ran = sorted(
             (line for line in lines if line.observed),
@@ -102,7 +102,7 @@ class _Site:
             source=source,
             eventful=[line for line in ran if not repros.always_clean(line)],
             clean=[line for line in ran if repros.always_clean(line)],
-            changes=sorted(changes, key=lambda change: -change.after.sheet.time),
+            changes=sorted(changes, key=lambda change: -change.after.batch.time),
             failures=[pair for pair in results if repros.has_failure(pair[1])],
             others=[pair for pair in results if not repros.has_failure(pair[1])],
             workarounds=repros.workarounds(self.history, cells, source),
@@ -123,8 +123,8 @@ class _Site:
             fingerprint = design + builds.fingerprint(self.history, stay)
             self.out.keep(f"builds/{slug(stay.id)}.html", fingerprint, partial(self._build, stay))
 
-    def _build(self, stay: builds.Stay) -> str:
-        points = latest.known(self.history, stay.sheets)
+    def _build(self, stay: builds.BuildPeriod) -> str:
+        points = latest.known(self.history, stay.batches)
         states = [points[key].state for key in sorted(points)]
         return self.render(
             "build",
@@ -145,19 +145,19 @@ class _Site:
         self.out.put("changes.json", json.dumps({"changes": changes}))
         self.out.put("changes.csv", exports.changes_csv(changes))
         for row in self.rows:
-            states = [(cell.point.sheet.track, cell.point.state) for cell in row.cells]
+            states = [(cell.point.batch.track, cell.point.state) for cell in row.cells]
             self.out.put(f"badges/repros/{slug(row.state.repro)}.svg", exports.repro_badge(row.state.repro, states))
         for name in self.badge_names:
             self.out.put(f"badges/stacks/{slug(name)}.svg", self._stack_badge(name))
 
     def _stack_badge(self, name: str) -> str:
         """Return the badge of a track, or of a stack name, which counts the bugs on all its hardware."""
-        standings = [standing for standing in self.standings if name in (standing.stack, standing.track)]
-        build = self.history.build(max(standings, key=lambda standing: standing.run.time).build)
+        stack_statuses = [standing for standing in self.stack_statuses if name in (standing.stack, standing.track)]
+        build = self.history.build(max(stack_statuses, key=lambda standing: standing.run.time).build)
         mode = build.mode if build else ""
-        points = (cell.point for cell in self.cells if name in (cell.point.sheet.stack, cell.point.sheet.track))
-        own = [point.state for point in points if place_of(self.history, point.sheet)[2] == mode]
-        stale = all(standing.stale(self.stale_before) for standing in standings)
+        points = (cell.point for cell in self.cells if name in (cell.point.batch.stack, cell.point.batch.track))
+        own = [point.state for point in points if place_of(self.history, point.batch)[2] == mode]
+        stale = all(standing.stale(self.stale_before) for standing in stack_statuses)
         return exports.stack_badge(f"{name} ({names.MODES[mode][0].lower()})", own, stale)
 
 
@@ -177,7 +177,7 @@ def _templates(history: History) -> jinja2.Environment:
         history=history,
         components=components,
         label=history.label,
-        mode_of=lambda sheet: place_of(history, sheet)[2],
+        mode_of=lambda batch: place_of(history, batch)[2],
         why=partial(grid.why, history),
         strip=repros.strip,
         MODES=names.MODES,

@@ -10,17 +10,17 @@ from typing import Literal
 
 from pytest_kernrepro import corpus
 from pytest_kernrepro.engine import tracked_bug as targets
-from pytest_kernrepro.engine.jobs import Hooks, Ran
+from pytest_kernrepro.engine.jobs import Hooks, RunOutput
 from pytest_kernrepro.engine.oracle import Decision, Question, decide
 from pytest_kernrepro.engine.reach import past
 from pytest_kernrepro.engine.reach.places import Place
 from pytest_kernrepro.engine.runner import Runner
-from pytest_kernrepro.engine.tracked_bug import Target
+from pytest_kernrepro.engine.tracked_bug import TrackedBug
 from pytest_kernrepro.logs.derive import derive
 from pytest_kernrepro.model import Build, Case, Entry, KernreproError, Observation, Repro, Signature, Verdict
 from pytest_kernrepro.rules import conditions, verdict
 from pytest_kernrepro.rules.signature import describe
-from pytest_kernrepro.rules.verdict import Policy, Standing
+from pytest_kernrepro.rules.verdict import ExpectedFailure, Policy
 
 #: `other` is another failure, and `error` a run that says nothing about the build.
 Outcome = Literal["bug", "gone", "other", "error", "flaky"]
@@ -37,7 +37,7 @@ OUTCOMES: dict[Verdict, Outcome] = {
     "skip": "error",
 }
 #: Runs on each side of a search's answer. Whatever a flaky bug's rate, it fakes both sides at most once in 1,024.
-SURE = 5
+BOUNDARY_RUNS = 5
 #: With `--runs`, the greatest chance of a missed failure at which a search still gives its answer.
 _RISK = 0.01
 _PLACE_KEYS = (*conditions.NAME_KEYS, "arch")
@@ -59,10 +59,10 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Finding:
+class BugCheck:
     outcome: Outcome
     reason: str = ""
-    runs: tuple[Ran, ...] = ()
+    runs: tuple[RunOutput, ...] = ()
 
     @property
     def seen(self) -> Observation:
@@ -73,7 +73,7 @@ class Finding:
 class Oracle:
     """Judges runs against one bug."""
 
-    target: Target
+    target: TrackedBug
     runs: int | None = None
     flaky: bool = False  # the header says so
     compiling_shows_it: bool = True
@@ -82,11 +82,11 @@ class Oracle:
     def __str__(self) -> str:
         return ", or ".join(map(describe, self.target.signatures))
 
-    def about(self, repro: Repro, case: Case) -> Oracle:
+    def for_variant(self, repro: Repro, case: Case) -> Oracle:
         """The same bug, looked for in a variant of the script or the case."""
         return replace(self, target=replace(self.target, repro=repro, case=case), failure=None)
 
-    def having_seen(self, runner: Runner, found: Finding) -> Oracle:
+    def having_seen(self, runner: Runner, found: BugCheck) -> Oracle:
         """The same bug, with what a finding has taught about it: where it fails, and that compiling shows it."""
         if found.outcome != "bug":
             return self
@@ -94,28 +94,28 @@ class Oracle:
         compiling_shows_it = self.compiling_shows_it or runner.stack.mode == "compile"
         return replace(self, compiling_shows_it=compiling_shows_it, failure=self.failure or (runner.build, place))
 
-    def glance(self, runner: Runner, hooks: Hooks | None = None) -> Finding:
+    def run_unconfirmed(self, runner: Runner, hooks: Hooks | None = None) -> BugCheck:
         """Run the case once, unless `--runs` is set. Confirm with `decide` before reporting the outcome."""
         return self.decide(runner, hooks) if self.runs else self.once(runner, hooks)
 
     def decide(
-        self, runner: Runner, hooks: Hooks | None = None, earlier: Sequence[Ran] = (), least: int = 1
-    ) -> Finding:
+        self, runner: Runner, hooks: Hooks | None = None, earlier: Sequence[RunOutput] = (), least: int = 1
+    ) -> BugCheck:
         """Run the case until enough runs agree, and at least `least` of them for the bug or its absence."""
         found = self._find(runner, self._policy(least), hooks, earlier)
         if found.outcome == "gone" and self.flaky and not self.runs:
             return replace(found, outcome="flaky", reason=f"the bug does not fail every time: {_FLAKY_REMEDY}")
         return found
 
-    def once(self, runner: Runner, hooks: Hooks | None = None, *, fresh: bool = False) -> Finding:
+    def once(self, runner: Runner, hooks: Hooks | None = None, *, fresh: bool = False) -> BugCheck:
         """Run the case exactly once, and in a new interpreter if `fresh` is set."""
         return self._find(runner, verdict.single_run(fresh=fresh), hooks)
 
-    def doubt(self, runner: Runner, hooks: Hooks | None = None) -> str:
+    def too_few_runs_reason(self, runner: Runner, hooks: Hooks | None = None) -> str:
         """Why `runs` clean runs are too few to call the bug gone, going by how often it shows on this build; or ""."""
         if not self.runs:
             return ""
-        tries = max(self.runs, SURE)
+        tries = max(self.runs, BOUNDARY_RUNS)
         shown = sum(self.once(runner, hooks, fresh=True).outcome == "bug" for _ in range(tries))
         if (1 - shown / tries) ** self.runs <= _RISK:
             return ""
@@ -128,10 +128,10 @@ class Oracle:
             policy = replace(policy, decisive=("error", "xfail"))
         return replace(policy, new_interpreters=range(sys.maxsize)) if self.runs else policy
 
-    def _find(self, runner: Runner, policy: Policy, hooks: Hooks | None, earlier: Sequence[Ran] = ()) -> Finding:
+    def _find(self, runner: Runner, policy: Policy, hooks: Hooks | None, earlier: Sequence[RunOutput] = ()) -> BugCheck:
         entries = tuple(map(Entry, self.target.signatures))
         visible = runner.stack.mode != "compile" or self.compiling_shows_it
-        expected = tuple(Standing(index, entry, False, visible) for index, entry in enumerate(entries))
+        expected = tuple(ExpectedFailure(index, entry, False, visible) for index, entry in enumerate(entries))
         # The entries tell the guest which lines must survive the cutting of a long log.
         repro = replace(self.target.repro, entries=entries)
         place = self.failure and past.on_build(self.failure[1], repro, self.failure[0], runner.build)
@@ -139,8 +139,8 @@ class Oracle:
             runner, Question(repro, self.target.case, expected, policy, hooks or {}, place=place), earlier
         )
         if decision.settled.verdict == "pass" and (expected or runner.stack.compiles_first_config_only):
-            return Finding("error", _NOT_SHOWN_BY_COMPILING if expected else verdict.FIRST_CONFIG_ONLY, decision.runs)
-        return Finding(OUTCOMES[decision.settled.verdict], _reason(decision), decision.runs)
+            return BugCheck("error", _NOT_SHOWN_BY_COMPILING if expected else verdict.FIRST_CONFIG_ONLY, decision.runs)
+        return BugCheck(OUTCOMES[decision.settled.verdict], _reason(decision), decision.runs)
 
 
 def _reason(decision: Decision) -> str:
@@ -162,7 +162,7 @@ def declared(request: Request, runner: Runner) -> Oracle:
     """
     case = targets.pick_case(request.repro, request.case, runner)
     if request.signature:
-        return Oracle(Target(request.repro, case, (request.signature,)), request.runs)
+        return Oracle(TrackedBug(request.repro, case, (request.signature,)), request.runs)
     entries = [entry for entry in request.repro.entries if entry.covers(case)]
     here = [entry for entry in entries if _holds_here(entry, runner, _PLACE_KEYS)]
     return _of_entries(request, case, here or entries, runner)
@@ -172,7 +172,7 @@ def _of_entries(request: Request, case: Case, entries: Sequence[Entry], runner: 
     signatures = tuple(dict.fromkeys(entry.signature for entry in entries))
     compiling_shows_it = not entries or any(_is_shown_by_compiling(entry, runner) for entry in entries)
     flaky = any(entry.flaky for entry in entries)
-    return Oracle(Target(request.repro, case, signatures), request.runs, flaky, compiling_shows_it)
+    return Oracle(TrackedBug(request.repro, case, signatures), request.runs, flaky, compiling_shows_it)
 
 
 def _is_shown_by_compiling(entry: Entry, runner: Runner) -> bool:
@@ -187,7 +187,7 @@ def _holds_here(entry: Entry, runner: Runner, keys: Sequence[str]) -> bool:
     return conditions.applies(replace(entry, when=when), runner.build, runner.stack.name)
 
 
-def derived(oracle: Oracle, runner: Runner, found: Finding, hooks: Hooks | None = None) -> tuple[Oracle, Finding]:
+def derived(oracle: Oracle, runner: Runner, found: BugCheck, hooks: Hooks | None = None) -> tuple[Oracle, BugCheck]:
     """Follow the failure that was found, leaving out of its signature what a second run prints differently."""
     again = oracle.once(runner, hooks, fresh=True)
     runs = [found.runs[-1], *again.runs]
@@ -197,7 +197,7 @@ def derived(oracle: Oracle, runner: Runner, found: Finding, hooks: Hooks | None 
     return oracle, oracle.decide(runner, hooks, runs[:1] if oracle.runs else runs)
 
 
-def failing(request: Request, runner: Runner, hooks: Hooks | None = None) -> tuple[Oracle, Finding]:
+def failing(request: Request, runner: Runner, hooks: Hooks | None = None) -> tuple[Oracle, BugCheck]:
     """The bug that a script shows on this stack, confirmed. Anything else is an error."""
     oracle = declared(request, runner)
     place = f"{request.repro.path} on {runner.stack.name}"
@@ -215,7 +215,7 @@ def failing(request: Request, runner: Runner, hooks: Hooks | None = None) -> tup
     return oracle.having_seen(runner, found), found
 
 
-def explain(oracle: Oracle, found: Finding) -> str:
+def explain(oracle: Oracle, found: BugCheck) -> str:
     """A finding in one sentence, with what to do about another failure."""
     if found.outcome == "bug":
         return f"the same bug: {found.reason}"

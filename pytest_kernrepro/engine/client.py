@@ -10,7 +10,7 @@ from typing import Any
 
 from pytest_kernrepro.engine import preload
 from pytest_kernrepro.engine.connection import Connection
-from pytest_kernrepro.engine.jobs import Card, Env, Job, Ran, Snapshot
+from pytest_kernrepro.engine.jobs import Card, Env, Job, RunOutput, Snapshot
 from pytest_kernrepro.guest.agent.serve import PATIENCE
 from pytest_kernrepro.model import KernreproError, Observation, Stack, from_plain
 
@@ -51,7 +51,7 @@ class Guest:
         self.close()
         self.snapshot, self.change = None, ""
 
-    def run(self, job: Job) -> Ran:
+    def run(self, job: Job) -> RunOutput:
         """Run the job. If the stack is no longer the one that was surveyed, raise instead of giving its outcome."""
         if self.change:
             raise KernreproError(self.change)
@@ -109,9 +109,9 @@ class Guest:
     def set_aside(self, card: Card, run: str, why: str) -> None:
         self._ask("set_aside", key=card.key, run=run, why=why)
 
-    def _run(self, job: Job, **more: Any) -> Ran:
+    def _run(self, job: Job, **more: Any) -> RunOutput:
         answer = self._ask("run", job={**vars(job), "memory": self.stack.memory, **more})
-        return Ran(from_plain(Observation, answer["observation"]), answer["notes"], answer["ir"])
+        return RunOutput(from_plain(Observation, answer["observation"]), answer["notes"], answer["ir"])
 
     def _ask(self, request: str, **arguments: Any) -> Any:
         connection = self._connection if self._connection and self.connected else self._connect()

@@ -56,7 +56,7 @@ watchdog.main(root, sent["env"])
 """
 
 
-class Lost(KernreproError):
+class ConnectionLost(KernreproError):
     """The guest could not be reached, or has gone."""
 
 
@@ -83,7 +83,7 @@ def _shell_line(stack: Stack) -> str:
 
 
 class Connection:
-    """One living guest. After `Lost`, or any other exception from `ask`, it is closed."""
+    """One living guest. After `ConnectionLost`, or any other exception from `ask`, it is closed."""
 
     def __init__(self, stack: Stack, progress: Callable[[str], None]) -> None:
         self._stack = stack
@@ -104,7 +104,9 @@ class Connection:
                 start_new_session=True,
             )
         except OSError as error:
-            raise Lost(f"cannot run `{error.filename}` ({error.strerror}); check the stack's `launcher`") from None
+            raise ConnectionLost(
+                f"cannot run `{error.filename}` ({error.strerror}); check the stack's `launcher`"
+            ) from None
         assert self._process.stdin and self._process.stdout and self._process.stderr
         self._stdin, self._stdout, self._stderr = self._process.stdin, self._process.stdout, self._process.stderr
         os.set_blocking(self._stdin.fileno(), False)
@@ -163,7 +165,9 @@ class Connection:
                 elif "hello" in message:
                     self._hellos += 1
                     if self._hellos > 1:  # each would answer every request, and cases would get others' results
-                        raise Lost("the launcher started several copies; it must start one, as `srun --ntasks=1` does")
+                        raise ConnectionLost(
+                            "the launcher started several copies; it must start one, as `srun --ntasks=1` does"
+                        )
                     return message
                 elif "value" in message or "error" in message:
                     return message
@@ -214,7 +218,7 @@ class Connection:
                 self._noise = (self._noise + line + b"\n")[-_NOISE_KEPT:]
         return None
 
-    def _lost(self, why: str) -> Lost:
+    def _lost(self, why: str) -> ConnectionLost:
         self._ended(2.0)
         os.set_blocking(self._stderr.fileno(), False)
         with contextlib.suppress(BlockingIOError):
@@ -222,11 +226,11 @@ class Connection:
         why = why or self._said()
         aside = f" ({why})" if why else ""
         if self._greeted:
-            return Lost(f"the connection to the stack was lost{aside}")
+            return ConnectionLost(f"the connection to the stack was lost{aside}")
         if self._stack.launcher and not self._hellos and self._process.returncode == 0 and why != _GARBLED:
-            return Lost(f"the launcher ended at once{aside}; it must pass stdin on, as `docker exec -i` does")
+            return ConnectionLost(f"the launcher ended at once{aside}; it must pass stdin on, as `docker exec -i` does")
         keys = "`launcher`, `setup` and `python`" if self._stack.launcher else "`setup` and `python`"
-        return Lost(f"its Python did not start ({why or 'it was killed'}); check the stack's {keys}")
+        return ConnectionLost(f"its Python did not start ({why or 'it was killed'}); check the stack's {keys}")
 
     def _said(self) -> str:
         """The last of what the launcher and `setup` printed. A banner on stdout may arrive later than the error."""

@@ -26,7 +26,7 @@ class Card:
 
 
 @dataclass(frozen=True)
-class Profile:
+class ProbedStack:
     """A probed stack: its build, and how to run a case on it."""
 
     build: Build
@@ -57,7 +57,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Ran:
+class RunOutput:
     """A guest's answer to a job."""
 
     observation: Observation

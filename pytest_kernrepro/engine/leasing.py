@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 from pytest_kernrepro.engine.client import Guest
-from pytest_kernrepro.engine.jobs import Card, Job, Profile, Ran
+from pytest_kernrepro.engine.jobs import Card, Job, ProbedStack, RunOutput
 from pytest_kernrepro.model import EXIT_SKIP
 
 HEALTH_CHECK_TIME = 90.0
 
 
-def run(guest: Guest, profile: Profile, job: Job, run_id: str) -> Ran:
+def run(guest: Guest, profile: ProbedStack, job: Job, run_id: str) -> RunOutput:
     """Raises `KernreproError` when no healthy device is left."""
     if likely := profile.cards[0] if len(profile.cards) == 1 else guest.last_card:
         guest.prepare(replace(job, env={**job.env, **likely.env}))
@@ -37,7 +37,7 @@ def run(guest: Guest, profile: Profile, job: Job, run_id: str) -> Ran:
         retrying = True
 
 
-def _sickness(guest: Guest, profile: Profile, card: Card) -> str:
+def _sickness(guest: Guest, profile: ProbedStack, card: Card) -> str:
     """What is wrong with the device, or ""."""
     name = "health_check.py"
     env = {**profile.env, **card.env}

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from pytest_kernrepro import corpus
-from pytest_kernrepro.engine.jobs import Hooks, Ran
+from pytest_kernrepro.engine.jobs import Hooks, RunOutput
 from pytest_kernrepro.engine.reach.doubts import doubts
 from pytest_kernrepro.engine.reach.places import Place
 from pytest_kernrepro.engine.reach.plan import Plan, plan
 from pytest_kernrepro.engine.testfiles import OneTest
 from pytest_kernrepro.model import EXIT_SKIP, Case, Observation, Repro, Signature, Stack
 from pytest_kernrepro.rules import signature, verdict
-from pytest_kernrepro.rules.verdict import Judgement, Policy, Standing
+from pytest_kernrepro.rules.verdict import ExpectedFailure, Judgement, Policy
 
 if TYPE_CHECKING:
     from pytest_kernrepro.engine.runner import Runner
@@ -29,7 +29,7 @@ class Question:
 
     repro: Repro
     case: Case
-    expected: tuple[Standing, ...] = ()
+    expected: tuple[ExpectedFailure, ...] = ()
     policy: Policy = verdict.CONFIRMED
     hooks: Hooks = field(default_factory=dict)
     without_hooks: tuple[str, ...] = ()  # those of the stack's own that are left out
@@ -50,17 +50,17 @@ class Decision:
     """A settled verdict, with the runs that it rests on and the judgement of each."""
 
     settled: Judgement
-    runs: tuple[Ran, ...]
+    runs: tuple[RunOutput, ...]
     judgements: tuple[Judgement, ...]
 
     @property
-    def shown(self) -> Ran:
+    def shown(self) -> RunOutput:
         """The run to show to the user: the last one that failed, or else the last one."""
         pairs = zip(self.runs[::-1], self.judgements[::-1], strict=True)
         return next((ran for ran, judged in pairs if judged.failed or not ran.observation.clean), self.runs[-1])
 
 
-def decide(runner: Runner, question: Question, earlier: Sequence[Ran] = ()) -> Decision:
+def decide(runner: Runner, question: Question, earlier: Sequence[RunOutput] = ()) -> Decision:
     """Run the case until the policy is satisfied. The `earlier` runs count, and are judged again."""
     runs = list(earlier) or [_run(runner, question, ())]
     if question.may_be_fixed and question.place is None and runs[0].observation.clean:
@@ -74,7 +74,7 @@ def decide(runner: Runner, question: Question, earlier: Sequence[Ran] = ()) -> D
         judgements.append(judge(runner.stack, question, runs[-1]))
 
 
-def _needs_watched_run(settled: Judgement, question: Question, runs: Sequence[Ran]) -> bool:
+def _needs_watched_run(settled: Judgement, question: Question, runs: Sequence[RunOutput]) -> bool:
     """Whether a confirmed `fixed` would rest only on runs that were not watched for the place of the failure."""
     is_confirmed_fix = settled.verdict == "fixed" and "fixed" in question.policy.runs
     return is_confirmed_fix and not any(
@@ -82,7 +82,7 @@ def _needs_watched_run(settled: Judgement, question: Question, runs: Sequence[Ra
     )
 
 
-def judge(stack: Stack, question: Question, ran: Ran) -> Judgement:
+def judge(stack: Stack, question: Question, ran: RunOutput) -> Judgement:
     """Judge one finished run. This runs nothing."""
     seen, watched = ran.observation, _plan_of(ran)
     found = replace(doubts(watched, ran, question.signatures), first_config_only=stack.compiles_first_config_only)
@@ -101,7 +101,7 @@ def machine_fault(seen: Observation, stack: Stack) -> str:
     return f"{found.meaning} {found.remedy}" if found and found.kind in ("machine", "limit") else ""
 
 
-def _run(runner: Runner, question: Question, before: Sequence[Ran]) -> Ran:
+def _run(runner: Runner, question: Question, before: Sequence[RunOutput]) -> RunOutput:
     """Run the case once. Only a run that follows a clean one, or that is the only one, is watched thoroughly."""
     may_be_fixed = question.may_be_fixed and any(ran.observation.clean for ran in before)
     is_thorough = may_be_fixed or any(standing.fixed or standing.entry.flaky for standing in question.expected)
@@ -131,6 +131,6 @@ def _run(runner: Runner, question: Question, before: Sequence[Ran]) -> Ran:
     return replace(ran, notes={**ran.notes, _PLAN: watched})
 
 
-def _plan_of(ran: Ran) -> Plan:
+def _plan_of(ran: RunOutput) -> Plan:
     watched: Plan = ran.notes.get(_PLAN, Plan())
     return watched

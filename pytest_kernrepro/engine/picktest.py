@@ -60,7 +60,7 @@ def _first_failing(repro: Repro, tests: list[OneTest], runner: Runner) -> OneTes
         seen = runner.observe(repro, test)
         if any(entry.covers(test) and matches(entry.signature, seen) for entry in repro.entries):
             return test
-        if runner.weigh(seen).verdict == "fail" and expected_failure(seen) is None:
+        if runner.classify_run(seen).verdict == "fail" and expected_failure(seen) is None:
             failing = failing or test
             if not repro.entries:
                 break

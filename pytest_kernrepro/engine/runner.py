@@ -14,7 +14,7 @@ from pytest_kernrepro import corpus
 from pytest_kernrepro.corpus import left_behind
 from pytest_kernrepro.engine import leasing, oracle, testfiles, upgrades
 from pytest_kernrepro.engine.client import Guest, Progress
-from pytest_kernrepro.engine.jobs import Hooks, Job, Profile, Ran
+from pytest_kernrepro.engine.jobs import Hooks, Job, ProbedStack, RunOutput
 from pytest_kernrepro.engine.probe import probe
 from pytest_kernrepro.engine.reach import past
 from pytest_kernrepro.engine.reach.places import Place
@@ -55,7 +55,7 @@ class Runner:
         ir_folder: Path | None = None,
         results: Path | None = None,
         progress: Progress | None = None,
-        profile: Profile | None = None,
+        profile: ProbedStack | None = None,
     ) -> None:
         self.stack = stack
         self.guest = Guest(stack, progress, profile.snapshot if profile else None)
@@ -66,7 +66,7 @@ class Runner:
         self.last_profile = profile
         self._given_up: KernreproError | None = None
         #: Set while a result is being settled, since all its runs are filed under one build.
-        self._held_profile: Profile | None = None
+        self._held_profile: ProbedStack | None = None
 
     def __enter__(self) -> Runner:
         return self
@@ -83,7 +83,7 @@ class Runner:
         self.guest.close()
 
     @property
-    def profile(self) -> Profile:
+    def profile(self) -> ProbedStack:
         """Behind a launcher each connection is probed, since it may have reached another node or a new container."""
         if self._given_up:
             raise self._given_up
@@ -114,15 +114,15 @@ class Runner:
         hooks: Hooks | None = None,
         without_hooks: Sequence[str] = (),
         want_ir: bool = True,
-    ) -> Ran:
+    ) -> RunOutput:
         """Run the case once, and keep its IR and what hooks noted."""
         profile = self._held_profile or self.profile
         kept = {name: settings for name, settings in profile.hooks.items() if name not in without_hooks}
         return self._attempt(replace(profile, hooks=kept), repro, case, fresh, hooks or {}, want_ir)
 
-    def weigh(self, seen: Observation, signatures: Sequence[Signature] = ()) -> verdict.Judgement:
+    def classify_run(self, seen: Observation, signatures: Sequence[Signature] = ()) -> verdict.Judgement:
         """Classify a finished run, treating each signature as an open bug. This runs nothing."""
-        expected = [verdict.Standing(index, Entry(each), fixed=False) for index, each in enumerate(signatures)]
+        expected = [verdict.ExpectedFailure(index, Entry(each), fixed=False) for index, each in enumerate(signatures)]
         return verdict.judge(seen, expected, oracle.machine_fault(seen, self.stack))
 
     def where_it_failed(self, repro: Repro, case: Case, signatures: Sequence[Signature]) -> Place | None:
@@ -150,8 +150,8 @@ class Runner:
             result = replace(result, reason=str(error))
         return replace(result, time=now(), reason=secrets.redact(result.reason, os.environ) if result.reason else "")
 
-    def _confirmed(self, result: Result, profile: Profile, repro: Repro, case: Case) -> Result:
-        expected = verdict.standings(repro, case, profile.build, self.stack.name)
+    def _confirmed(self, result: Result, profile: ProbedStack, repro: Repro, case: Case) -> Result:
+        expected = verdict.expected_failures(repro, case, profile.build, self.stack.name)
         question = oracle.Question(repro, case, expected, want_ir=any(not standing.fixed for standing in expected))
         self._held_profile = profile
         try:
@@ -170,11 +170,14 @@ class Runner:
             declared_flaky=settled.verdict == "flaky" and settled.standing is not None,
             runs=len(runs),
             lines=_lines(shown.observation, known.entry.signature if known else None) if has_lines else (),
-            varies=settled.verdict in ("fail", "changed") and len({_gist(ran.observation) for ran in runs}) > 1,
+            varies=settled.verdict in ("fail", "changed")
+            and len({failure_fingerprint(ran.observation) for ran in runs}) > 1,
             observation=replace(shown.observation, ir=self._keep(shown.ir) if settled.verdict != "pass" else ""),
         )
 
-    def _attempt(self, profile: Profile, repro: Repro, case: Case, fresh: bool, hooks: Hooks, want_ir: bool) -> Ran:
+    def _attempt(
+        self, profile: ProbedStack, repro: Repro, case: Case, fresh: bool, hooks: Hooks, want_ir: bool
+    ) -> RunOutput:
         is_script = not isinstance(case, testfiles.OneTest)  # A test runs among its project's files.
         job = Job(
             script=repro.path.name,
@@ -192,7 +195,7 @@ class Runner:
             job = testfiles.adapted(job, repro, case, self.stack)
             ran = leasing.run(self.guest, profile, job, self._run_id) if profile.cards else self.guest.run(job)
         except KernreproError as error:
-            return Ran(Observation(fault=str(error)))
+            return RunOutput(Observation(fault=str(error)))
         seen = self._vetted(ran.observation)
         return replace(ran, observation=left_behind.vetted(seen, ran.notes, repro, job.files) if is_script else seen)
 
@@ -228,5 +231,5 @@ def _lines(seen: Observation, known: Signature | None) -> tuple[str, ...]:
     return identifying_lines(signature.text_of(seen), known.match if known else ())
 
 
-def _gist(seen: Observation) -> str:
+def failure_fingerprint(seen: Observation) -> str:
     return log_name("\n".join((seen.message, *_lines(seen, None))))

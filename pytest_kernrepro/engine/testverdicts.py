@@ -60,7 +60,7 @@ class FileWideEntries:
             return result
         self._seen[result.build, test.name] = None
         showing = ""
-        for each in verdict.standings(self._repro, test, runner.last_profile.build, runner.stack.name):
+        for each in verdict.expected_failures(self._repro, test, runner.last_profile.build, runner.stack.name):
             if each.fixed or each.entry.flaky or not each.visible:
                 continue
             showing = "" if each.entry.cases else self._test_that_shows(each, result.build, runner)
@@ -69,7 +69,7 @@ class FileWideEntries:
         reason = f"the known failure shows in {showing}, and not in this test: name the failing tests in `cases`"
         return replace(result, verdict="pass", reason=reason, entry=None, expected="")
 
-    def _test_that_shows(self, known: verdict.Standing, build: str | None, runner: Runner) -> str:
+    def _test_that_shows(self, known: verdict.ExpectedFailure, build: str | None, runner: Runner) -> str:
         for test in sorted(self._tests, key=lambda test: (build, test.name) not in self._seen):
             if (build, test.name) not in self._seen:
                 self._seen[build, test.name] = runner.observe(self._repro, test)

@@ -28,7 +28,7 @@ class NoFailure(KernreproError):
 
 
 @dataclass(frozen=True)
-class Target:
+class TrackedBug:
     """One bug, as one case of one script shows it."""
 
     repro: Repro
@@ -102,10 +102,10 @@ def applying(repro: Repro, case: Case, runner: Runner) -> tuple[Entry, ...]:
     return tuple(entry for entry in covering if conditions.applies(entry, runner.build, runner.stack.name))
 
 
-def as_open(repro: Repro, case: Case, runner: Runner) -> tuple[verdict.Standing, ...]:
+def as_open(repro: Repro, case: Case, runner: Runner) -> tuple[verdict.ExpectedFailure, ...]:
     """The entries that apply here, each treated as a bug that is open and fails every time."""
     entries = enumerate(applying(repro, case, runner))
-    return tuple(verdict.Standing(index, replace(entry, flaky=False), fixed=False) for index, entry in entries)
+    return tuple(verdict.ExpectedFailure(index, replace(entry, flaky=False), fixed=False) for index, entry in entries)
 
 
 def confirm(repro: Repro, case: Case, runner: Runner) -> tuple[Observation, Observation]:

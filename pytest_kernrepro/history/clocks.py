@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pytest_kernrepro.history.display import minute
-from pytest_kernrepro.history.records import Part
+from pytest_kernrepro.history.records import RunShard
 
 #: Seconds by which the clocks of healthy machines may differ.
 TOLERANCE = 60.0
@@ -14,7 +14,7 @@ _STEP = 0.001
 _FILES_NAMED = 3
 
 
-def set_back(parts: Sequence[Part], now: float) -> tuple[list[Part], list[str]]:
+def set_back(parts: Sequence[RunShard], now: float) -> tuple[list[RunShard], list[str]]:
     """Return the parts with those from the future marked and moved, and a sentence that names them.
 
     Nobody knows when they really ran, so they go before all other results of their stacks and replace none of them.
@@ -32,8 +32,8 @@ def set_back(parts: Sequence[Part], now: float) -> tuple[list[Part], list[str]]:
     for part in ahead:
         start = min((earliest.get(stack, now) for stack in part.stacks), default=now) - _STEP
         earliest.update(dict.fromkeys(part.stacks, start))
-        sheets = tuple(replace(sheet, time=start, misdated=True) for sheet in part.sheets)
-        moved.append(replace(part, time=start, sheets=sheets))
+        batches = tuple(replace(batch, time=start, misdated=True) for batch in part.batches)
+        moved.append(replace(part, time=start, batches=batches))
     files = list(dict.fromkeys(part.file for part in ahead))
     more = f" and {len(files) - _FILES_NAMED} more" if files[_FILES_NAMED:] else ""
     problem = (
@@ -44,9 +44,9 @@ def set_back(parts: Sequence[Part], now: float) -> tuple[list[Part], list[str]]:
     return [*dated, *moved], [problem]
 
 
-def _latest(part: Part) -> float:
+def _latest(part: RunShard) -> float:
     return max(_times(part))
 
 
-def _times(part: Part) -> list[float]:
-    return [part.time, *(sheet.time for sheet in part.sheets)]
+def _times(part: RunShard) -> list[float]:
+    return [part.time, *(batch.time for batch in part.batches)]

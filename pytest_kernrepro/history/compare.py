@@ -11,7 +11,7 @@ from pytest_kernrepro.history import components
 from pytest_kernrepro.history.display import minute
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import Key, last_of_each_state, newest
-from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Point, Sheet
+from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, ResultBatch, ResultRef
 from pytest_kernrepro.history.timeline import Change, comparable, follows, place_of, step
 from pytest_kernrepro.model import KernreproError
 
@@ -23,15 +23,15 @@ _SHORTEST_PREFIX = 4
 @dataclass(frozen=True)
 class Side:
     name: str
-    sheets: Sequence[Sheet]  # oldest first
+    batches: Sequence[ResultBatch]  # oldest first
 
     @property
     def build(self) -> str | None:
-        return next((sheet.build for sheet in reversed(self.sheets) if sheet.build), None)
+        return next((batch.build for batch in reversed(self.batches) if batch.build), None)
 
     @property
     def code(self) -> str | None:
-        return next((sheet.code for sheet in reversed(self.sheets) if sheet.code), None)
+        return next((batch.code for batch in reversed(self.batches) if batch.code), None)
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class Comparison:
     changes: list[Change]
     components: list[components.Component]
     unneeded: list[Key]  # the workarounds that B no longer needs
-    only_a: list[Point]  # observed in A; skipped, in error or not run in B
-    only_b: list[Point]  # failing or flaky in B, and not observed in A
+    only_a: list[ResultRef]  # observed in A; skipped, in error or not run in B
+    only_b: list[ResultRef]  # failing or flaky in B, and not observed in A
     same_mode: bool
     same_hardware: bool
 
@@ -61,7 +61,7 @@ def _is_worse(change: Change) -> bool:
 
 def compare(history: History, a: Side, b: Side, *, in_time: bool = False) -> Comparison:
     """Compare each case's last result on two sides. With `in_time`, it is only their dates that put A before B."""
-    old, new = newest(history, a.sheets, OBSERVED), newest(history, b.sheets, OBSERVED)
+    old, new = newest(history, a.batches, OBSERVED), newest(history, b.batches, OBSERVED)
     old.update(_full_runs(history, a, {key for key in new if key in old and old[key].state.partial}, new))
     both = [
         key
@@ -70,13 +70,13 @@ def compare(history: History, a: Side, b: Side, *, in_time: bool = False) -> Com
     ]
     only_b = {key: new[key] for key in new.keys() - set(both) if new[key].state.verdict not in CLEAN}
     changes = [Change(kind, old[key], new[key]) for key in both if (kind := step(old[key].state, new[key].state))]
-    sheets = {point.sheet for key in both for point in (old[key], new[key])}
-    same_mode = len({place_of(history, sheet)[2] for sheet in sheets}) < 2
-    builds = filter(None, (history.build(id) for id in {sheet.build for sheet in sheets}))
-    tracks = {sheet.track for sheet in sheets}
+    batches = {point.batch for key in both for point in (old[key], new[key])}
+    same_mode = len({place_of(history, batch)[2] for batch in batches}) < 2
+    builds = filter(None, (history.build(id) for id in {batch.build for batch in batches}))
+    tracks = {batch.track for batch in batches}
     same_hardware = len(tracks) < 2 or len({(build.device, build.arch) for build in builds}) < 2
     # The name still stands for the machine where the bug is, so that machine still needs the workaround.
-    name_clash = len(tracks) > len({sheet.stack for sheet in sheets})
+    name_clash = len(tracks) > len({batch.stack for batch in batches})
     current = {**{key: new[key] for key in both if _stands(new[key], b)}, **only_b}
     return Comparison(
         a=a,
@@ -92,22 +92,22 @@ def compare(history: History, a: Side, b: Side, *, in_time: bool = False) -> Com
     )
 
 
-def _full_runs(history: History, side: Side, cases: set[Key], new: Mapping[Key, Point]) -> dict[Key, Point]:
+def _full_runs(history: History, side: Side, cases: set[Key], new: Mapping[Key, ResultRef]) -> dict[Key, ResultRef]:
     """For those of the cases that have now run with all configurations, return the side's last such result."""
     wanted = {key for key in cases if new[key].state.configs == "all"}
-    found: dict[Key, Point] = {}
-    for point in last_of_each_state(history, side.sheets) if wanted else ():
+    found: dict[Key, ResultRef] = {}
+    for point in last_of_each_state(history, side.batches) if wanted else ():
         if point.state[:2] in wanted and point.state.verdict in OBSERVED and not point.state.partial:
             found.setdefault(point.state[:2], point)
     return found
 
 
-def _stands(point: Point, side: Side) -> bool:
+def _stands(point: ResultRef, side: Side) -> bool:
     """A clean run on an earlier build is no reason to delete a workaround."""
-    return point.state.verdict not in CLEAN or point.sheet.code == side.code
+    return point.state.verdict not in CLEAN or point.batch.code == side.code
 
 
-def _unneeded(history: History, old: Mapping[Key, Point], new: Mapping[Key, Point]) -> list[Key]:
+def _unneeded(history: History, old: Mapping[Key, ResultRef], new: Mapping[Key, ResultRef]) -> list[Key]:
     """The workarounds of reproducers whose bug cases failed in A and, with the same script, all run clean in B."""
     bugs = [(key, point) for key, point in old.items() if point.state.role == "bug" and point.state.verdict in FAILING]
     cured = {key[0] for key, _ in bugs}
@@ -120,15 +120,15 @@ def _unneeded(history: History, old: Mapping[Key, Point], new: Mapping[Key, Poin
 def with_previous_runs(history: History, since: float | None = None) -> list[Comparison]:
     """Each track's last run, or all its runs from `since` on, against what was known before."""
     found = []
-    for track, sheets in sorted(history.tracks.items()):
-        recent = [s for s in sheets if (s.run == sheets[-1].run if since is None else s.time >= since)]
-        earlier = [s for s in sheets if (s.run != sheets[-1].run if since is None else s.time < since)]
+    for track, batches in sorted(history.tracks.items()):
+        recent = [s for s in batches if (s.run == batches[-1].run if since is None else s.time >= since)]
+        earlier = [s for s in batches if (s.run != batches[-1].run if since is None else s.time < since)]
         found.append(compare(history, _dated(track, earlier), _dated(track, recent), in_time=True))
     return found
 
 
-def _dated(stack: str, sheets: Sequence[Sheet]) -> Side:
-    return Side(f"{stack} at {minute(sheets[-1].time)}" if sheets else stack, sheets)
+def _dated(stack: str, batches: Sequence[ResultBatch]) -> Side:
+    return Side(f"{stack} at {minute(batches[-1].time)}" if batches else stack, batches)
 
 
 def between(history: History, first: str, second: str) -> list[Comparison]:
@@ -137,7 +137,7 @@ def between(history: History, first: str, second: str) -> list[Comparison]:
     if len(a) == len(b) == 1:
         pairs = [(*a.values(), *b.values())]
     elif split := next((name for name in (first, second) if name in history.stacks and name not in history.tracks), ""):
-        tracks = sorted({sheet.track for sheet in history.stacks[split]})
+        tracks = sorted({batch.track for batch in history.stacks[split]})
         raise KernreproError(f"{quoted(split)} has stood for different hardware: name one of {quoted(tracks)}")
     else:
         pairs = [
@@ -151,12 +151,12 @@ def between(history: History, first: str, second: str) -> list[Comparison]:
 
 def _resolve(history: History, name: str) -> dict[str, Side]:
     """The sides that a name stands for, by track."""
-    tracks = {track: sheets for track, sheets in history.tracks.items() if name in (track, sheets[0].stack)}
+    tracks = {track: batches for track, batches in history.tracks.items() if name in (track, batches[0].stack)}
     if tracks:
-        return {track: Side(track, sheets) for track, sheets in tracks.items()}
+        return {track: Side(track, batches) for track, batches in tracks.items()}
     if any(name in run.stacks for run in history.runs):
         raise KernreproError(f"the stack {quoted(name)} has never given a result: `kernrepro status` says why")
-    builds = {sheet.build for sheet in history.sheets if sheet.build}
+    builds = {batch.build for batch in history.batches if batch.build}
     runs = {run.id for run in history.runs}
     file = os.path.basename(name).removesuffix(".jsonl") + ".jsonl"
     matches = {name} & (builds | runs)
@@ -171,7 +171,7 @@ def _resolve(history: History, name: str) -> dict[str, Side]:
         )
     [id] = matches
     if id in builds:
-        sheets = [sheet for sheet in history.sheets if sheet.build == id]
-        return {sheets[-1].track: Side(f"build {id}", sheets)}
-    by_track = {track: [sheet for sheet in sheets if sheet.run == id] for track, sheets in history.tracks.items()}
-    return {track: Side(f"{track} in run {id}", sheets) for track, sheets in by_track.items() if sheets}
+        batches = [batch for batch in history.batches if batch.build == id]
+        return {batches[-1].track: Side(f"build {id}", batches)}
+    by_track = {track: [batch for batch in batches if batch.run == id] for track, batches in history.tracks.items()}
+    return {track: Side(f"{track} in run {id}", batches) for track, batches in by_track.items() if batches}

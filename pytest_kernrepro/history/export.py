@@ -8,8 +8,8 @@ from typing import Any
 from pytest_kernrepro.history.compare import Comparison, Side
 from pytest_kernrepro.history.display import iso
 from pytest_kernrepro.history.folder import History
-from pytest_kernrepro.history.latest import Cell, standings
-from pytest_kernrepro.history.records import Point, seconds
+from pytest_kernrepro.history.latest import Cell, stack_statuses
+from pytest_kernrepro.history.records import ResultRef, seconds
 from pytest_kernrepro.history.runs import Run
 from pytest_kernrepro.history.timeline import Change, Timeline
 
@@ -28,20 +28,20 @@ def status(history: History, cells: Iterable[Cell], now: float, stale_before: fl
             "error": standing.error,
             "run": run(standing.run),
         }
-        for standing in standings(history)
+        for standing in stack_statuses(history)
     ]
     results = [_cell(history, cell, now, stale_before) for cell in cells]
     return {"time": iso(now), "stacks": stacks, "results": results, "problems": history.problems}
 
 
 def _cell(history: History, cell: Cell, now: float, stale_before: float) -> Plain:
-    state, sheet, line = cell.point.state, cell.point.sheet, history.line(cell.point)
-    time = sheet.time if sheet.misdated else seconds(line.get("time", "")) or sheet.time
+    state, batch, line = cell.point.state, cell.point.batch, history.line(cell.point)
+    time = batch.time if batch.misdated else seconds(line.get("time", "")) or batch.time
     error = cell.error and {**_point(cell.error), "reason": history.line(cell.error).get("reason", "")}
     return {
         **_place(cell.point),
         **_point(cell.point),
-        **_build(history, sheet.build),
+        **_build(history, batch.build),
         "time": iso(time),
         "age": round(now - time),
         "stale": time < stale_before,
@@ -64,19 +64,19 @@ def run(run: Run) -> Plain:
 
 
 def change(history: History, change: Change) -> Plain:
-    differing = history.difference(change.before.sheet.code, change.after.sheet.code) if change.before else []
+    differing = history.difference(change.before.batch.code, change.after.batch.code) if change.before else []
     return {
         **_place(change.after),
         "kind": change.kind,
         "cause": change.cause,
         "before": change.before and _point(change.before),
-        "after": {**_point(change.after), **_build(history, change.after.sheet.build)},
+        "after": {**_point(change.after), **_build(history, change.after.batch.build)},
         "components": [c._asdict() for c in differing],
     }
 
 
 def timeline(history: History, line: Timeline) -> Plain:
-    first = {each.kind: each.after.sheet.build for each in reversed(line.changes)}
+    first = {each.kind: each.after.batch.build for each in reversed(line.changes)}
     return {
         **{
             name: getattr(line, name)
@@ -84,7 +84,7 @@ def timeline(history: History, line: Timeline) -> Plain:
         },
         "flake_rate": line.flakes / line.observed if line.observed else None,
         "first_bad_build": first.get("first bad") or first.get("broken") or first.get("regressed"),
-        "first_fixed_build": next((c.after.sheet.build for c in line.changes if _is_vendors_fix(c)), None),
+        "first_fixed_build": next((c.after.batch.build for c in line.changes if _is_vendors_fix(c)), None),
         "changes": [change(history, each) for each in line.changes],
     }
 
@@ -112,23 +112,23 @@ def comparison(history: History, found: Comparison) -> Plain:
     }
 
 
-def _place(point: Point) -> Plain:
-    sheet, state = point.sheet, point.state
-    return {"repro": state.repro, "case": state.case, "stack": sheet.stack, "track": sheet.track, "role": state.role}
+def _place(point: ResultRef) -> Plain:
+    batch, state = point.batch, point.state
+    return {"repro": state.repro, "case": state.case, "stack": batch.stack, "track": batch.track, "role": state.role}
 
 
-def _point(point: Point) -> Plain:
-    sheet, state = point.sheet, point.state
+def _point(point: ResultRef) -> Plain:
+    batch, state = point.batch, point.state
     return {
         "verdict": state.verdict,
         "ending": state.ending,
         "kernel": state.kernel,
         "config": state.config,
         "configs": state.configs,
-        "build": sheet.build,
-        "run": sheet.run,
-        "time": iso(sheet.time),
-        "misdated": sheet.misdated,
+        "build": batch.build,
+        "run": batch.run,
+        "time": iso(batch.time),
+        "misdated": batch.misdated,
     }
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from pytest_kernrepro.history import clocks, components, index, lines, runs, scripts, texts, tracks
 from pytest_kernrepro.history.display import qualified, said
-from pytest_kernrepro.history.records import Point, Sheet
+from pytest_kernrepro.history.records import ResultBatch, ResultRef
 from pytest_kernrepro.model import Build, KernreproError, Result, Script, digest, from_plain
 
 
@@ -52,29 +52,29 @@ class History:
         by_token = {part.token: run.id for run in self.runs for part in run.parts}
         #: The id of the run in each file that could be read, copies included.
         self.run_of = {part.file: by_token[part.token] for file in scanned.values() for part in file.parts}
-        sheets = (sheet for run in self.runs for part in run.parts for sheet in part.sheets)
+        batches = (batch for run in self.runs for part in run.parts for batch in part.batches)
         #: Oldest first, like `runs`.
-        self.sheets = sorted(sheets, key=lambda sheet: sheet.time)
-        self.states = scripts.with_present_hashes(self.states, self.sheets)
-        self.stacks: dict[str, list[Sheet]] = {}
-        #: The same sheets by `Sheet.track`. Only results of one track replace or follow one another.
-        self.tracks: dict[str, list[Sheet]] = {}
-        for sheet in self.sheets:
-            self.stacks.setdefault(sheet.stack, []).append(sheet)
-            self.tracks.setdefault(sheet.track, []).append(sheet)
+        self.batches = sorted(batches, key=lambda batch: batch.time)
+        self.states = scripts.with_present_hashes(self.states, self.batches)
+        self.stacks: dict[str, list[ResultBatch]] = {}
+        #: The same batches by `ResultBatch.track`. Only results of one track replace or follow one another.
+        self.tracks: dict[str, list[ResultBatch]] = {}
+        for batch in self.batches:
+            self.stacks.setdefault(batch.stack, []).append(batch)
+            self.tracks.setdefault(batch.track, []).append(batch)
         self._build_lines = {id: (part.file, line.offset) for part in parts for id, line in part.builds.items()}
         self._builds: dict[str, Build] = {}
         self._last_line: tuple[tuple[str, int] | None, dict[str, Any]] = None, {}
         self._labels: dict[str | None, str] = {}
         self._differences: dict[tuple[str | None, str | None], list[components.Component]] = {}
 
-    def points(self, repro: str) -> Iterator[Point]:
+    def points(self, repro: str) -> Iterator[ResultRef]:
         """Every result of one reproducer, oldest first."""
         wanted = {number for number, state in enumerate(self.states) if state.repro == repro}
-        for sheet in self.sheets:
-            for number, offset in zip(sheet.states, sheet.offsets, strict=True):
+        for batch in self.batches:
+            for number, offset in zip(batch.states, batch.offsets, strict=True):
                 if number in wanted:
-                    yield Point(sheet, self.states[number], offset)
+                    yield ResultRef(batch, self.states[number], offset)
 
     def build(self, id: str | None) -> Build | None:
         """The facts of a build, or None when no file has them."""
@@ -93,25 +93,25 @@ class History:
         """What `State.script` is for the results of this version of a script."""
         return scripts.hash_on_record(self.states, script)
 
-    def outcome(self, point: Point) -> str:
+    def outcome(self, point: ResultRef) -> str:
         """The verdict as it is shown, with how a failure ended."""
-        build = self.build(point.sheet.build)
+        build = self.build(point.batch.build)
         return qualified(said(point.state.outcome, build.mode if build else None), point.state.configs)
 
     def difference(self, before: str | None, after: str | None) -> list[components.Component]:
-        """What differs between two builds, each given as a sheet's `code`."""
+        """What differs between two builds, each given as a batch's `code`."""
         if (before, after) not in self._differences:
             self._differences[before, after] = components.differing(self.build(before), self.build(after))
         return self._differences[before, after]
 
-    def line(self, point: Point) -> dict[str, Any]:
+    def line(self, point: ResultRef) -> dict[str, Any]:
         """A result's line as it is stored."""
-        place = (point.sheet.file, point.offset)
+        place = (point.batch.file, point.offset)
         if self._last_line[0] != place:  # `result` and `log_note` are called one after the other
             self._last_line = place, self._line("result", *place)
         return self._last_line[1]
 
-    def result(self, point: Point) -> Result:
+    def result(self, point: ResultRef) -> Result:
         """The whole result, with the stored texts that the folder has. `observation.ir` becomes a real path."""
         line = self.line(point)
         result = from_plain(Result, {"build": None, **line})
@@ -127,7 +127,7 @@ class History:
             result, observation=replace(result.observation, **found, ir=self._ir(point, result.observation.ir))
         )
 
-    def log_note(self, point: Point) -> str:
+    def log_note(self, point: ResultRef) -> str:
         """How the log that `result` gives differs from the one that this run printed; "" if it does not."""
         seen = self.line(point).get("observation") or {}
         name = seen.get("texts", {}).get("log")
@@ -140,17 +140,17 @@ class History:
             return "Addresses, temporary names, process ids and times are those of another run with the same log."
         return ""
 
-    def source(self, point: Point) -> str:
+    def source(self, point: ResultRef) -> str:
         """The script as it was when it gave this result; "" when the folder lacks it."""
         return self._text(point, point.state.source)
 
-    def _text(self, point: Point, name: str) -> str:
-        return texts.fetch((self.folder / point.sheet.file).parent, name) or texts.fetch(self.folder, name) or ""
+    def _text(self, point: ResultRef, name: str) -> str:
+        return texts.fetch((self.folder / point.batch.file).parent, name) or texts.fetch(self.folder, name) or ""
 
-    def _ir(self, point: Point, name: str) -> str:
+    def _ir(self, point: ResultRef, name: str) -> str:
         if not name.startswith("ir/") or ".." in name:
             return ""
-        path = (self.folder / point.sheet.file).parent / name
+        path = (self.folder / point.batch.file).parent / name
         return str(path) if os.path.isdir(path) else ""
 
     def _line(self, kind: str, file: str, offset: int) -> dict[str, Any]:

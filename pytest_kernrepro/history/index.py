@@ -20,7 +20,7 @@ from typing import Any
 from pytest_kernrepro import __version__
 from pytest_kernrepro.files.text import write_atomic
 from pytest_kernrepro.history import lines
-from pytest_kernrepro.history.records import BuildSummary, Part, Sheet, State
+from pytest_kernrepro.history.records import BuildSummary, ResultBatch, RunShard, State
 from pytest_kernrepro.history.scan import scan
 from pytest_kernrepro.model import KernreproError
 
@@ -33,12 +33,12 @@ class Scanned:
 
     stamp: list[int]  # its size, and the times of its last changes
     checksum: int
-    parts: list[Part]
+    parts: list[RunShard]
     problems: list[str]
 
 
 def read(folder: Path, files: Iterable[str]) -> tuple[list[State], dict[str, Scanned]]:
-    """Every state that the files' sheets refer to, and what each file holds."""
+    """Every state that the files' batches refer to, and what each file holds."""
     path = folder / ".cache" / "index"
     known, cached = _load(path)
     states = {state: number for number, state in enumerate(known)}
@@ -104,13 +104,13 @@ def _revive(files: dict[str, Any], columns: bytes) -> Iterator[tuple[str, Scanne
         position += size
         return array(typecode, columns[position - size : position])
 
-    def sheet(data: dict[str, Any]) -> Sheet:
-        return Sheet(**{**data, "states": column(*data["states"]), "offsets": column(*data["offsets"])})
+    def batch(data: dict[str, Any]) -> ResultBatch:
+        return ResultBatch(**{**data, "states": column(*data["states"]), "offsets": column(*data["offsets"])})
 
-    def part(data: dict[str, Any]) -> Part:
+    def part(data: dict[str, Any]) -> RunShard:
         shard = data["shard"] and tuple(data["shard"])
         builds = {id: BuildSummary(*summary) for id, summary in data["builds"].items()}
-        return Part(**{**data, "shard": shard, "builds": builds, "sheets": tuple(map(sheet, data["sheets"]))})
+        return RunShard(**{**data, "shard": shard, "builds": builds, "batches": tuple(map(batch, data["batches"]))})
 
     for file, data in files.items():
         yield file, Scanned(**{**data, "parts": [part(each) for each in data["parts"]]})

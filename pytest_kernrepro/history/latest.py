@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_kernrepro.history.folder import History
-from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Point, Sheet
+from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, ResultBatch, ResultRef
 from pytest_kernrepro.history.runs import Run
 
 #: A reproducer's id and a case's name.
@@ -20,12 +20,12 @@ STALE_DAYS = 3.0
 class Cell:
     """One case on one stack."""
 
-    point: Point  # the latest result that is not an `error`, unless there are only errors
-    error: Point | None  # an `error` that came after it
+    point: ResultRef  # the latest result that is not an `error`, unless there are only errors
+    error: ResultRef | None  # an `error` that came after it
 
 
 @dataclass(frozen=True)
-class Standing:
+class StackStatus:
     """How one stack is reporting, on one kind of hardware."""
 
     stack: str
@@ -39,14 +39,16 @@ class Standing:
         return self.reported is None or self.reported < since
 
 
-def newest(history: History, sheets: Sequence[Sheet], verdicts: Collection[str] | None = None) -> dict[Key, Point]:
-    """The last result of each case in these sheets, among those with one of the verdicts.
+def newest(
+    history: History, batches: Sequence[ResultBatch], verdicts: Collection[str] | None = None
+) -> dict[Key, ResultRef]:
+    """The last result of each case in these batches, among those with one of the verdicts.
 
     A partial result does not replace a failure, as long as the last run of all configurations failed too.
     """
-    found: dict[Key, Point] = {}
-    doubted: dict[Key, Point | None] = {}  # the cases whose last result is partial, each with its last failure
-    for point in last_of_each_state(history, sheets):
+    found: dict[Key, ResultRef] = {}
+    doubted: dict[Key, ResultRef | None] = {}  # the cases whose last result is partial, each with its last failure
+    for point in last_of_each_state(history, batches):
         state, key = point.state, point.state[:2]
         if key not in found:
             if verdicts is None or state.verdict in verdicts:
@@ -62,27 +64,29 @@ def newest(history: History, sheets: Sequence[Sheet], verdicts: Collection[str] 
     return found
 
 
-def last_of_each_state(history: History, sheets: Sequence[Sheet]) -> Iterator[Point]:
-    """Yield the results in these sheets, newest first, without those that a later one repeats."""
+def last_of_each_state(history: History, batches: Sequence[ResultBatch]) -> Iterator[ResultRef]:
+    """Yield the results in these batches, newest first, without those that a later one repeats."""
     met: set[int] = set()
-    for sheet in reversed(sheets):
-        if met.issuperset(sheet.states):  # most nights say nothing that a later one has not said
+    for batch in reversed(batches):
+        if met.issuperset(batch.states):  # most nights say nothing that a later one has not said
             continue
-        offsets = dict(zip(sheet.states, sheet.offsets, strict=True))
+        offsets = dict(zip(batch.states, batch.offsets, strict=True))
         for number in sorted(offsets.keys() - met, key=offsets.__getitem__, reverse=True):
             met.add(number)
-            yield Point(sheet, history.states[number], offsets[number])
+            yield ResultRef(batch, history.states[number], offsets[number])
 
 
-def known(history: History, sheets: Sequence[Sheet]) -> dict[Key, Point]:
+def known(history: History, batches: Sequence[ResultBatch]) -> dict[Key, ResultRef]:
     """The last result of each case. An `error` stands only where there is nothing else."""
-    return _past_errors(history, sheets, newest(history, sheets))
+    return _past_errors(history, batches, newest(history, batches))
 
 
-def _past_errors(history: History, sheets: Sequence[Sheet], last: Mapping[Key, Point]) -> dict[Key, Point]:
+def _past_errors(
+    history: History, batches: Sequence[ResultBatch], last: Mapping[Key, ResultRef]
+) -> dict[Key, ResultRef]:
     found = dict(last)
     erred = {key for key, point in last.items() if point.state.verdict == "error"}
-    for recent in (sheets[-3:], sheets):  # an error seldom lasts
+    for recent in (batches[-3:], batches):  # an error seldom lasts
         if erred:
             real = newest(history, recent, OBSERVED | {"skip"})
             found.update({key: real[key] for key in erred & real.keys()})
@@ -93,73 +97,75 @@ def _past_errors(history: History, sheets: Sequence[Sheet], last: Mapping[Key, P
 def cells(history: History) -> list[Cell]:
     """Every case on every stack, sorted by reproducer, case and stack."""
     found = []
-    for sheets in history.tracks.values():
-        last = newest(history, sheets)
+    for batches in history.tracks.values():
+        last = newest(history, batches)
         others = {key[0]: point for key, point in reversed(last.items()) if key[1] != "default"}
-        for key, point in _past_errors(history, sheets, last).items():
+        for key, point in _past_errors(history, batches, last).items():
             if not _mended(point, last) and not _replaced_by_cases(history, last[key], others.get(key[0])):
                 found.append(Cell(point, None if point == last[key] else last[key]))
-    return sorted(found, key=lambda cell: (*cell.point.state[:2], cell.point.sheet.track))
+    return sorted(found, key=lambda cell: (*cell.point.state[:2], cell.point.batch.track))
 
 
-def _mended(point: Point, last: Mapping[Key, Point]) -> bool:
+def _mended(point: ResultRef, last: Mapping[Key, ResultRef]) -> bool:
     """A header that cannot be read is an `error` of the case `header`, which no later run will overwrite."""
     if (point.state.case, point.state.verdict) != ("header", "error"):
         return False
-    return any(key[0] == point.state.repro and other.sheet.time > point.sheet.time for key, other in last.items())
+    return any(key[0] == point.state.repro and other.batch.time > point.batch.time for key, other in last.items())
 
 
-def _replaced_by_cases(history: History, point: Point, other: Point | None) -> bool:
+def _replaced_by_cases(history: History, point: ResultRef, other: ResultRef | None) -> bool:
     """Whether this is the case `default` of a file that has since run as named cases, such as its tests.
 
     A test file has that case only while pytest cannot list its tests, so no later run would overwrite it.
     """
     if not other or point.state.case != "default" or other.state.case == "header":
         return False
-    if other.sheet.run == point.sheet.run or other.sheet.time <= point.sheet.time:
+    if other.batch.run == point.batch.run or other.batch.time <= point.batch.time:
         return False
     source = history.source(other)
     return bool(source) and not _DECLARES_DEFAULT.search(source)
 
 
-def standings(history: History) -> list[Standing]:
+def stack_statuses(history: History) -> list[StackStatus]:
     """Return one for each track. A failed probe shows no hardware, so it goes to the stack's track that ran last."""
     last: dict[tuple[str, str], Run] = {}
-    current = {stack: sheets[0].track for stack, sheets in history.stacks.items()}
+    current = {stack: batches[0].track for stack, batches in history.stacks.items()}
     for run in history.runs:
         for part in run.parts:
-            for sheet in part.sheets:
-                last[sheet.stack, sheet.track], current[sheet.stack] = run, sheet.track
+            for batch in part.batches:
+                last[batch.stack, batch.track], current[batch.stack] = run, batch.track
             last.update({(stack, current.get(stack, stack)): run for stack in part.errors})
     found = []
     for (stack, track), run in sorted(last.items()):
-        sheets = history.tracks.get(track, [])[::-1]
-        real = (s.time for s in sheets if any(history.states[number].verdict != "error" for number in s.states))
+        batches = history.tracks.get(track, [])[::-1]
+        real = (s.time for s in batches if any(history.states[number].verdict != "error" for number in s.states))
         error = next((part.errors[stack] for part in run.parts if stack in part.errors), "")
-        build = next((sheet.build for sheet in sheets if sheet.build), None)
-        found.append(Standing(stack, track, build, run, next(real, None), error))
+        build = next((batch.build for batch in batches if batch.build), None)
+        found.append(StackStatus(stack, track, build, run, next(real, None), error))
     return found
 
 
-def proven_workarounds(cells: Sequence[Cell]) -> list[Point]:
+def proven_workarounds(cells: Sequence[Cell]) -> list[ResultRef]:
     """Of one reproducer: where a workaround ran clean on the very build and script that failed a bug case."""
 
-    def setting(point: Point) -> tuple[object, ...]:
-        return point.sheet.stack, point.sheet.code, point.state.script
+    def setting(point: ResultRef) -> tuple[object, ...]:
+        return point.batch.stack, point.batch.code, point.state.script
 
     points = [cell.point for cell in cells if not cell.point.state.partial]
     failing = {setting(point) for point in points if point.state.role == "bug" and point.state.verdict in FAILING}
     return [p for p in points if p.state.role == "workaround" and p.state.verdict in CLEAN and setting(p) in failing]
 
 
-def good_and_bad(history: History, repro: str, case: str, script: str | None = None) -> tuple[list[Point], list[Point]]:
+def good_and_bad(
+    history: History, repro: str, case: str, script: str | None = None
+) -> tuple[list[ResultRef], list[ResultRef]]:
     """The last result on each build where the case ran clean, and on each where it failed; oldest first.
 
     With `script` (a `Script.hash`), results of other versions of the script are left out.
     """
-    last: dict[str, Point] = {}
+    last: dict[str, ResultRef] = {}
     for point in history.points(repro):
-        state, build = point.state, point.sheet.build
+        state, build = point.state, point.batch.build
         counts = state.verdict in OBSERVED and not state.partial
         if build and counts and state.case == case and script in (None, state.script):
             last.pop(build, None)

@@ -30,7 +30,7 @@ class State(NamedTuple):
     url: str
     ending: str
     expected: str
-    clue: int  # a checksum of the identifying lines, for a failure that no signature describes
+    failure_checksum: int  # a checksum of the identifying lines, for a failure that no signature describes
     configs: Configs
     former_script: str | None  # `Script.former_hash`; None in the first release's files, where that is `script`
     kernel: str  # the kernel that failed, where that is known
@@ -59,7 +59,7 @@ class State(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class ResultBatch:
     """The results that one file holds for one stack and build."""
 
     file: str  # from the results folder
@@ -85,16 +85,16 @@ class BuildSummary(NamedTuple):
     id_without_trees: str  # "" when it has no source tree
 
 
-class Point(NamedTuple):
+class ResultRef(NamedTuple):
     """One result. `History.result` reads the rest of it."""
 
-    sheet: Sheet
+    batch: ResultBatch
     state: State
     offset: int
 
 
 @dataclass(frozen=True)
-class Part:
+class RunShard:
     """What one writer wrote: a run, or one shard of it."""
 
     file: str
@@ -106,16 +106,16 @@ class Part:
     whole: bool  # and every case was selected
     builds: Mapping[str, BuildSummary]  # by id
     errors: Mapping[str, str]  # stack: why it could not be probed
-    sheets: tuple[Sheet, ...]
+    batches: tuple[ResultBatch, ...]
 
     @property
     def size(self) -> int:
-        return sum(len(sheet.states) for sheet in self.sheets)
+        return sum(len(batch.states) for batch in self.batches)
 
     @property
     def stacks(self) -> set[str]:
         """The stacks that it tried."""
-        return {sheet.stack for sheet in self.sheets} | set(self.errors)
+        return {batch.stack for batch in self.batches} | set(self.errors)
 
 
 def kernel_in_words(kernel: str, config: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
-from pytest_kernrepro.history.records import Part
+from pytest_kernrepro.history.records import RunShard
 
 #: Shards that were given no run id are one run only if they start this close together.
 _TOGETHER = 6 * 3600
@@ -14,7 +14,7 @@ _TOGETHER = 6 * 3600
 @dataclass(frozen=True)
 class Run:
     id: str
-    parts: tuple[Part, ...]  # oldest first
+    parts: tuple[RunShard, ...]  # oldest first
 
     @property
     def time(self) -> float:
@@ -38,7 +38,7 @@ class Run:
         return [f"{k}/{n}" for n, found in sorted(splits.items()) for k in range(1, n + 1) if k not in found]
 
     @property
-    def unfinished(self) -> list[Part]:
+    def unfinished(self) -> list[RunShard]:
         """The files that stop short, except where a second try made up for it."""
         done = [part for part in self.parts if part.finished]
         return [
@@ -69,7 +69,7 @@ class Run:
         parts = (
             replace(
                 part,
-                sheets=tuple(sheet for sheet in part.sheets if wanted(sheet.stack)),
+                batches=tuple(batch for batch in part.batches if wanted(batch.stack)),
                 errors={stack: error for stack, error in part.errors.items() if wanted(stack)},
             )
             for part in self.parts
@@ -77,9 +77,9 @@ class Run:
         return Run(self.id, tuple(parts))
 
 
-def without_copies(parts: Iterable[Part]) -> tuple[list[Part], list[str]]:
+def without_copies(parts: Iterable[RunShard]) -> tuple[list[RunShard], list[str]]:
     """The fullest copy of each file, and a sentence on every other copy."""
-    kept: dict[str, Part] = {}
+    kept: dict[str, RunShard] = {}
     problems = []
     for part in sorted(parts, key=lambda part: (-part.size, not part.finished, len(part.file), part.file)):
         first = kept.setdefault(part.token, part)
@@ -88,24 +88,24 @@ def without_copies(parts: Iterable[Part]) -> tuple[list[Part], list[str]]:
     return list(kept.values()), problems
 
 
-def join(parts: Iterable[Part]) -> list[Run]:
+def join(parts: Iterable[RunShard]) -> list[Run]:
     """The runs, oldest first."""
-    groups: dict[str, list[Part]] = {}
-    unnamed: list[list[Part]] = []
+    groups: dict[str, list[RunShard]] = {}
+    unnamed: list[list[RunShard]] = []
     for part in sorted(parts, key=lambda part: (part.time, part.file)):
         if part.shard and part.run == part.token:
             unnamed = [group for group in unnamed if part.time - group[0].time <= _TOGETHER]
             group = next((group for group in reversed(unnamed) if _completes(part, group)), None)
             if group:
                 run = group[0].run
-                group.append(replace(part, run=run, sheets=tuple(replace(sheet, run=run) for sheet in part.sheets)))
+                group.append(replace(part, run=run, batches=tuple(replace(batch, run=run) for batch in part.batches)))
                 continue
             unnamed.append(groups.setdefault(part.run, []))
         groups.setdefault(part.run, []).append(part)
     return [Run(run, tuple(group)) for run, group in groups.items()]
 
 
-def _completes(part: Part, group: list[Part]) -> bool:
+def _completes(part: RunShard, group: list[RunShard]) -> bool:
     assert part.shard
     stacks = {stack for other in group for stack in other.stacks}
     related = not stacks or not part.stacks or bool(stacks & part.stacks)

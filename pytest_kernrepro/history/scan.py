@@ -11,13 +11,13 @@ from typing import Any
 
 from pytest_kernrepro.guest.common.treenames import LOOKED_FOR, is_tree
 from pytest_kernrepro.history import FORMAT, lines
-from pytest_kernrepro.history.records import BuildSummary, Part, Sheet, State, seconds
+from pytest_kernrepro.history.records import BuildSummary, ResultBatch, RunShard, State, seconds
 from pytest_kernrepro.model import Build, digest, from_plain
 
 _VARYING = re.compile(r"/\S+|0x\w+|[-+]?\d[\d.e+-]*")
 
 
-def scan(file: str, content: Iterable[bytes], states: dict[State, int]) -> tuple[list[Part], list[str]]:
+def scan(file: str, content: Iterable[bytes], states: dict[State, int]) -> tuple[list[RunShard], list[str]]:
     """The runs in a file (several, if files were concatenated) and its problems. New states join `states`."""
     drafts = [_Draft(file, {})]
     damaged: list[str] = []
@@ -46,7 +46,7 @@ def scan(file: str, content: Iterable[bytes], states: dict[State, int]) -> tuple
             drafts[-1].take(line, offset, states)
     if damaged:
         problems.append(f"damaged, {len(damaged)} line{'s' * (len(damaged) > 1)} left out ({damaged[0]})")
-    if not drafts[0].sheets:
+    if not drafts[0].batches:
         del drafts[0]
     elif not damaged:
         problems.append("damaged, the `run` line is missing; its results are read as a partial run")
@@ -56,7 +56,7 @@ def scan(file: str, content: Iterable[bytes], states: dict[State, int]) -> tuple
 
 
 class _Draft:
-    """A `Part` while its lines arrive."""
+    """A `RunShard` while its lines arrive."""
 
     def __init__(self, file: str, header: Mapping[str, Any]) -> None:
         self.file = file
@@ -68,15 +68,15 @@ class _Draft:
         self.errors: dict[str, str] = {}
         self.scripts: dict[str, tuple[str, str, str]] = {}
         self.former_hashes: dict[str, str | None] = {}
-        self.sheets: dict[tuple[str, str | None], tuple[float, array[int], array[int]]] = {}
+        self.batches: dict[tuple[str, str | None], tuple[float, array[int], array[int]]] = {}
 
     def take(self, line: Mapping[str, Any], offset: int, states: dict[State, int]) -> None:
         kind = line["type"]
         if kind == "result":
             place = (line["stack"], line.get("build"))
-            if place not in self.sheets:
-                self.sheets[place] = (seconds(line.get("time", "")) or self.time, array("I"), array("Q"))
-            _, indexes, offsets = self.sheets[place]
+            if place not in self.batches:
+                self.batches[place] = (seconds(line.get("time", "")) or self.time, array("I"), array("Q"))
+            _, indexes, offsets = self.batches[place]
             indexes.append(states.setdefault(self._state(line), len(states)))
             offsets.append(offset)
         elif kind == "script":
@@ -110,24 +110,24 @@ class _Draft:
             seen.get("config", ""),
         )
 
-    def finish(self) -> Part:
-        sheets = tuple(
-            Sheet(self.file, self.run, stack, build, time, states, offsets, track=stack, code=build)
-            for (stack, build), (time, states, offsets) in self.sheets.items()
+    def finish(self) -> RunShard:
+        batches = tuple(
+            ResultBatch(self.file, self.run, stack, build, time, states, offsets, track=stack, code=build)
+            for (stack, build), (time, states, offsets) in self.batches.items()
         )
         shard = self.header.get("shard")
         sound = bool(self.header) and not self.damaged
-        return Part(
+        return RunShard(
             file=self.file,
-            token=self.header.get("file") or digest(repr((self.header, self.sheets))),
+            token=self.header.get("file") or digest(repr((self.header, self.batches))),
             run=self.run,
-            time=self.time or min((sheet.time for sheet in sheets), default=0.0),
+            time=self.time or min((batch.time for batch in batches), default=0.0),
             shard=(shard[0], shard[1]) if shard else None,
             finished=self.finished and sound,
             whole=self.whole and sound,
             builds=self.builds,
             errors=self.errors,
-            sheets=sheets,
+            batches=batches,
         )
 
 

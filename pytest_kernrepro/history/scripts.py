@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from pytest_kernrepro.history.records import Sheet, State
+from pytest_kernrepro.history.records import ResultBatch, State
 from pytest_kernrepro.model import Script
 
 
-def with_present_hashes(states: list[State], sheets: Iterable[Sheet]) -> list[State]:
-    """Give each result of the first release the hash that its script first got later. The sheets are oldest first."""
+def with_present_hashes(states: list[State], batches: Iterable[ResultBatch]) -> list[State]:
+    """Give each result of the first release the hash that its script first got later. The batches are oldest first."""
     old = {(state.repro, state.script) for state in states if state.former_script is None}
     successors = {
         number: key
@@ -19,8 +19,8 @@ def with_present_hashes(states: list[State], sheets: Iterable[Sheet]) -> list[St
     if not any(states[number].former_script for number in successors):
         return states
     hashes: dict[tuple[str, str], str] = {}
-    for sheet in sheets:
-        for number in sorted(successors.keys() & sheet.states):
+    for batch in batches:
+        for number in sorted(successors.keys() & batch.states):
             hashes.setdefault(successors.pop(number), states[number].script)
         if not successors:
             break

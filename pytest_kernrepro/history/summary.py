@@ -30,11 +30,11 @@ def statuses(history: History, cells: Sequence[Cell]) -> list[Status]:
     return [
         Status(
             point.state.case,
-            point.sheet.stack,
+            point.batch.stack,
             point.state.verdict,
-            history.label(point.sheet.build),
-            place_of(history, point.sheet)[2],
-            minute(point.sheet.time),
+            history.label(point.batch.build),
+            place_of(history, point.batch)[2],
+            minute(point.batch.time),
             point.state.configs,
         )
         for point in (cell.point for cell in cells)
@@ -45,7 +45,7 @@ def statuses(history: History, cells: Sequence[Cell]) -> list[Status]:
 def proven_on(history: History, cells: Sequence[Cell], case: Case) -> list[str]:
     """The stacks where a workaround ran clean while a bug case failed, less those that check no values."""
     points = proven_workarounds(cells)
-    return [p.sheet.stack for p in points if p.state.case == case.name and place_of(history, p.sheet)[2] != "compile"]
+    return [p.batch.stack for p in points if p.state.case == case.name and place_of(history, p.batch)[2] != "compile"]
 
 
 def in_words(condition: Condition) -> str:

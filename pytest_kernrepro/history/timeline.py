@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pytest_kernrepro.history import components
 from pytest_kernrepro.history.folder import History
-from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Point, Sheet, State
+from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, ResultBatch, ResultRef, State
 
 Kind = Literal["first good", "first bad", "broken", "fixed", "regressed", "changed", "flaky"]
 Cause = Literal["", "build", "script", "build and script", "neither", "hardware"]
@@ -29,23 +29,23 @@ _DESCRIBED = ("xfail", "regressed")
 class Span:
     """Consecutive results that say the same. Errors in between do not interrupt it."""
 
-    first: Point
-    last: Point
+    first: ResultRef
+    last: ResultRef
     count: int
 
 
 @dataclass(frozen=True, slots=True)
 class Change:
     kind: Kind
-    before: Point | None
-    after: Point
+    before: ResultRef | None
+    after: ResultRef
 
     @property
     def cause(self) -> Cause:
         """What differs between the two results."""
         if self.before is None:
             return ""
-        old, new = self.before.sheet, self.after.sheet
+        old, new = self.before.batch, self.after.batch
         if old.stack == new.stack and old.track != new.track:
             return "hardware"
         rebuilt = old.code != new.code
@@ -72,7 +72,7 @@ class Timeline:
 
     @property
     def stack(self) -> str:
-        return self.spans[0].first.sheet.stack
+        return self.spans[0].first.batch.stack
 
     @property
     def observed(self) -> int:
@@ -90,9 +90,9 @@ def comparable(before: State, after: State) -> bool:
     return not before.partial or after.verdict in CLEAN or after.configs == "first"
 
 
-def follows(before: Point, after: Point) -> bool:
+def follows(before: ResultRef, after: ResultRef) -> bool:
     """Whether one result is known to come after the other. Past a wrong clock, only a header can say so."""
-    return before.sheet.misdated == after.sheet.misdated or after.state.verdict == "regressed"
+    return before.batch.misdated == after.batch.misdated or after.state.verdict == "regressed"
 
 
 def step(before: State, after: State) -> Kind | None:
@@ -117,14 +117,17 @@ def _fails_differently(before: State, after: State) -> bool:
     if matched == (True, True):
         return before.expected != after.expected and before.source == after.source
     if matched == (False, False):
-        return bool(before.clue and after.clue) and before.clue != after.clue
+        return (
+            bool(before.failure_checksum and after.failure_checksum)
+            and before.failure_checksum != after.failure_checksum
+        )
     return before.expected == after.expected
 
 
 def changes(spans: Iterable[Span]) -> Iterator[Change]:
-    steady: Point | None = None  # the last result that was clean or failing
-    partial: Point | None = None  # the last partial result since then
-    previous: Point | None = None
+    steady: ResultRef | None = None  # the last result that was clean or failing
+    partial: ResultRef | None = None  # the last partial result since then
+    previous: ResultRef | None = None
     was_fixed = flaked = False
     for span in spans:
         point, verdict = span.first, span.first.state.verdict
@@ -158,55 +161,60 @@ def changes(spans: Iterable[Span]) -> Iterator[Change]:
         steady = steady if verdict == "flaky" else span.last
 
 
-def _before(kind: Kind, steady: Point | None, previous: Point | None) -> Point | None:
+def _before(kind: Kind, steady: ResultRef | None, previous: ResultRef | None) -> ResultRef | None:
     return previous if kind == "flaky" else steady
 
 
 def timelines(history: History, repros: Collection[str] = ()) -> list[Timeline]:
     """The timelines of some reproducers, or of all; sorted by reproducer, case and stack."""
-    places: dict[tuple[str, str, str], list[Sheet]] = {}
-    for sheet in history.sheets:
-        places.setdefault(place_of(history, sheet), []).append(sheet)
+    places: dict[tuple[str, str, str], list[ResultBatch]] = {}
+    for batch in history.batches:
+        places.setdefault(place_of(history, batch), []).append(batch)
     found = [
         Timeline(*key, *place, spans, tuple(changes(spans)))
-        for place, sheets in places.items()
-        for key, spans in _spans(history.states, sheets, repros)
+        for place, batches in places.items()
+        for key, spans in _spans(history.states, batches, repros)
     ]
-    return sorted(found, key=lambda line: (line.repro, line.case, line.track, line.spans[0].first.sheet.time))
+    return sorted(found, key=lambda line: (line.repro, line.case, line.track, line.spans[0].first.batch.time))
 
 
 def explain(history: History, change: Change) -> str:
     """What differs between the two results, in a line."""
-    differing = history.difference(change.before.sheet.code, change.after.sheet.code) if change.before else []
+    differing = history.difference(change.before.batch.code, change.after.batch.code) if change.before else []
     return ": ".join(filter(None, (change.note, components.summary(differing))))
 
 
-def place_of(history: History, sheet: Sheet) -> tuple[str, str, str]:
+def place_of(history: History, batch: ResultBatch) -> tuple[str, str, str]:
     """The track, vendor and mode. A stack that turns from hardware to compile-only has not fixed anything."""
-    build = history.build(sheet.build)
-    return (sheet.track, build.vendor, build.mode) if build else (sheet.track, "", "")
+    build = history.build(batch.build)
+    return (batch.track, build.vendor, build.mode) if build else (batch.track, "", "")
 
 
 def _spans(
-    states: list[State], sheets: list[Sheet], repros: Collection[str]
+    states: list[State], batches: list[ResultBatch], repros: Collection[str]
 ) -> Iterator[tuple[tuple[str, str], tuple[Span, ...]]]:
     keys = [
         state[:2] if state.verdict != "error" and (not repros or state.repro in repros) else None for state in states
     ]
     # This loop meets every result, so a span is a plain list until the end:
-    # its state, first sheet and offset, last sheet and offset, and count.
+    # its state, first batch and offset, last batch and offset, and count.
     series: dict[tuple[str, str], list[list[Any]]] = {}
-    for sheet in sheets:
-        for number, offset in zip(sheet.states, sheet.offsets, strict=True):
+    for batch in batches:
+        for number, offset in zip(batch.states, batch.offsets, strict=True):
             if (key := keys[number]) is None:
                 continue
             spans = series.get(key)
             if spans and (span := spans[-1])[0] == number:
-                span[3], span[4], span[5] = sheet, offset, span[5] + 1
+                span[3], span[4], span[5] = batch, offset, span[5] + 1
             elif not (spans and states[number].partial and _last_full_run_failed(states, spans)):
-                series.setdefault(key, []).append([number, sheet, offset, sheet, offset, 1])
+                series.setdefault(key, []).append([number, batch, offset, batch, offset, 1])
     for key, spans in series.items():
-        yield key, tuple(Span(Point(a, states[n], i), Point(b, states[n], j), count) for n, a, i, b, j, count in spans)
+        yield (
+            key,
+            tuple(
+                Span(ResultRef(a, states[n], i), ResultRef(b, states[n], j), count) for n, a, i, b, j, count in spans
+            ),
+        )
 
 
 def _last_full_run_failed(states: list[State], spans: list[list[Any]]) -> bool:

@@ -6,32 +6,32 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from pytest_kernrepro.history.records import BuildSummary, Part, Sheet
+from pytest_kernrepro.history.records import BuildSummary, ResultBatch, RunShard
 
 #: A device and an architecture. None is a fact that could not be probed.
 _Hardware = tuple[str | None, str | None]
 
 
-def assign(parts: Sequence[Part]) -> tuple[list[Part], list[str]]:
-    """Return the parts with each sheet's `track` and `code` set, and a sentence on each stack name that clashes."""
+def assign(parts: Sequence[RunShard]) -> tuple[list[RunShard], list[str]]:
+    """Return the parts with each batch's `track` and `code` set, and a sentence on each stack name that clashes."""
     builds = {id: summary for part in parts for id, summary in part.builds.items()}
     hardware_by_id = {id: (summary.device, summary.arch) for id, summary in builds.items()}
-    used = {(sheet.stack, hardware_by_id.get(sheet.build or "")) for part in parts for sheet in part.sheets}
+    used = {(batch.stack, hardware_by_id.get(batch.build or "")) for part in parts for batch in part.batches}
     kinds = Counter(stack for stack, kind in used if kind)
-    stacks: dict[str, list[Sheet]] = {}
-    mixed = (sheet for part in parts for sheet in part.sheets if kinds[sheet.stack] > 1)
-    for sheet in sorted(mixed, key=lambda sheet: sheet.time):
-        stacks.setdefault(sheet.stack, []).append(sheet)
-    tracks: dict[Sheet, str] = {}
+    stacks: dict[str, list[ResultBatch]] = {}
+    mixed = (batch for part in parts for batch in part.batches if kinds[batch.stack] > 1)
+    for batch in sorted(mixed, key=lambda batch: batch.time):
+        stacks.setdefault(batch.stack, []).append(batch)
+    tracks: dict[ResultBatch, str] = {}
     problems = []
-    for stack, sheets in sorted(stacks.items()):
-        hardware = _hardware_of(sheets, builds)
+    for stack, batches in sorted(stacks.items()):
+        hardware = _hardware_of(batches, builds)
         names = {kind: f"{stack} ({_in_words(kind)})" for kind in set(hardware.values())}
         if len(names) < 2:
             continue
-        tracks.update({sheet: names[hardware[sheet]] for sheet in sheets})
+        tracks.update({batch: names[hardware[batch]] for batch in batches})
         # Rented machines differ in their processors from one job to the next, and nobody can help that.
-        if any(builds[sheet.build].vendor != "cpu" for sheet in sheets if sheet.build in builds):
+        if any(builds[batch.build].vendor != "cpu" for batch in batches if batch.build in builds):
             problems.append(
                 f"the stack name {stack} has stood for different hardware, so its results are kept apart, as "
                 f"{' and '.join(sorted(names.values()))}; give each kind of machine a stack name of its own"
@@ -41,25 +41,25 @@ def assign(parts: Sequence[Part]) -> tuple[list[Part], list[str]]:
         return list(parts), []
     successors = _ids_with_source_trees(parts)
 
-    def assigned(sheet: Sheet, part: Part) -> Sheet:
-        own = part.builds.get(sheet.build or "")
-        successor = successors.get((sheet.stack, sheet.build)) if own and not own.looked_for_trees else None
-        return replace(sheet, track=tracks.get(sheet, sheet.stack), code=successor or sheet.build)
+    def assigned(batch: ResultBatch, part: RunShard) -> ResultBatch:
+        own = part.builds.get(batch.build or "")
+        successor = successors.get((batch.stack, batch.build)) if own and not own.looked_for_trees else None
+        return replace(batch, track=tracks.get(batch, batch.stack), code=successor or batch.build)
 
-    return [replace(part, sheets=tuple(assigned(sheet, part) for sheet in part.sheets)) for part in parts], problems
+    return [replace(part, batches=tuple(assigned(batch, part) for batch in part.batches)) for part in parts], problems
 
 
-def _hardware_of(sheets: Sequence[Sheet], builds: Mapping[str, BuildSummary]) -> dict[Sheet, _Hardware]:
-    """Return the hardware of one stack's sheets. One with no build goes with its file, or else with the one before."""
-    probed = {sheet: (build.device, build.arch) for sheet in sheets if (build := builds.get(sheet.build or ""))}
+def _hardware_of(batches: Sequence[ResultBatch], builds: Mapping[str, BuildSummary]) -> dict[ResultBatch, _Hardware]:
+    """Return the hardware of one stack's batches. One with no build goes with its file, or else with the one before."""
+    probed = {batch: (build.device, build.arch) for batch in batches if (build := builds.get(batch.build or ""))}
     kinds = set(probed.values())
     completed = {kind: _completed(kind, kinds) for kind in kinds}
-    by_file = {sheet.file: kind for sheet, kind in probed.items()}
+    by_file = {batch.file: kind for batch, kind in probed.items()}
     found = {}
     last = next(iter(probed.values()), (None, None))
-    for sheet in sheets:
-        last = probed.get(sheet) or by_file.get(sheet.file) or last
-        found[sheet] = completed.get(last, last)
+    for batch in batches:
+        last = probed.get(batch) or by_file.get(batch.file) or last
+        found[batch] = completed.get(last, last)
     return found
 
 
@@ -78,12 +78,12 @@ def _in_words(kind: _Hardware) -> str:
     return ", ".join(filter(None, (device, arch and f"arch {arch}"))) or "no device"
 
 
-def _ids_with_source_trees(parts: Sequence[Part]) -> dict[tuple[str, str | None], str | None]:
+def _ids_with_source_trees(parts: Sequence[RunShard]) -> dict[tuple[str, str | None], str | None]:
     """Map a stack, and the id that its build had before source trees were hashed, to the first id it got after."""
     found: dict[tuple[str, str | None], str | None] = {}
     for part in sorted(parts, key=lambda part: part.time):
-        for sheet in part.sheets:
-            summary = part.builds.get(sheet.build or "")
+        for batch in part.batches:
+            summary = part.builds.get(batch.build or "")
             if summary and summary.looked_for_trees:
-                found.setdefault((sheet.stack, summary.id_without_trees or sheet.build), sheet.build)
+                found.setdefault((batch.stack, summary.id_without_trees or batch.build), batch.build)
     return found

@@ -17,7 +17,7 @@ import pytest
 
 from pytest_kernrepro.corpus.outside import Ids
 from pytest_kernrepro.engine import testfiles
-from pytest_kernrepro.engine.jobs import Card, Profile
+from pytest_kernrepro.engine.jobs import Card, ProbedStack
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.model import Build, KernreproError, Repro, Stack, from_plain
 from pytest_kernrepro.plugin import listings
@@ -35,7 +35,7 @@ _ONLY_LISTING = (
 
 @dataclass(frozen=True)
 class Probed:
-    profile: Profile | None
+    profile: ProbedStack | None
     error: str = ""
 
 
@@ -152,4 +152,4 @@ def _probed_from(data: Mapping[str, Any]) -> Probed:
     if profile is None:
         return Probed(None, data["error"])
     parts = {"build": from_plain(Build, profile["build"]), "cards": tuple(Card(**card) for card in profile["cards"])}
-    return Probed(Profile(**{**profile, **parts}))
+    return Probed(ProbedStack(**{**profile, **parts}))

@@ -33,7 +33,7 @@ _INDEXES_ARGV = re.compile(r"(.*\bargv\[\d+\].*)\n(?:[ ~^]+\n)?IndexError: list 
 
 
 @dataclass(frozen=True)
-class Standing:
+class ExpectedFailure:
     """An `xfail` entry that applies to a case on a build."""
 
     index: int
@@ -46,7 +46,7 @@ class Standing:
 @dataclass(frozen=True)
 class Judgement:
     verdict: Verdict
-    standing: Standing | None = None  # the entry that decided it; a `flaky` with one is a declared one
+    standing: ExpectedFailure | None = None  # the entry that decided it; a `flaky` with one is a declared one
     reason: str = ""
 
     @property
@@ -87,10 +87,10 @@ def single_run(*, fresh: bool = False) -> Policy:
     return Policy(runs={}, new_interpreters=range(1 if fresh else 0))
 
 
-def standings(repro: Repro, case: Case, build: Build, stack_name: str) -> tuple[Standing, ...]:
+def expected_failures(repro: Repro, case: Case, build: Build, stack_name: str) -> tuple[ExpectedFailure, ...]:
     """Raises `conditions.Unprobed` rather than guess."""
     return tuple(
-        Standing(index, entry, conditions.is_fixed(entry, build, stack_name), _is_visible(entry, build))
+        ExpectedFailure(index, entry, conditions.is_fixed(entry, build, stack_name), _is_visible(entry, build))
         for index, entry in enumerate(repro.entries)
         if entry.covers(case) and conditions.applies(entry, build, stack_name)
     )
@@ -131,7 +131,7 @@ def _missing_arguments(seen: Observation) -> str:
 
 
 def judge(
-    seen: Observation, expected: Sequence[Standing], machine_fault: str = "", doubts: Doubts = _NO_DOUBTS
+    seen: Observation, expected: Sequence[ExpectedFailure], machine_fault: str = "", doubts: Doubts = _NO_DOUBTS
 ) -> Judgement:
     """Return the verdict on one run."""
     if why := _fault(seen, machine_fault, [standing.entry.signature for standing in expected]):
@@ -173,7 +173,7 @@ def _is_printed(known: Signature, seen: Observation) -> bool:
     return bool(re.search(rf"\b{name}\b", text if known.match else exceptions))
 
 
-def _judge_clean(still_open: Sequence[Standing], doubts: Doubts) -> Judgement:
+def _judge_clean(still_open: Sequence[ExpectedFailure], doubts: Doubts) -> Judgement:
     if doubts.cannot_run:
         return Judgement("skip", reason=doubts.cannot_run)
     if why := doubts.no_pass or doubts.no_work:
@@ -189,7 +189,9 @@ def _judge_clean(still_open: Sequence[Standing], doubts: Doubts) -> Judgement:
     return Judgement("error", reason=doubts.no_fix) if doubts.no_fix else Judgement("fixed", steady[0])
 
 
-def settle(runs: Sequence[Judgement], expected: Sequence[Standing], policy: Policy = CONFIRMED) -> Judgement | None:
+def settle(
+    runs: Sequence[Judgement], expected: Sequence[ExpectedFailure], policy: Policy = CONFIRMED
+) -> Judgement | None:
     """Return what the runs so far come to, or None when another is needed."""
     if decisive := [run for run in runs if run.verdict in policy.decisive]:
         return decisive[-1]

@@ -10,7 +10,7 @@ from pytest_kernrepro.vendors.base import Device, Listed, Vendor
 
 
 @dataclass(frozen=True)
-class Seat:
+class VisibleDevice:
     """A visible device, placed among the machine's."""
 
     device: Device
@@ -19,12 +19,14 @@ class Seat:
     env: Mapping[str, str]  # makes it the only visible one
 
 
-def seats(vendor: Vendor, devices: Sequence[Device], listed: Sequence[Listed], env: Mapping[str, str]) -> list[Seat]:
+def seats(
+    vendor: Vendor, devices: Sequence[Device], listed: Sequence[Listed], env: Mapping[str, str]
+) -> list[VisibleDevice]:
     mask = _entries(next((env[name] for name in vendor.masks if env.get(name)), ""))
     outer = _entries(env.get(vendor.outer_mask, ""))
     if not vendor.masks or (mask and len(mask) < len(devices)):  # an entry such as MetaX's "S0" holds several
         whole = ",".join(mask) or "0"
-        return [Seat(devices[0], (whole,), f"{vendor.name}-{whole}", {})]
+        return [VisibleDevice(devices[0], (whole,), f"{vendor.name}-{whole}", {})]
     placed = []
     for index, device in enumerate(devices):
         entry = mask[index] if mask else str(index)
@@ -33,7 +35,7 @@ def seats(vendor: Vendor, devices: Sequence[Device], listed: Sequence[Listed], e
         key = name if name.startswith("MIG-") else _identifier(device, devices, card, listed) or position
         names = tuple(dict.fromkeys((name, position, *([card.id] if card and card.id else []))))
         alone = dict.fromkeys(vendor.masks, entry) if len(devices) > 1 else {}
-        placed.append(Seat(device, names, f"{vendor.name}-{key.removeprefix('GPU-')}", alone))
+        placed.append(VisibleDevice(device, names, f"{vendor.name}-{key.removeprefix('GPU-')}", alone))
     return placed
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pytest_kernrepro import vendors
-from pytest_kernrepro.engine.jobs import Profile
+from pytest_kernrepro.engine.jobs import ProbedStack
 from pytest_kernrepro.engine.probe import presented
 from pytest_kernrepro.engine.probe.survey import survey
 from pytest_kernrepro.model import Build, KernreproError, Stack
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _ON_CPU = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": "", "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
 
 
-def probe(stack: Stack, guest: Guest) -> Profile:
+def probe(stack: Stack, guest: Guest) -> ProbedStack:
     """Raises `KernreproError` if the stack's hardware is absent, or is another vendor's."""
     vendor = vendors.get(stack.vendor)
     if stack.mode == "device" and vendor.name != "cpu":
@@ -40,7 +40,7 @@ def probe(stack: Stack, guest: Guest) -> Profile:
         profile = compile_profile(stack, replace(build, arch=stack.arch))
     else:
         _require_software(stack, vendor, build)
-        profile = Profile(replace(build, device=found["processor"], arch=found["machine"]))
+        profile = ProbedStack(replace(build, device=found["processor"], arch=found["machine"]))
     build = replace(profile.build, properties=stack.properties)
     return replace(profile, build=build, env={**env, **profile.env}, hooks={**presented.hooks(stack), **profile.hooks})
 

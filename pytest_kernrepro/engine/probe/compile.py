@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from pytest_kernrepro.engine.jobs import Profile
+from pytest_kernrepro.engine.jobs import ProbedStack
 from pytest_kernrepro.model import Build, KernreproError, Stack
 
 #: For each vendor, how an architecture is spelled, and an example.
@@ -21,7 +21,7 @@ _UNSET = ("TRITON_OVERRIDE_ARCH", "TRITON_ASCEND_ARCH", "TRITON_DEFAULT_BACKEND"
 _ASCEND = {"PYPTO_HOME": ".", "ASCEND_PROCESS_LOG_PATH": ".", "ASCEND_SLOG_PRINT_TO_STDOUT": "1"}
 
 
-def compile_profile(stack: Stack, build: Build) -> Profile:
+def compile_profile(stack: Stack, build: Build) -> ProbedStack:
     """Raises `KernreproError` for a target that cannot be compiled for without its hardware."""
     if stack.vendor not in _ARCHITECTURES:
         raise KernreproError(
@@ -33,7 +33,7 @@ def compile_profile(stack: Stack, build: Build) -> Profile:
         found = f"{stack.arch!r} is no architecture of {stack.vendor}" if stack.arch else "it has no `arch`"
         raise KernreproError(f"stack {stack.name!r}: {found}; write one like `arch: {example}`")
     switches = {name: value for name, value in build.switches.items() if name not in _UNSET}
-    return Profile(
+    return ProbedStack(
         replace(build, switches=switches),
         env={**dict.fromkeys(_UNSET), **(_ASCEND if stack.vendor == "ascend" else {})},
     )

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from pytest_kernrepro import vendors
-from pytest_kernrepro.engine.jobs import Card, Env, Hooks, Profile
+from pytest_kernrepro.engine.jobs import Card, Env, Hooks, ProbedStack
 from pytest_kernrepro.engine.probe import presented
 from pytest_kernrepro.engine.probe.survey import survey
 from pytest_kernrepro.model import Build, KernreproError, Stack
@@ -30,7 +30,7 @@ _HEALTH = {
 
 
 @dataclass(frozen=True)
-class _Sight:
+class FrameworkView:
     """What one framework sees."""
 
     framework: str
@@ -40,7 +40,7 @@ class _Sight:
     problem: str = ""
 
 
-def device_profile(stack: Stack, vendor: Vendor, guest: Guest) -> Profile:
+def device_profile(stack: Stack, vendor: Vendor, guest: Guest) -> ProbedStack:
     machine = guest.call("machine.inspect", sdk=asdict(vendor.sdk), files=vendor.files, tools=vendor.tools)
     root = machine["root"]
     compilers = [path.replace("{sdk}", root) for path in vendor.compilers if root or "{sdk}" not in path]
@@ -50,11 +50,11 @@ def device_profile(stack: Stack, vendor: Vendor, guest: Guest) -> Profile:
         env["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
     sights = _look(vendor, guest, env, build, found["modules"])
-    sight = sights[-1] if sights else _Sight("")
+    sight = sights[-1] if sights else FrameworkView("")
     variables = {**found["env"], **dict.fromkeys(vendor.sdk.variables[:1] if root else (), root)}
     facts = Facts(build.packages, variables, machine["files"], machine["tools"], sight.attributes, sight.devices)
     reading = _read(vendor, facts)
-    if doubt := _doubt(vendor, sights, reading, found["env"]):
+    if doubt := wrong_vendor_reason(vendor, sights, reading, found["env"]):
         raise KernreproError(f"stack {stack.name!r} has no {vendor.title}: looked for {vendor.looks_for}, but {doubt}")
     _refuse_interpreter(stack, vendor, found["env"])
 
@@ -65,7 +65,7 @@ def device_profile(stack: Stack, vendor: Vendor, guest: Guest) -> Profile:
     details = {
         **build.details,
         **reading.details,
-        "smi": _impersonal(machine["tools"].get(tool, "")),
+        "smi": strip_private_details(machine["tools"].get(tool, "")),
         WARNINGS: "\n".join([*hung, *reading.warnings, *left_out]),
     }
     build = replace(
@@ -79,7 +79,7 @@ def device_profile(stack: Stack, vendor: Vendor, guest: Guest) -> Profile:
     leased = tuple(Card(seat.names[0], seat.key, seat.env) for seat in seats)
     imports = ", ".join(filter(None, ["torch", vendor.extension]))
     health_check = _HEALTH.get(sight.framework, "").format(imports=imports, device=vendor.torch_device)
-    return Profile(build, env, _hooks(stack, vendor, build, sight), leased, health_check)
+    return ProbedStack(build, env, _hooks(stack, vendor, build, sight), leased, health_check)
 
 
 def _read(vendor: Vendor, facts: Facts) -> Reading:
@@ -93,7 +93,7 @@ def _read(vendor: Vendor, facts: Facts) -> Reading:
     return reading
 
 
-def _look(vendor: Vendor, guest: Guest, env: Env, build: Build, modules: list[str]) -> list[_Sight]:
+def _look(vendor: Vendor, guest: Guest, env: Env, build: Build, modules: list[str]) -> list[FrameworkView]:
     """Ask one framework after another, until one sees a device."""
     attributes = [name for other in vendors.every() for name in other.attributes]
     questions: dict[str, dict[str, Any]] = (
@@ -114,20 +114,22 @@ def _look(vendor: Vendor, guest: Guest, env: Env, build: Build, modules: list[st
         devices = tuple(Device(**device) for device in seen["devices"])
         marks = identity.marks_of(build.packages, "jax.*" if framework == "jax" else framework)
         marks += [*seen.get("marks", ()), *(device.name for device in devices)]
-        sights.append(_Sight(framework, devices, tuple(marks), seen.get("attributes", {}), seen.get("problem", "")))
+        sights.append(
+            FrameworkView(framework, devices, tuple(marks), seen.get("attributes", {}), seen.get("problem", ""))
+        )
         if devices:
             break
     return sights
 
 
-def _doubt(vendor: Vendor, sights: list[_Sight], reading: Reading, env: Mapping[str, str]) -> str:
+def wrong_vendor_reason(vendor: Vendor, sights: list[FrameworkView], reading: Reading, env: Mapping[str, str]) -> str:
     """Why this is not the vendor's hardware; empty if it is."""
     if not sights:
         return f"its Python has {'no Triton' if vendor.triton_driver else 'neither torch nor JAX'}"
     last = sights[-1]
     if not last.devices:
         masks = [f"{name}={env[name]!r}" for name in (vendor.outer_mask, *vendor.masks, "JAX_PLATFORMS") if name in env]
-        return " and ".join(map(_blind, sights)) + (f" (with {', '.join(masks)})" if masks else "")
+        return " and ".join(map(no_device_reason, sights)) + (f" (with {', '.join(masks)})" if masks else "")
     owner = identity.owner(last.marks, vendors.every())
     if owner == vendor.title or (owner is None and identity.vouches(vendor, last.devices[0], reading.listed)):
         return ""
@@ -135,11 +137,11 @@ def _doubt(vendor: Vendor, sights: list[_Sight], reading: Reading, env: Mapping[
     return f"{_name(last)} sees {last.devices[0].name!r}, {whose}"
 
 
-def _name(sight: _Sight) -> str:
+def _name(sight: FrameworkView) -> str:
     return next((mark for mark in sight.marks if mark.startswith(f"{sight.framework} ")), sight.framework).strip()
 
 
-def _blind(sight: _Sight) -> str:
+def no_device_reason(sight: FrameworkView) -> str:
     problem = " ".join(sight.problem.split())[:300].rstrip(".")
     return f"{_name(sight)} sees no such device" + (f" ({problem})" if problem else "")
 
@@ -152,7 +154,7 @@ def _refuse_interpreter(stack: Stack, vendor: Vendor, env: Mapping[str, str]) ->
         )
 
 
-def _choose(stack: Stack, seats: list[cards.Seat]) -> tuple[list[cards.Seat], list[str]]:
+def _choose(stack: Stack, seats: list[cards.VisibleDevice]) -> tuple[list[cards.VisibleDevice], list[str]]:
     """The seats to lease, and a remark on each of the others that the user may miss."""
     wanted = [seat for seat in seats if not stack.devices or set(seat.names) & set(stack.devices)]
     if not wanted:
@@ -171,13 +173,13 @@ def _choose(stack: Stack, seats: list[cards.Seat]) -> tuple[list[cards.Seat], li
     return [seat for seat in wanted if seat.device.name == model], remarks
 
 
-def _impersonal(screen: str) -> str:
+def strip_private_details(screen: str) -> str:
     """A tool's output without what others are running, and without the cards' serial identities."""
     devices = re.split(r"(?m)^\|.*\bProcess", screen)[0]
     return re.sub(r'(?<=GPU-)[0-9a-f-]{36}|(?<="Unique ID": ")\w+', "...", devices).strip("\n")
 
 
-def _hooks(stack: Stack, vendor: Vendor, build: Build, sight: _Sight) -> Hooks:
+def _hooks(stack: Stack, vendor: Vendor, build: Build, sight: FrameworkView) -> Hooks:
     adapt = {
         "title": vendor.title,
         "device": vendor.torch_device,

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from pytest_kernrepro.engine.jobs import Ran
+from pytest_kernrepro.engine.jobs import RunOutput
 from pytest_kernrepro.engine.reach import handlers
 from pytest_kernrepro.engine.reach.outline import Site
 from pytest_kernrepro.engine.reach.plan import NOTHING_RUNS, Plan
@@ -34,7 +34,7 @@ _MADE_UP_CARD = (
 _ASSERTS_OFF = "the script's `assert` statements were switched off: remove PYTHONOPTIMIZE from the case's `env`"
 
 
-def doubts(plan: Plan, ran: Ran, signatures: Sequence[Signature]) -> Doubts:
+def doubts(plan: Plan, ran: RunOutput, signatures: Sequence[Signature]) -> Doubts:
     """Return the reasons why this run, if it was clean, is no `pass` or no `fixed`."""
     if not ran.observation.clean:
         return Doubts()
@@ -60,7 +60,7 @@ def doubts(plan: Plan, ran: Ran, signatures: Sequence[Signature]) -> Doubts:
     )
 
 
-def _lost_failures(plan: Plan, ran: Ran, signatures: Sequence[Signature]) -> Iterator[tuple[str, bool]]:
+def _lost_failures(plan: Plan, ran: RunOutput, signatures: Sequence[Signature]) -> Iterator[tuple[str, bool]]:
     """Yield a sentence for each failure that counts, and whether it also rules out `pass`."""
     seen = ran.observation
     found: list[Mapping[str, Any]] = [value for key, value in ran.notes.items() if key.startswith(notes.LOST)]

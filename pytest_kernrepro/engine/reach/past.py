@@ -73,10 +73,10 @@ def recorded(
             for point in history.points(repro.id)
             if point.state.case == case.name and point.state.verdict in records.FAILING
             if point.state.script == script
-            if (failed_on := history.build(point.sheet.build))
+            if (failed_on := history.build(point.batch.build))
             if (failed_on.vendor, failed_on.mode, failed_on.arch) == (build.vendor, build.mode, build.arch)
         ]
-        failures.sort(key=lambda failure: failure[0].sheet.stack == stack_name)
+        failures.sort(key=lambda failure: failure[0].batch.stack == stack_name)
         for point, failed_on in failures[: -_MOST_FAILURES - 1 : -1]:
             seen, source = history.result(point).observation, history.source(point)
             if seen and source and any(signature.matches(each, seen) for each in signatures):

@@ -13,7 +13,7 @@ import time
 from typing import Tuple
 
 from ..common import processes
-from ..common.channel import Channel, Refusal
+from ..common.channel import Channel, RequestError
 from ..forkserver import children
 from . import output
 
@@ -167,7 +167,7 @@ class Parents:
         parent.stop()
         processes.kill_descendants(spare=self.pids())
         if killed:
-            raise Refusal("the case's parent process was killed from outside")
+            raise RequestError("the case's parent process was killed from outside")
         if not modules:
-            raise Refusal(f"the stack's Python did not start: {printed}")
+            raise RequestError(f"the stack's Python did not start: {printed}")
         return None

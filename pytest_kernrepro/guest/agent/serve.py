@@ -6,7 +6,7 @@ import os
 from typing import Any, Callable, NoReturn
 
 from ..common import leases
-from ..common.channel import Channel, Refusal
+from ..common.channel import Channel, RequestError
 from ..probes import snapshots
 from .supervisor import Supervisor
 
@@ -40,7 +40,7 @@ def serve(root: str, env: dict[str, str]) -> NoReturn:
         request = channel.receive(PATIENCE_WITH_LEASE if lease.held else PATIENCE)
         try:
             channel.send(value=requests[request.pop("request")](**request))
-        except (Refusal, OSError) as error:
+        except (RequestError, OSError) as error:
             channel.send(error=str(error))
 
 

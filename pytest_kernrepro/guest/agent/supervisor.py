@@ -15,7 +15,7 @@ from .. import FOLDER
 from ..case import notes
 from ..case.giveup import EXIT_SKIP
 from ..common import processes, secrets
-from ..common.channel import Channel, Refusal
+from ..common.channel import Channel, RequestError
 from ..forkserver import script, tritoncache
 from .clock import CaseClock
 from .limits import Limits
@@ -90,7 +90,7 @@ class Supervisor:
             ending = self._watch(parent, pid, reader, job, log)
         except ConnectionError:
             self._parents.discard(parent)
-            raise Refusal(_PARENT_LOST) from None
+            raise RequestError(_PARENT_LOST) from None
         finally:
             undying = processes.kill_descendants(spare=self._parents.pids() + self._undying)
             self._undying += undying

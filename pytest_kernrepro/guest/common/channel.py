@@ -17,7 +17,7 @@ HEARTBEAT = 5.0
 UNANSWERED = 60.0
 
 
-class Refusal(Exception):
+class RequestError(Exception):
     """A request cannot be met. The message is for the user."""
 
 

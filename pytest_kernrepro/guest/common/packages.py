@@ -20,7 +20,7 @@ import sysconfig
 from typing import Any, Sequence
 
 from . import cache, leases, pip, secrets
-from .channel import Channel, Refusal
+from .channel import Channel, RequestError
 
 _MANIFEST = "kernrepro.json"
 
@@ -140,7 +140,7 @@ def _install(channel: Channel, requirements: list[str], stem: str, scratch: str)
         os.rename(partial, overlay)
         return overlay
     except OSError as error:
-        raise Refusal(f"cannot install into {_folder()}: {error}; point KERNREPRO_CACHE elsewhere") from None
+        raise RequestError(f"cannot install into {_folder()}: {error}; point KERNREPRO_CACHE elsewhere") from None
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 

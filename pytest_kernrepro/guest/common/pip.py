@@ -12,7 +12,7 @@ import sysconfig
 from typing import Any
 
 from . import secrets
-from .channel import Channel, Refusal
+from .channel import Channel, RequestError
 
 _PROGRESS = ("Collecting", "Downloading", "Processing", "Building", "Installing", "Successfully")
 
@@ -39,7 +39,7 @@ def _command() -> list[str]:
     # Environments made by uv have no pip, but their Python carries a copy.
     for wheel in glob.glob(os.path.join(sysconfig.get_path("stdlib"), "ensurepip", "_bundled", "pip-*.whl")):
         return [sys.executable, os.path.join(wheel, "pip")]
-    raise Refusal("`packages` needs pip 22.2 or later in the stack's Python: install it there")
+    raise RequestError("`packages` needs pip 22.2 or later in the stack's Python: install it there")
 
 
 def _run(channel: Channel, arguments: list[str], scratch: str) -> None:
@@ -62,6 +62,8 @@ def _run(channel: Channel, arguments: list[str], scratch: str) -> None:
     pip.stdout.close()
     if pip.wait():
         if any(line.startswith("no such option") for line in lines):
-            raise Refusal("`packages` needs pip 22.2 or later in the stack's Python: upgrade it there")
+            raise RequestError("`packages` needs pip 22.2 or later in the stack's Python: upgrade it there")
         errors = [line for line in lines if line.lower().startswith("error")] or lines or ["it was killed"]
-        raise Refusal(f"pip could not install its `packages` ({errors[-1][:400]}); check them and pip's configuration")
+        raise RequestError(
+            f"pip could not install its `packages` ({errors[-1][:400]}); check them and pip's configuration"
+        )

@@ -18,7 +18,7 @@ _MADV_POPULATE_WRITE, _MADV_COLLAPSE = 23, 25
 _MAPPING = re.compile(r"^(\w+)-(\w+) rw-p .*?^Anonymous: +(\d+) kB", re.M | re.S)
 
 
-class Chosen(BaseException):
+class StartCase(BaseException):
     """Raised in a child when its turn has come, to leave the parent's loop."""
 
     def __init__(self, output: int) -> None:
@@ -38,11 +38,11 @@ def receive(through: socket.socket) -> tuple[bytes, int | None]:
 def fork(output: int) -> int:
     pid = os.fork()
     if not pid:
-        raise Chosen(output)
+        raise StartCase(output)
     return pid
 
 
-class Spare:
+class PreforkedChild:
     """A fork that has done nothing that a script could notice. It leaves if the parent does."""
 
     def __init__(self, control: socket.socket) -> None:
@@ -58,7 +58,7 @@ class Spare:
             _, output = receive(theirs)
         if output is None:
             os._exit(0)
-        raise Chosen(output)
+        raise StartCase(output)
 
     def begin(self, output: int) -> bool:
         """False if it was killed while it waited."""

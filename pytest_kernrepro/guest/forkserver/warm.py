@@ -14,7 +14,7 @@ import time
 from .. import wire
 from ..common import processes
 from . import children, script
-from .children import Chosen, Spare
+from .children import PreforkedChild, StartCase
 
 #: Seconds after which a child that was forked ahead gives its memory back.
 _SPARE_KEPT = 5.0
@@ -34,7 +34,7 @@ def _serve(control: socket.socket) -> int:
     """Returns only in a child, with the descriptor for its output."""
     try:
         _answer(control)
-    except Chosen as chosen:
+    except StartCase as chosen:
         return chosen.output
     except OSError:  # the agent has gone
         processes.kill_descendants()
@@ -43,7 +43,7 @@ def _serve(control: socket.socket) -> int:
 
 def _answer(control: socket.socket) -> None:
     """A request with a descriptor asks for a case, whose id and end are reported. Any other names modules to import."""
-    spare: Spare | None = None
+    spare: PreforkedChild | None = None
     cases = 0
     while True:
         if spare and not select.select([control], [], [], _SPARE_KEPT)[0]:
@@ -62,7 +62,7 @@ def _answer(control: socket.socket) -> None:
         os.close(output)
         control.sendall(b"%d\n" % pid)
         cases += 1
-        spare = Spare(control) if cases > 1 else None
+        spare = PreforkedChild(control) if cases > 1 else None
         control.sendall(b"%d\n" % children.wait(pid, control))
 
 

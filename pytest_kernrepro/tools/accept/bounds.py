@@ -16,7 +16,7 @@ from pytest_kernrepro.rules import conditions, versions
 _BRINGS = {"jax": ("jaxlib",), "torch": ("triton",)}
 
 
-class Seen(NamedTuple):
+class BuildOnStack(NamedTuple):
     """A build, and the stack that held it."""
 
     build: Build
@@ -73,7 +73,9 @@ def place(build: Build, within: Entry | None = None) -> dict[str, tuple[str, ...
     return found
 
 
-def excluding(condition: Condition, seen: Seen, others: Sequence[Seen], keys: Sequence[str] = ()) -> Condition:
+def excluding(
+    condition: Condition, seen: BuildOnStack, others: Sequence[BuildOnStack], keys: Sequence[str] = ()
+) -> Condition:
     """Narrow a condition that holds of `seen` until it holds of none of the others, as far as that can be done.
 
     It tries the hardware first, then the versions of the components in `keys`, and last the stack's name.
@@ -87,13 +89,13 @@ def excluding(condition: Condition, seen: Seen, others: Sequence[Seen], keys: Se
     return _by_name(condition, "stack", seen, others)
 
 
-def _by_name(condition: Condition, key: str, seen: Seen, others: Sequence[Seen]) -> Condition:
+def _by_name(condition: Condition, key: str, seen: BuildOnStack, others: Sequence[BuildOnStack]) -> Condition:
     value = _exactly(key, conditions.fact(key, *seen))
     helps = value and any(may_hold(condition, other) and not may_hold({key: value}, other) for other in others)
     return {**condition, key: value} if helps else condition
 
 
-def _by_version(condition: Condition, key: str, seen: Seen, other: Seen) -> Condition:
+def _by_version(condition: Condition, key: str, seen: BuildOnStack, other: BuildOnStack) -> Condition:
     own, theirs = conditions.fact(key, *seen), conditions.fact(key, *other)
     bound = moved([key], other.build, seen.build).get(key, "")
     if not own or own == theirs or (key == "python" and not bound):
@@ -115,14 +117,14 @@ def checkouts(build: Build, keys: Collection[str]) -> list[str]:
     return [key for key in keys if build.version(key) and f"{CHECKOUT} {key}" in build.compilers]
 
 
-def may_hold(condition: Condition, seen: Seen) -> bool:
+def may_hold(condition: Condition, seen: BuildOnStack) -> bool:
     try:
         return conditions.holds(condition, *seen)
     except conditions.Unprobed:
         return True
 
 
-def may_be_open(entry: Entry, seen: Seen) -> bool:
+def may_be_open(entry: Entry, seen: BuildOnStack) -> bool:
     try:
         return conditions.is_open(entry, *seen)
     except conditions.Unprobed:

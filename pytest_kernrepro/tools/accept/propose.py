@@ -11,14 +11,14 @@ from pytest_kernrepro.corpus import edit
 from pytest_kernrepro.guest.common.treenames import is_tree
 from pytest_kernrepro.history.components import differing, summary
 from pytest_kernrepro.history.latest import Cell
-from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Point
+from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, ResultRef
 from pytest_kernrepro.logs.derive import derive, is_silent
 from pytest_kernrepro.model import Case, Condition, Entry, KernreproError, Observation, Repro, Signature
 from pytest_kernrepro.rules import conditions
 from pytest_kernrepro.rules.signature import describe, matches
 from pytest_kernrepro.tools.accept import bounds
-from pytest_kernrepro.tools.accept.bounds import Seen
-from pytest_kernrepro.tools.accept.repro_history import Evidence
+from pytest_kernrepro.tools.accept.bounds import BuildOnStack
+from pytest_kernrepro.tools.accept.repro_history import ReproHistory
 
 
 @dataclass
@@ -35,13 +35,13 @@ def is_red(cell: Cell) -> bool:
     return cell.error is not None or cell.point.state.red
 
 
-def propose(repro: Repro, evidence: Evidence, stacks: Collection[str] | None) -> Proposal:
+def propose(repro: Repro, evidence: ReproHistory, stacks: Collection[str] | None) -> Proposal:
     """For each red result on those stacks that the header does not yet account for: an edit, or why there is none."""
     proposal = Proposal(repro, repro)
     cases = {case.name: case for case in repro.cases}
     # Fixes first: they may split entries, which new failures are then compared with.
     for (name, track), cell in sorted(evidence.cells.items(), key=lambda item: item[1].point.state.verdict != "fixed"):
-        if name not in cases or not is_red(cell) or (stacks is not None and cell.point.sheet.stack not in stacks):
+        if name not in cases or not is_red(cell) or (stacks is not None and cell.point.batch.stack not in stacks):
             continue
         try:
             proposal.after, words = _accept(proposal.after, cases[name], cell, evidence)
@@ -51,7 +51,7 @@ def propose(repro: Repro, evidence: Evidence, stacks: Collection[str] | None) ->
     return proposal
 
 
-def _accept(repro: Repro, case: Case, cell: Cell, evidence: Evidence) -> tuple[Repro, str]:
+def _accept(repro: Repro, case: Case, cell: Cell, evidence: ReproHistory) -> tuple[Repro, str]:
     point = cell.error or cell.point
     result, seen = evidence.history.result(point), evidence.seen(point)
     if result.verdict == "error":
@@ -64,7 +64,7 @@ def _accept(repro: Repro, case: Case, cell: Cell, evidence: Evidence) -> tuple[R
         raise KernreproError("a flaky result is no evidence; if the bug comes and goes, give its entry `flaky = true`")
     if point.state.partial:
         raise KernreproError("only each autotuner's first configuration was compiled; run it with `--configs all`")
-    if point.sheet.misdated:
+    if point.batch.misdated:
         raise KernreproError("it is dated in the future, so what came before it is unknown; set the clock, run again")
     if result.runs < 2:
         raise KernreproError(f"`{result.verdict}` was not confirmed by another run; run it again")
@@ -89,17 +89,17 @@ def _only(names: tuple[str, ...], repro: Repro) -> tuple[str, ...]:
     return names
 
 
-def _open_entries(repro: Repro, case: Case, seen: Seen) -> dict[int, Entry]:
+def _open_entries(repro: Repro, case: Case, seen: BuildOnStack) -> dict[int, Entry]:
     return {
         n: entry for n, entry in enumerate(repro.entries) if entry.covers(case) and conditions.is_open(entry, *seen)
     }
 
 
-def _components(repro: Repro, case: Case, seen: Seen) -> list[str]:
+def _components(repro: Repro, case: Case, seen: BuildOnStack) -> list[str]:
     return bounds.components(repro, case, seen.build, vendors.distributions())
 
 
-def _accept_fix(repro: Repro, case: Case, seen: Seen, evidence: Evidence) -> tuple[Repro, str]:
+def _accept_fix(repro: Repro, case: Case, seen: BuildOnStack, evidence: ReproHistory) -> tuple[Repro, str]:
     entries = {index: entry for index, entry in _open_entries(repro, case, seen).items() if not entry.flaky}
     if not entries:
         return repro, ""
@@ -124,7 +124,12 @@ def _accept_fix(repro: Repro, case: Case, seen: Seen, evidence: Evidence) -> tup
 
 
 def _sparing_failures(
-    condition: Condition, keys: list[str], entry: Entry, cases: tuple[str, ...], seen: Seen, evidence: Evidence
+    condition: Condition,
+    keys: list[str],
+    entry: Entry,
+    cases: tuple[str, ...],
+    seen: BuildOnStack,
+    evidence: ReproHistory,
 ) -> Condition:
     """Narrow a new `fixed` until it leaves out every build that is on record as failing, or refuse."""
     failing = [
@@ -142,7 +147,7 @@ def _sparing_failures(
     return condition
 
 
-def _since_last_failure(repro: Repro, case: Case, seen: Seen, evidence: Evidence) -> tuple[Condition, str]:
+def _since_last_failure(repro: Repro, case: Case, seen: BuildOnStack, evidence: ReproHistory) -> tuple[Condition, str]:
     failure = evidence.last_failure(case.name, seen)
     bad = evidence.seen(failure) if failure else None
     if not failure or not bad:
@@ -176,7 +181,9 @@ def _since_last_failure(repro: Repro, case: Case, seen: Seen, evidence: Evidence
     return {key: (bound.replace("<=", "=="),) for key, bound in moved.items()}, f"fixed by {change}{note}"
 
 
-def _split(repro: Repro, entry: Entry, seen: Seen, evidence: Evidence) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _split(
+    repro: Repro, entry: Entry, seen: BuildOnStack, evidence: ReproHistory
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The entry's cases that the fix may cover, and those that still fail on this build."""
     fixed: list[str] = []
     still: list[str] = []
@@ -193,7 +200,9 @@ def _split(repro: Repro, entry: Entry, seen: Seen, evidence: Evidence) -> tuple[
     return tuple(fixed), tuple(still)
 
 
-def _accept_failure(repro: Repro, case: Case, seen: Seen, point: Point, evidence: Evidence) -> tuple[Repro, str]:
+def _accept_failure(
+    repro: Repro, case: Case, seen: BuildOnStack, point: ResultRef, evidence: ReproHistory
+) -> tuple[Repro, str]:
     runs = evidence.observations(point)
     if not runs:
         raise KernreproError("the results folder lacks its output; run it again")
@@ -225,7 +234,7 @@ def _accept_failure(repro: Repro, case: Case, seen: Seen, point: Point, evidence
     return _reread(repro, edit.add_entry(repro.source, entry)), words
 
 
-def _is_expected(repro: Repro, case: Case, seen: Seen, failure: Observation) -> bool:
+def _is_expected(repro: Repro, case: Case, seen: BuildOnStack, failure: Observation) -> bool:
     return any(matches(entry.signature, failure) for entry in _open_entries(repro, case, seen).values())
 
 
@@ -236,7 +245,7 @@ def _signature(runs: list[Observation], varies: bool) -> Signature:
     return signature
 
 
-def _failing_alike(repro: Repro, signature: Signature, seen: Seen, evidence: Evidence) -> tuple[str, ...]:
+def _failing_alike(repro: Repro, signature: Signature, seen: BuildOnStack, evidence: ReproHistory) -> tuple[str, ...]:
     """The cases that one new entry can cover."""
     names = []
     for case in repro.cases:
@@ -247,11 +256,13 @@ def _failing_alike(repro: Repro, signature: Signature, seen: Seen, evidence: Evi
     return tuple(names)
 
 
-def _where_seen(repro: Repro, case: Case, cases: tuple[str, ...], seen: Seen, evidence: Evidence) -> Condition:
+def _where_seen(
+    repro: Repro, case: Case, cases: tuple[str, ...], seen: BuildOnStack, evidence: ReproHistory
+) -> Condition:
     """The build's target, less the versions and stacks where the cases ran clean or have not run."""
     when = bounds.place(seen.build)
     for clean in evidence.clean_builds(case.name, seen):
-        if bounds.may_hold(when, Seen(clean, seen.stack)):
+        if bounds.may_hold(when, BuildOnStack(clean, seen.stack)):
             moved = bounds.moved(_components(repro, case, seen), clean, seen.build)
             when.update({key: (",".join([*when.get(key, ()), bound]),) for key, bound in moved.items()})
     others = [*evidence.elsewhere(cases, seen, OBSERVED - FAILING), *evidence.untried(cases, seen)]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import Cell
-from pytest_kernrepro.history.records import Point
+from pytest_kernrepro.history.records import ResultRef
 from pytest_kernrepro.model import Case, Repro
 
 
@@ -15,11 +15,11 @@ def with_tests(repro: Repro, history: History, cells: Sequence[Cell], script: st
     """Return the test file with a case for each test that has a result, less those that an edit has removed."""
     points = [cell.point for cell in cells]
     whole_runs = {run.id for run in history.runs if run.whole}
-    listed = {point.sheet.track for point in points if point.state.script == script and point.sheet.run in whole_runs}
+    listed = {point.batch.track for point in points if point.state.script == script and point.batch.run in whole_runs}
 
-    def was_removed(point: Point) -> bool:
+    def was_removed(point: ResultRef) -> bool:
         function = point.state.case.partition("[")[0].rpartition("::")[2]
-        is_absent = point.sheet.track in listed or (function != "default" and function not in repro.source)
+        is_absent = point.batch.track in listed or (function != "default" and function not in repro.source)
         return point.state.script != script and is_absent
 
     names = sorted({point.state.case for point in points if not was_removed(point)})

@@ -34,20 +34,22 @@ _USUAL_EXITS = (None, 1, 2, 134, 139, 255)
 
 
 @dataclass(frozen=True)
-class Finding:
+class LintProblem:
     path: Path
     line: int
     message: str
     level: Literal["error", "warning"] = "error"
 
 
-def lint(matrix_path: Path | None, paths: Sequence[Path]) -> tuple[list[Finding], int]:
+def lint(matrix_path: Path | None, paths: Sequence[Path]) -> tuple[list[LintProblem], int]:
     """The findings, and how many reproducers were read. With no paths, the matrix's whole corpus is."""
     matrix, findings = _read_matrix(matrix_path) if matrix_path else (None, [])
     folder = matrix.repros if matrix else (matrix_path or Path()).absolute().parent / "repros"
     scripts = _scripts(paths, folder) if paths else corpus.discover(folder)
     if matrix and matrix.path and not paths and not scripts:
-        findings.append(Finding(matrix.path, 1, f"there is no reproducer in {folder}: add one, or correct `repros`"))
+        findings.append(
+            LintProblem(matrix.path, 1, f"there is no reproducer in {folder}: add one, or correct `repros`")
+        )
     known = vendors.distributions()
     for path in scripts:
         try:
@@ -72,12 +74,14 @@ def _is_passed_over(path: Path, folder: Path) -> bool:
     return path.is_relative_to(folder) and path.exists() and not corpus.is_repro(path, folder)
 
 
-def _refusal(path: Path, error: KernreproError) -> Finding:
+def _refusal(path: Path, error: KernreproError) -> LintProblem:
     place = re.match(rf"{re.escape(str(path))}:(?:(\d+):)? ", str(error))
-    return Finding(path, int(place[1] or 1), str(error)[place.end() :]) if place else Finding(path, 1, str(error))
+    return (
+        LintProblem(path, int(place[1] or 1), str(error)[place.end() :]) if place else LintProblem(path, 1, str(error))
+    )
 
 
-def _read_matrix(path: Path) -> tuple[Matrix | None, list[Finding]]:
+def _read_matrix(path: Path) -> tuple[Matrix | None, list[LintProblem]]:
     path = Path(os.path.abspath(path))
     try:
         matrix = load_matrix(path)
@@ -89,15 +93,15 @@ def _read_matrix(path: Path) -> tuple[Matrix | None, list[Finding]]:
             if stack.mode == "compile":
                 compile_profile(stack, Build(stack.vendor, stack.mode))
         except KernreproError as error:
-            findings.append(Finding(path, matrix.lines[stack.name.lower()], str(error)))
+            findings.append(LintProblem(path, matrix.lines[stack.name.lower()], str(error)))
     return matrix, findings
 
 
-def _in_script(repro: Repro, matrix: Matrix | None) -> Iterator[Finding]:
+def _in_script(repro: Repro, matrix: Matrix | None) -> Iterator[LintProblem]:
     yield from _syntax(repro)
     if repro.source != read_source(repro.path):
         message = "Python alone cannot run this notebook or pasted text: `kernrepro add` writes a plain copy"
-        yield Finding(repro.path, 1, message, "warning")
+        yield LintProblem(repro.path, 1, message, "warning")
     for case in repro.cases:
         line = case.line if case.requires else _requires_line(repro)
         yield from _unmeetable(repro, line, "requires", [_needs(repro, case)], matrix)
@@ -107,7 +111,7 @@ def _in_script(repro: Repro, matrix: Matrix | None) -> Iterator[Finding]:
         earlier = next((other for other in repro.entries[:index] if _overlap(repro, other, entry, matrix)), None)
         if earlier:
             message = f"this entry overlaps the one on line {earlier.line}: both match the same failure on some builds"
-            yield Finding(repro.path, entry.line, f"{message}; join them, or narrow a `when`")
+            yield LintProblem(repro.path, entry.line, f"{message}; join them, or narrow a `when`")
 
 
 def _requires_line(repro: Repro) -> int:
@@ -115,21 +119,21 @@ def _requires_line(repro: Repro) -> int:
     return block.line_of(("tool", "kernrepro", "requires")) if block else 1
 
 
-def _syntax(repro: Repro) -> Iterator[Finding]:
+def _syntax(repro: Repro) -> Iterator[LintProblem]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             is_empty = not ast.parse(repro.source).body
     except SyntaxError as error:
-        yield Finding(repro.path, error.lineno or 1, f"not valid Python: {error.msg}")
+        yield LintProblem(repro.path, error.lineno or 1, f"not valid Python: {error.msg}")
     except (RecursionError, MemoryError):
-        yield Finding(repro.path, 1, "not valid Python: it is nested too deeply")
+        yield LintProblem(repro.path, 1, "not valid Python: it is nested too deeply")
     else:
         if is_empty:
-            yield Finding(repro.path, 1, "there is no code in this script, so it would pass on every stack")
+            yield LintProblem(repro.path, 1, "there is no code in this script, so it would pass on every stack")
 
 
-def _generic(repro: Repro, entry: Entry) -> Iterator[Finding]:
+def _generic(repro: Repro, entry: Entry) -> Iterator[LintProblem]:
     signature = entry.signature
     raises = (signature.raises or "Exception").rpartition(".")[2]
     if (
@@ -141,7 +145,7 @@ def _generic(repro: Repro, entry: Entry) -> Iterator[Finding]:
         silent = signature.hang or signature.signal not in (None, "SIGABRT")
         remedy = "print a line before the step that fails and match it" if silent else "match text that only it prints"
         message = f"the signature ({describe(signature)}) is too generic to identify a bug: {remedy}"
-        yield Finding(repro.path, entry.line, message, "warning" if silent else "error")
+        yield LintProblem(repro.path, entry.line, message, "warning" if silent else "error")
 
 
 def _needs(repro: Repro, case: Case) -> list[Condition]:
@@ -160,10 +164,12 @@ def _takes(condition: Condition, key: str, actual: str) -> bool:
     return any(conditions.accepts(key, value, actual) for value in condition[key])
 
 
-def _in_entry(repro: Repro, entry: Entry, matrix: Matrix | None) -> Iterator[Finding]:
+def _in_entry(repro: Repro, entry: Entry, matrix: Matrix | None) -> Iterator[LintProblem]:
     where = _where(repro, entry)
     if not where:
-        yield Finding(repro.path, entry.line, "this entry covers no case, as none has the role bug: give it `cases`")
+        yield LintProblem(
+            repro.path, entry.line, "this entry covers no case, as none has the role bug: give it `cases`"
+        )
         return
     findings = list(_unmeetable(repro, entry.line, "when", where, matrix))
     yield from findings
@@ -175,20 +181,20 @@ def _in_entry(repro: Repro, entry: Entry, matrix: Matrix | None) -> Iterator[Fin
 
 def _unmeetable(
     repro: Repro, line: int, name: str, alternatives: list[list[Condition]], matrix: Matrix | None
-) -> Iterator[Finding]:
+) -> Iterator[LintProblem]:
     """Each alternative is a list of conditions that must hold together, and one alternative is enough."""
     own = alternatives[0][:2] if name == "requires" else alternatives[0][:1]
     unknown = [message for condition in own for message in _unknown_names(condition, matrix)]
     if unknown:
-        yield from (Finding(repro.path, line, f"no stack can meet `{name}`: {message}") for message in unknown)
+        yield from (LintProblem(repro.path, line, f"no stack can meet `{name}`: {message}") for message in unknown)
         return
     if _can_hold(alternatives, _stacks(matrix)):
         return
     words = " and ".join(f"{key} = {' or '.join(values)}" for each in alternatives[0] for key, values in each.items())
     if not _can_hold(alternatives, _imaginable(alternatives[0], matrix)):
-        yield Finding(repro.path, line, f"no stack can meet `{name}`: {words} can never hold")
+        yield LintProblem(repro.path, line, f"no stack can meet `{name}`: {words} can never hold")
     elif matrix and not matrix.incomplete:
-        yield Finding(repro.path, line, f"no stack in the matrix can meet `{name}`: it needs {words}", "warning")
+        yield LintProblem(repro.path, line, f"no stack in the matrix can meet `{name}`: it needs {words}", "warning")
 
 
 def _unknown_names(condition: Condition, matrix: Matrix | None) -> Iterator[str]:

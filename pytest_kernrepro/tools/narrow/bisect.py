@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_kernrepro.engine import bug_check
-from pytest_kernrepro.engine.bug_check import Finding, Oracle, Request
+from pytest_kernrepro.engine.bug_check import BugCheck, Oracle, Request
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.engine.tracked_bug import pick_case
 from pytest_kernrepro.logs.derive import derive
@@ -19,7 +19,7 @@ _JUDGED = ("bug", "gone")
 
 @dataclass(frozen=True)
 class Answer:
-    tried: dict[str, Finding]  # in the order of the releases
+    tried: dict[str, BugCheck]  # in the order of the releases
     last_old: str | None = None
     first_new: str | None = None
     between: tuple[str, ...] = ()  # none of these could be judged
@@ -54,10 +54,10 @@ class _Search:
     def __init__(self, request: Request, releases: Sequence[Release], tell: Callable[[str], None]) -> None:
         self._request, self._releases, self._tell = request, releases, tell
         self._oracle: Oracle | None = None
-        self._found: dict[int, Finding] = {}
+        self._found: dict[int, BugCheck] = {}
         self._runners: dict[int, Runner] = {}
 
-    def tried(self) -> dict[str, Finding]:
+    def tried(self) -> dict[str, BugCheck]:
         return {self._releases[index].name: self._found[index] for index in sorted(self._found)}
 
     def boundary(self) -> tuple[int, int]:
@@ -112,13 +112,13 @@ class _Search:
                 f"{bug_check.as_options(oracle.target.signatures[0])}; for that of {last}, {theirs}"
             )
 
-    def _look(self, index: int) -> Finding:
+    def _look(self, index: int) -> BugCheck:
         if index in self._found:
             return self._found[index]
         try:
             self._runners[index] = self._open(self._releases[index])
         except KernreproError as error:
-            return self._record(index, Finding("error", str(error)))
+            return self._record(index, BugCheck("error", str(error)))
         return self._decide(index)
 
     def _open(self, release: Release) -> Runner:
@@ -137,7 +137,7 @@ class _Search:
             pick_case(self._request.repro, self._oracle.target.case.name, runner)
         return runner
 
-    def _decide(self, index: int, least: int = 1) -> Finding:
+    def _decide(self, index: int, least: int = 1) -> BugCheck:
         assert self._oracle
         earlier = self._found[index].runs if index in self._found else ()
         with self._runners[index] as runner:
@@ -154,7 +154,7 @@ class _Search:
             if found.runs and found.outcome in ("gone", "error"):
                 self._decide(index)
 
-    def _record(self, index: int, found: Finding) -> Finding:
+    def _record(self, index: int, found: BugCheck) -> BugCheck:
         name = self._releases[index].name
         if index not in self._found or self._found[index].outcome != found.outcome:
             self._tell(f"{name}: {found.outcome}")
@@ -166,9 +166,9 @@ class _Search:
     def _make_sure(self, index: int) -> None:
         assert self._oracle
         before = self._found[index].outcome
-        if self._decide(index, bug_check.SURE).outcome != before:
+        if self._decide(index, bug_check.BOUNDARY_RUNS).outcome != before:
             raise _NoBoundary(f"{self._releases[index].name} could not be confirmed: {self._found[index].reason}")
         if before == "bug":
             with self._runners[index] as runner:
-                if doubt := self._oracle.doubt(runner):
+                if doubt := self._oracle.too_few_runs_reason(runner):
                     raise _NoBoundary(f"on {self._releases[index].name}, {doubt}")

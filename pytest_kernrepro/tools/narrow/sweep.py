@@ -10,8 +10,8 @@ from typing import Any
 
 from pytest_kernrepro import vendors
 from pytest_kernrepro.engine import bug_check
-from pytest_kernrepro.engine.bug_check import Finding, Oracle, Request
-from pytest_kernrepro.engine.jobs import Hooks, Ran
+from pytest_kernrepro.engine.bug_check import BugCheck, Oracle, Request
+from pytest_kernrepro.engine.jobs import Hooks, RunOutput
 from pytest_kernrepro.engine.pool import Pool
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.model import KernreproError
@@ -43,7 +43,7 @@ class Trial:
     change: Change
     outcome: str  # one of CLEAN, "not applied", or the oracle's word for a failure
     reason: str
-    runs: tuple[Ran, ...]
+    runs: tuple[RunOutput, ...]
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def sweep(
     if math.prod(len(each) + 1 for each in given) > MOST_COMBINATIONS:
         raise KernreproError(f"--set and --env make more than {MOST_COMBINATIONS} combinations: give fewer values")
     axes = list({(each[0].name, each[0].in_env): each for each in (*_usual_axes(runner), *given)}.values())
-    bench = _Bench(runner, [each[0].name for each in axes if not each[0].in_env])
+    bench = TrialRunner(runner, [each[0].name for each in axes if not each[0].in_env])
     oracle, found = bug_check.failing(request, runner, bench.hooks(()))
     own = found.runs[-1].notes.get("launched", {})
     reached = [each for each in axes if each[0].in_env or each[0].name in own]
@@ -78,7 +78,7 @@ def sweep(
     changes = plan(grid, reached, [each for each in given if each in reached], own)
     trials = [Trial((), "bug", found.reason, found.runs)]
     with Pool([runner], jobs) as pool:
-        for change, trial in pool.map(lambda lane, change: bench.glance(oracle, lane[0], change), changes):
+        for change, trial in pool.map(lambda lane, change: bench.run_unconfirmed(oracle, lane[0], change), changes):
             tell(f"{len(trials)}/{len(changes)} {in_words(change)}: {trial.outcome}")
             trials.append(trial)
     smallest = _confirmed_smallest(bench, oracle, runner, trials, own)
@@ -133,7 +133,7 @@ def _usual_axes(runner: Runner) -> Iterator[Axis]:
             yield axis(name, others, in_env=True)
 
 
-class _Bench:
+class TrialRunner:
     """Runs the case with a change, and says what a clean run of it is worth."""
 
     def __init__(self, runner: Runner, names: list[str]) -> None:
@@ -146,19 +146,21 @@ class _Bench:
         overrides = {"values": values, "names": self._names, "options": self._options}
         return {"overrides": overrides, **({} if self._compiling else {"valuechecks": {}})}
 
-    def glance(self, oracle: Oracle, runner: Runner, change: Change) -> Trial:
-        return self._trial(change, self._changed(oracle, change).glance(runner, self.hooks(change)))
+    def run_unconfirmed(self, oracle: Oracle, runner: Runner, change: Change) -> Trial:
+        return self._trial(change, self._changed(oracle, change).run_unconfirmed(runner, self.hooks(change)))
 
     def confirm(self, oracle: Oracle, runner: Runner, trial: Trial) -> Trial:
-        found = self._changed(oracle, trial.change).decide(runner, self.hooks(trial.change), trial.runs, bug_check.SURE)
+        found = self._changed(oracle, trial.change).decide(
+            runner, self.hooks(trial.change), trial.runs, bug_check.BOUNDARY_RUNS
+        )
         return self._trial(trial.change, found)
 
     def _changed(self, oracle: Oracle, change: Change) -> Oracle:
         case = oracle.target.case
         env = {each.name: each.value for each in change if each.in_env}
-        return oracle.about(oracle.target.repro, replace(case, env={**case.env, **env}))
+        return oracle.for_variant(oracle.target.repro, replace(case, env={**case.env, **env}))
 
-    def _trial(self, change: Change, found: Finding) -> Trial:
+    def _trial(self, change: Change, found: BugCheck) -> Trial:
         notes = [ran.notes for ran in found.runs]
         missed = [each.name for each in change if not each.in_env and each.name not in notes[-1].get("launched", {})]
         if missed and found.outcome in ("bug", "gone"):
@@ -172,7 +174,7 @@ class _Bench:
 
 
 def _confirmed_smallest(
-    bench: _Bench, oracle: Oracle, runner: Runner, trials: list[Trial], own: Mapping[str, Any]
+    bench: TrialRunner, oracle: Oracle, runner: Runner, trials: list[Trial], own: Mapping[str, Any]
 ) -> Trial | None:
     """The best clean trial that stays clean, while the unchanged script keeps failing. Updates `trials`."""
     clean = [index for index, trial in enumerate(trials) if trial.outcome in CLEAN]
@@ -182,7 +184,7 @@ def _confirmed_smallest(
             if trials[each].outcome == "flaky" or trials[0].outcome != "bug":
                 raise KernreproError(f"with {in_words(trials[each].change)}, {trials[each].reason}")
         if trials[index].outcome in CLEAN:
-            if doubt := oracle.doubt(runner):
+            if doubt := oracle.too_few_runs_reason(runner):
                 raise KernreproError(doubt)
             return trials[index]
     return None

@@ -15,7 +15,7 @@ from pytest_kernrepro.files.text import MIB, read_text, shown_path
 from pytest_kernrepro.guest.probes import whoami
 from pytest_kernrepro.history.display import minute
 from pytest_kernrepro.history.folder import History
-from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Point
+from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, ResultRef
 from pytest_kernrepro.logs.derive import derive
 from pytest_kernrepro.matrix.load import Matrix
 from pytest_kernrepro.model import Build, Case, Configs, KernreproError, Observation, Repro, Stack
@@ -30,7 +30,7 @@ _ADAPTING_HOOKS = {"redirect", "device", "interpreting"}
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ReportData:
     """One failure, and what stands beside it."""
 
     repro: Repro
@@ -58,14 +58,14 @@ def gather(
     history: History,
     tell: Callable[[str], None],
     configs: Configs | None = None,
-) -> Evidence:
+) -> ReportData:
     """From the named stack, else the one where it last failed, else the default. A run is preferred to a record."""
     if case:
         tracked_bug.named_case(repro, case)
     point = _last_failure(history, repro, case, device)
     stack = clean_on = None
     try:
-        stack = tracked_bug.one_stack(matrix, point.sheet.stack if point else device, configs)
+        stack = tracked_bug.one_stack(matrix, point.batch.stack if point else device, configs)
         point = point or _last_failure(history, repro, case, stack.name)
         with Runner(stack, progress=tell) as runner:
             try:
@@ -78,11 +78,11 @@ def gather(
             raise
         if left := picktest.project_files(repro, corpus.own_files(repro)):
             tell(f"warning: the test ran with {shown_path(left[0])}, which the post lacks: try it without")
-        tell(f"using the failure recorded on {point.sheet.stack} at {minute(point.sheet.time)}, because {error}")
+        tell(f"using the failure recorded on {point.batch.stack} at {minute(point.batch.time)}, because {error}")
     return replace(_recorded(history, repro, point, stack), clean_on=clean_on)
 
 
-def _observed(repro: Repro, case_name: str | None, runner: Runner, tell: Callable[[str], None]) -> Evidence:
+def _observed(repro: Repro, case_name: str | None, runner: Runner, tell: Callable[[str], None]) -> ReportData:
     """Run the case, the script as it will be attached, and the controls and workarounds."""
     case = tracked_bug.pick_case(repro, case_name, runner)
     entries = tracked_bug.applying(repro, case, runner)
@@ -130,7 +130,7 @@ def says_cuda(repro: Repro) -> bool:
     return any(re.search(r"[\"'.]cuda\b", text) for text in corpus.own_files(repro).values())
 
 
-def _alike(first: Observation, again: Observation, made: Evidence) -> bool:
+def _alike(first: Observation, again: Observation, made: ReportData) -> bool:
     """Whether two failures differ only in what was scrubbed, and in the name of the device that was written in."""
     device = re.compile(rf"\b(cuda|{re.escape(vendor_of(made.build).torch_device)})\b(:\d+)?")
 
@@ -159,7 +159,7 @@ def _other_cases(repro: Repro, case: Case, runner: Runner, tell: Callable[[str],
     return endings
 
 
-def _last_failure(history: History, repro: Repro, case_name: str | None, stack: str | None) -> Point | None:
+def _last_failure(history: History, repro: Repro, case_name: str | None, stack: str | None) -> ResultRef | None:
     """The newest recorded failure of this version of the script. Within one run, the first such case."""
     script = history.hash_of(corpus.script_of(repro, corpus.files_of(repro)))
     known = picktest.with_recorded_tests(repro, (point.state.case for point in history.points(repro.id))).cases
@@ -168,27 +168,27 @@ def _last_failure(history: History, repro: Repro, case_name: str | None, stack: 
         point
         for point in history.points(repro.id)
         if point.state.verdict in FAILING and point.state.script == script and point.state.case in cases
-        if stack in (None, point.sheet.stack) and history.build(point.sheet.build)
+        if stack in (None, point.batch.stack) and history.build(point.batch.build)
     ]
     newest = [
         point
         for point in failures
-        if (point.sheet.run, point.sheet.stack) == (failures[-1].sheet.run, failures[-1].sheet.stack)
+        if (point.batch.run, point.batch.stack) == (failures[-1].batch.run, failures[-1].batch.stack)
     ]
     return min(newest, key=lambda point: cases.index(point.state.case), default=None)
 
 
-def _recorded(history: History, repro: Repro, point: Point, stack: Stack | None) -> Evidence:
+def _recorded(history: History, repro: Repro, point: ResultRef, stack: Stack | None) -> ReportData:
     """The same from the results folder, for a stack that is out of reach or has moved on."""
-    build, seen = history.build(point.sheet.build), history.result(point).observation
+    build, seen = history.build(point.batch.build), history.result(point).observation
     if build is None or seen is None:
-        raise KernreproError(f"{history.folder / point.sheet.file} lacks the log of {repro.id}: run it again")
-    stack = stack or Stack(point.sheet.stack, build.vendor, build.mode)
+        raise KernreproError(f"{history.folder / point.batch.file} lacks the log of {repro.id}: run it again")
+    stack = stack or Stack(point.batch.stack, build.vendor, build.mode)
     made = _evidence(repro, tracked_bug.named_case(repro, point.state.case), stack, build, seen, [whoami.names()])
     endings = {
         other.state.case: "" if other.state.verdict in CLEAN else other.state.ending or other.state.verdict
         for other in history.points(repro.id)
-        if other.sheet.build == build.id
+        if other.batch.build == build.id
         and other.state.script == point.state.script
         and other.state.verdict in OBSERVED
     }
@@ -196,12 +196,12 @@ def _recorded(history: History, repro: Repro, point: Point, stack: Stack | None)
         sorted(path for path in Path(seen.ir).rglob("*") if path.is_file() and not path.is_symlink()) if seen.ir else []
     )
     ir = {path.relative_to(seen.ir).as_posix(): read_text(path, 64 * MIB) for path in files}
-    return replace(made, ir=ir, endings=endings, recorded=minute(point.sheet.time))
+    return replace(made, ir=ir, endings=endings, recorded=minute(point.batch.time))
 
 
 def _evidence(
     repro: Repro, case: Case, stack: Stack, build: Build, seen: Observation, machines: list[dict[str, list[str]]]
-) -> Evidence:
+) -> ReportData:
     files = corpus.own_files(repro)
     environs = [os.environ, stack.env, *(each.env for each in repro.cases)]
     scrub = Scrubber(machines, environs, [seen.log, seen.where, *files.values(), *stack.env.values()])
@@ -214,4 +214,4 @@ def _evidence(
     known = (entry.signature for entry in repro.entries if entry.covers(case) and matches(entry.signature, seen))
     patterns = next((signature.match for signature in known), ())
     del files[repro.path.name]
-    return Evidence(repro, case, stack.name, build, seen, patterns, {}, variables, {}, scrub, script, siblings=files)
+    return ReportData(repro, case, stack.name, build, seen, patterns, {}, variables, {}, scrub, script, siblings=files)

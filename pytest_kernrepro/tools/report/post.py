@@ -17,13 +17,13 @@ from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.files.text import UNPRINTABLE, write_atomic
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import good_and_bad
-from pytest_kernrepro.history.records import Point
+from pytest_kernrepro.history.records import ResultRef
 from pytest_kernrepro.logs.excerpt import identifying_lines
 from pytest_kernrepro.model import CORE_PACKAGES, Build, Case, KernreproError, Repro
 from pytest_kernrepro.rules import conditions
 from pytest_kernrepro.rules.signature import matches, text_of
 from pytest_kernrepro.tools.report import standalone
-from pytest_kernrepro.tools.report.gather import Evidence, says_cuda, vendor_of
+from pytest_kernrepro.tools.report.gather import ReportData, says_cuda, vendor_of
 
 #: Each template, and how it marks what the user must fill in.
 TEMPLATES = {"github": "**TODO", "metax": "【待填写"}
@@ -52,7 +52,7 @@ def write(out: Path, files: Mapping[str, str]) -> None:
         write_atomic(out / name, text.encode("utf-8", "surrogateescape"))
 
 
-def files(evidence: Evidence, history: History, template: str, escape: Callable[[object], str]) -> dict[str, str]:
+def files(evidence: ReportData, history: History, template: str, escape: Callable[[object], str]) -> dict[str, str]:
     """Every file of the report by its relative path, scrubbed. The post comes last."""
     scrub, seen = evidence.scrub, evidence.seen
     log = "\n\n".join(part.strip("\n") for part in (text_of(seen), seen.where) if part.strip())
@@ -96,7 +96,7 @@ def _scrubbed(value: Any, scrub: Callable[[str], str]) -> Any:
     return scrub(value) if isinstance(value, str) else value
 
 
-def _build_facts(evidence: Evidence) -> dict[str, Any]:
+def _build_facts(evidence: ReportData) -> dict[str, Any]:
     """Without the other installed distributions, whose names may be a company's own."""
     build, repro = evidence.build, evidence.repro
     needed = map(conditions.dependency_name, (*repro.dependencies, *evidence.case.dependencies))
@@ -106,7 +106,7 @@ def _build_facts(evidence: Evidence) -> dict[str, Any]:
     return {"id": build.id, **asdict(build), "packages": {**build.provides, **packages}}
 
 
-def _facts(evidence: Evidence, history: History) -> dict[str, Any]:
+def _facts(evidence: ReportData, history: History) -> dict[str, Any]:
     repro, case, build, seen = evidence.repro, evidence.case, evidence.build, evidence.seen
     script = history.hash_of(corpus.script_of(repro, corpus.files_of(repro)))
     good, bad = (_labels(history, points, build) for points in good_and_bad(history, repro.id, case.name, script))
@@ -148,15 +148,15 @@ def _headline(line: str) -> str:
     return message if len(message) <= 100 else f"{message[:97]}..."
 
 
-def _labels(history: History, points: list[Point], reported: Build) -> list[str]:
+def _labels(history: History, points: list[ResultRef], reported: Build) -> list[str]:
     """Each label says its mode, so a pass in an interpreter is not read as one on hardware."""
-    builds = (history.build(point.sheet.build) for point in reversed(points) if point.sheet.build != reported.id)
+    builds = (history.build(point.batch.build) for point in reversed(points) if point.batch.build != reported.id)
     named = [build for build in builds if build][:_BUILDS]
     labels = [build.label for build in (reported, *named)]
     return [build.label + f" (build {build.id})" * (labels.count(build.label) > 1) for build in named]
 
 
-def _others(evidence: Evidence, role: str) -> list[dict[str, Any]]:
+def _others(evidence: ReportData, role: str) -> list[dict[str, Any]]:
     return [
         {"name": case.name, "command": _command(evidence, case), "ending": evidence.endings.get(case.name)}
         for case in evidence.repro.cases
@@ -164,7 +164,7 @@ def _others(evidence: Evidence, role: str) -> list[dict[str, Any]]:
     ]
 
 
-def _command(evidence: Evidence, case: Case) -> str:
+def _command(evidence: ReportData, case: Case) -> str:
     if not evidence.self_contained:
         return replace(case, env={**evidence.variables, **case.env}).command(evidence.repro.script_name)
     chosen = case != evidence.case and standalone.has_settings(evidence.repro)

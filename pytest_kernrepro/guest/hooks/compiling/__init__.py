@@ -7,13 +7,13 @@ from typing import Any, Callable
 
 from ...case import imports
 from ..device.card import Card
-from . import ledger, pto, torch_hooks, torch_values, triton_hooks, xla
+from . import compile_state, pto, torch_hooks, torch_values, triton_hooks, xla
 from .rewrite import compile_script
-from .target import Target
+from .target import CompileTarget
 
 __all__ = ["compile_script", "install"]
 
-_ADAPTERS: tuple[tuple[str, Callable[[Target, Any], None]], ...] = (
+_ADAPTERS: tuple[tuple[str, Callable[[CompileTarget, Any], None]], ...] = (
     ("torch", torch_hooks.adapt),
     ("torch", torch_values.adapt),
     ("triton", triton_hooks.adapt),
@@ -23,13 +23,13 @@ _ADAPTERS: tuple[tuple[str, Callable[[Target, Any], None]], ...] = (
 
 
 def install(settings: dict[str, Any]) -> None:
-    target = Target(settings["vendor"], settings["arch"], Card.from_settings(settings), settings["configs"])
+    target = CompileTarget(settings["vendor"], settings["arch"], Card.from_settings(settings), settings["configs"])
     for package, adapt in _ADAPTERS:
         imports.after(package, functools.partial(_adapt, adapt, target))
 
 
-def _adapt(adapt: Callable[[Target, Any], None], target: Target, package: Any) -> None:
+def _adapt(adapt: Callable[[CompileTarget, Any], None], target: CompileTarget, package: Any) -> None:
     try:
         adapt(target, package)
     except (AttributeError, ImportError) as error:
-        ledger.unknown_internals(package, error)
+        compile_state.unknown_internals(package, error)

@@ -7,8 +7,8 @@ import os
 import sys
 from typing import Any, Callable, Iterable
 
-from . import guesses, ledger, torch_values
-from .unknown import derive, doubt, each, holds_unknown, is_unknown, plain
+from . import compile_state, guesses, torch_values
+from .unknown import derive, each, holds_unknown, is_unknown, mark_unknown, plain
 
 #: The built-in name by which a rewritten script finds this module.
 NAME = "__kernrepro__"
@@ -40,7 +40,7 @@ def sifted(before: list[int], result: Any) -> Any:
     """What a comprehension kept is unknown if unknown tests alone chose it."""
     if _siftings[0] > before[0] or _siftings[1] == before[1]:
         return result
-    result = doubt(result)
+    result = mark_unknown(result)
     return _chosen.setdefault(id(result), result)
 
 
@@ -89,9 +89,9 @@ def _handler(function: Any, name: str) -> Callable[..., Any] | None:
     if name in _EXITS and package in ("builtins", "sys", "_sitebuiltins"):
         return _exit_cleanly
     if (package, name) == ("torch", "_check"):
-        return lambda *args, **kwargs: ledger.check_passed_over()
+        return lambda *args, **kwargs: compile_state.check_passed_over()
     if function is range:
-        return _go_round
+        return _nonempty_range
     if name == "from_numpy":
         return _share_memory
     if name in ("item", "tolist", "device_get", *_SIZINGS):
@@ -108,7 +108,7 @@ def _fold(decisive: bool, values: Iterable[Any]) -> Any:
             unknown.append(bool(value))
         elif bool(value) == decisive:
             return decisive
-    return doubt((decisive in unknown) == decisive) if unknown else not decisive
+    return mark_unknown((decisive in unknown) == decisive) if unknown else not decisive
 
 
 def _length(value: Any) -> Any:
@@ -116,17 +116,19 @@ def _length(value: Any) -> Any:
     if not is_unknown(value):
         return length
     # The length of a set depends on the values, and so may a tensor's or a comprehension's.
-    return doubt(length) if isinstance(value, set) or id(value) in _chosen else getattr(value, "shape", [length])[0]
+    return (
+        mark_unknown(length) if isinstance(value, set) or id(value) in _chosen else getattr(value, "shape", [length])[0]
+    )
 
 
 def _calculate(name: str, function: Any, *args: Any, **kwargs: Any) -> Any:
     try:
         return derive(name, function, *args, **kwargs)
     except ValueError:  # the logarithm of a placeholder, or `int` of a quotient of two
-        return doubt(0 if function in (int, round) else 0.0)
+        return mark_unknown(0 if function in (int, round) else 0.0)
 
 
-def _go_round(name: str, function: Any, *args: Any) -> range:
+def _nonempty_range(name: str, function: Any, *args: Any) -> range:
     guesses.value_read()
     steps = range(*plain(args))
     return steps or range(steps.start, steps.start + 1)
@@ -140,22 +142,22 @@ def _share_memory(name: str, function: Any, array: Any) -> Any:
 
 def _exit_at_once(status: Any) -> None:
     if is_unknown(status):
-        ledger.check_passed_over()
+        compile_state.check_passed_over()
         status = 0
     if not status:
-        ledger.refuse_clean_exit()
+        compile_state.refuse_clean_exit()
     else:
-        ledger.exits_badly(status)
+        compile_state.exits_badly(status)
     os._exit(status)
 
 
 def _exit_cleanly(name: str, function: Any, *args: Any) -> Any:
-    ledger.check_passed_over()
+    compile_state.check_passed_over()
     return function(0)
 
 
 def _pass_over(name: str, function: Any, *args: Any, **kwargs: Any) -> Any:
-    ledger.check_passed_over()
+    compile_state.check_passed_over()
     try:
         return function(*args, **kwargs)
     except AssertionError:
@@ -163,7 +165,7 @@ def _pass_over(name: str, function: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _compare_layouts(name: str, function: Any, *args: Any, **kwargs: Any) -> Any:
-    ledger.check_passed_over()
+    compile_state.check_passed_over()
     for key in kwargs.keys() & {"actual", "expected", "desired"}:
         kwargs[key] = each(_zeros, plain(kwargs[key]))
     return function(*each(_zeros, plain(args[:2])), *args[2:], **kwargs)

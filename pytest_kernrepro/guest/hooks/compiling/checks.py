@@ -5,10 +5,10 @@ from __future__ import annotations
 import operator
 from typing import Any, Callable
 
-from . import guesses, ledger
+from . import compile_state, guesses
 from .calls import NAME, call, sift, sifted, siftings
-from .ledger import Script, await_failure, miss_failure, miss_failure_if_status_says
-from .unknown import doubt, is_unknown, plain
+from .compile_state import Script, await_failure, miss_failure, miss_failure_if_status_says
+from .unknown import is_unknown, mark_unknown, plain
 
 # A script reaches these through here too.
 __all__ = [
@@ -37,13 +37,13 @@ _looping: set[str] = set()
 _guessing: set[str] = set()
 
 
-def want(value: Any, outcome: bool) -> Any:
+def assume(value: Any, outcome: bool) -> Any:
     """A test, of which one outcome lets the script go on."""
     if not is_unknown(value):
         return value
     bool(value)  # an array of several elements is no test, whatever it holds
     guesses.value_read()
-    ledger.check_passed_over()
+    compile_state.check_passed_over()
     return outcome
 
 
@@ -71,16 +71,16 @@ def guess(value: Any, place: str) -> Any:
 
 def flag(value: bool, place: str) -> Any:
     """A `True` or `False` that such an `if` assigns or returns."""
-    return doubt(value) if place in _guessing else value
+    return mark_unknown(value) if place in _guessing else value
 
 
 def compare(name: str, left: Any, right: Any) -> Any:
     if name.startswith("Is") and is_unknown(left):
-        return doubt(COMPARISONS[name](plain(left), right))
+        return mark_unknown(COMPARISONS[name](plain(left), right))
     result = COMPARISONS[name](left, right)
     if type(result) is not bool or not (is_unknown(left) or is_unknown(right)):
         return result
-    return doubt(name == "Eq" if name.endswith("Eq") else result)
+    return mark_unknown(name == "Eq" if name.endswith("Eq") else result)
 
 
 def steer(value: Any, line: int, column: int) -> bool:
@@ -91,7 +91,7 @@ def steer(value: Any, line: int, column: int) -> bool:
 
 
 def negate(value: Any) -> Any:
-    return doubt(not value) if is_unknown(value) else not value
+    return mark_unknown(not value) if is_unknown(value) else not value
 
 
 def join(left: Any, right: Callable[[], Any], decisive: bool) -> Any:
@@ -101,10 +101,10 @@ def join(left: Any, right: Callable[[], Any], decisive: bool) -> Any:
     other = right()
     if not is_unknown(other) and bool(other) == decisive:
         return other
-    return left if bool(left) == decisive else doubt(other)
+    return left if bool(left) == decisive else mark_unknown(other)
 
 
 def choose(test: Any, yes: Any, no: Any, line: int, column: int) -> Any:
     """`yes if test else no`, between constants."""
     chosen = yes if steer(test, line, column) else no
-    return doubt(chosen) if is_unknown(test) else chosen
+    return mark_unknown(chosen) if is_unknown(test) else chosen

@@ -10,12 +10,12 @@ from typing import Any
 
 from ...case import giveup, notes
 from ...case.patch import wrap
-from . import ledger, torch_values
-from .target import Target
+from . import compile_state, torch_values
+from .target import CompileTarget
 from .unknown import plain
 
 
-def adapt(target: Target, pypto: Any) -> None:
+def adapt(target: CompileTarget, pypto: Any) -> None:
     kernel = importlib.import_module("pypto.frontend.parser.entry").JitCallableWrapper
     wrap(kernel, "_set_run_mode", functools.partial(_simulate, pypto))
     wrap(kernel, "__call__", functools.partial(_call, target))
@@ -31,7 +31,7 @@ def _simulate(pypto: Any, set_run_mode: Any, kernel: Any) -> None:
     kernel._runtime_options = {**kernel._runtime_options, "run_mode": pypto.RunMode.SIM.value}
 
 
-def _call(target: Target, call: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> None:
+def _call(target: CompileTarget, call: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> None:
     if not target.arch.startswith("Ascend910B"):
         giveup.cannot_run(f"without CANN, PyPTO compiles for the Ascend910B series only, not for {target.name}")
     if not shutil.which("g++"):
@@ -41,6 +41,6 @@ def _call(target: Target, call: Any, kernel: Any, /, *args: Any, **kwargs: Any) 
 
 
 def _compile(compile_: Any, *args: Any, **kwargs: Any) -> None:
-    with ledger.compiling():
+    with compile_state.compiling():
         compile_(*args, **kwargs)
-    ledger.compiled()
+    compile_state.compiled()

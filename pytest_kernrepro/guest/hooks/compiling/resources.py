@@ -11,7 +11,7 @@ import tempfile
 from typing import Any
 
 from ...case import giveup
-from .target import Target
+from .target import CompileTarget
 
 #: For each vendor and figure: where it stands in a listing, and its unit. Spills are counted in words.
 _FIGURES = {
@@ -22,7 +22,7 @@ _FIGURES = {
 }
 
 
-def figure(target: Target, name: str, kernel: Any) -> int:
+def figure(target: CompileTarget, name: str, kernel: Any) -> int:
     found = None
     if (target.vendor, name) in _FIGURES:
         pattern, unit = _FIGURES[target.vendor, name]

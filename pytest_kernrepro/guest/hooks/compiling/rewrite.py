@@ -189,5 +189,5 @@ class _Rewriter(ast.NodeTransformer):
         elif isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
             test.operand = self._want(test.operand, not outcome)
         else:
-            return _helper("want", self.visit(test), ast.Constant(outcome), at=test)
+            return _helper("assume", self.visit(test), ast.Constant(outcome), at=test)
         return test

@@ -8,7 +8,7 @@ from ..device.card import Card
 
 
 @dataclass(frozen=True)
-class Target:
+class CompileTarget:
     vendor: str  # nvidia, amd or ascend
     arch: str
     card: Card

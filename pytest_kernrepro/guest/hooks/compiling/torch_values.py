@@ -10,7 +10,7 @@ from ...case import giveup
 from ..device import modes
 from ..device.placement import storage_of
 from . import guesses, unknown
-from .target import Target
+from .target import CompileTarget
 
 _READS = {"item", "tolist", "numpy", "__array__", "equal", "allclose", "is_nonzero", "__contains__"}
 _CONVERSIONS = {"__bool__", "__int__", "__float__", "__index__"}
@@ -30,7 +30,7 @@ _selections: set[Any] = set()
 _everything = False
 
 
-def adapt(target: Target, torch: Any) -> None:
+def adapt(target: CompileTarget, torch: Any) -> None:
     class Following(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             return _follow(function, args, kwargs or {})
@@ -86,11 +86,11 @@ def _follow(function: Any, args: Any, kwargs: Any) -> Any:
     if _selects(name, args) or _holds_selection(args):
         _selections.update(map(storage_of, outputs))
         if name in _SIZES:
-            return unknown.doubt(tuple(result) if isinstance(result, tuple) else result)
+            return unknown.mark_unknown(tuple(result) if isinstance(result, tuple) else result)
     outcome = unknown.presumed(name, reflected=not unknown.holds_unknown(args[:1]))
     if outcome is not None and result is not NotImplemented:
         result = result.fill_(outcome) if _is_tensor(result) else outcome
-    return unknown.doubt(result) if name in _READS else result
+    return unknown.mark_unknown(result) if name in _READS else result
 
 
 def _on_processor(function: Any, args: Any, kwargs: Any, derived: bool) -> Any:

@@ -9,9 +9,9 @@ from typing import Any, Callable
 
 from ..device import triton_driver
 from . import torch_values
-from .target import Target
+from .target import CompileTarget
 from .triton_releases import Release
-from .unknown import doubt
+from .unknown import mark_unknown
 
 _ADDRESSING = re.compile(
     r"\s*(%[\w.$-]+) = tt\.(?:splat|addptr|broadcast|expand_dims|reshape|make_tensor_ptr|advance) "
@@ -28,7 +28,7 @@ class _Function:
 
 
 class Driver(triton_driver.Driver):
-    def __init__(self, target: Target, release: Release) -> None:
+    def __init__(self, target: CompileTarget, release: Release) -> None:
         super().__init__(target.card, functools.partial(release.describe, target), call_once)
         self._release = release
 
@@ -48,7 +48,7 @@ class Driver(triton_driver.Driver):
 def call_once(function: Callable[[], Any], *args: Any, **options: Any) -> Any:
     """Stands in for `do_bench`. The time is as unknown as the values."""
     function()
-    return triton_driver.bench_result(doubt(1.0), **options)
+    return triton_driver.bench_result(mark_unknown(1.0), **options)
 
 
 def _launch(*args: Any) -> None:

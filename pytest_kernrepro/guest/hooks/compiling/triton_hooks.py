@@ -12,8 +12,8 @@ from ...case import giveup, imports, launches
 from ...case.launches import Launch
 from ...case.patch import wrap
 from ..device.triton_driver import replace_benchmarks
-from . import guesses, ledger, resources, triton_driver
-from .target import Target
+from . import compile_state, guesses, resources, triton_driver
+from .target import CompileTarget
 from .triton_releases import Release, release_of
 from .unknown import Unknown, leaves, plain
 
@@ -21,7 +21,7 @@ from .unknown import Unknown, leaves, plain
 _TOO_BIG = re.compile(r"Insufficient registers|uses too much (shared|local|parameter)")
 
 
-def adapt(target: Target, triton: Any) -> None:
+def adapt(target: CompileTarget, triton: Any) -> None:
     release = release_of(triton)
     compiler = importlib.import_module("triton.compiler.compiler")
     autotuner = importlib.import_module("triton.runtime.autotuner")
@@ -56,25 +56,25 @@ def _run(release: Release, launch: Launch, carry_on: Callable[[], Any]) -> Any:
         return carry_on()
     except Exception as error:
         if not release.known and not _from_compiler(error):
-            ledger.unknown_internals(release.triton, error)
+            compile_state.unknown_internals(release.triton, error)
         raise
 
 
 def _from_compiler(error: Exception) -> bool:
-    return error in ledger.failures or type(error).__module__.startswith("triton.")
+    return error in compile_state.failures or type(error).__module__.startswith("triton.")
 
 
 def _make_ir(make_ir: Any, /, *args: Any, **kwargs: Any) -> Any:
     try:
         return make_ir(*args, **kwargs)
     except Exception as error:
-        ledger.rejected(error)
+        compile_state.rejected(error)
         raise
 
 
 def _bench(bench: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A configuration is dropped only for its size, or by the kernel's own `static_assert`."""
-    with ledger.trial():
+    with compile_state.trial():
         return plain(bench(*args, **kwargs))
 
 
@@ -95,7 +95,7 @@ def _tune_first_only(run: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
         vars(tuner).pop("_bench", None)
 
 
-def _add_stages(release: Release, target: Target, add_stages: Any, /, *args: Any, **kwargs: Any) -> None:
+def _add_stages(release: Release, target: CompileTarget, add_stages: Any, /, *args: Any, **kwargs: Any) -> None:
     arch = str(getattr(getattr(args[0], "target", None), "arch", target.arch))
     if arch != target.arch:  # the result would be filed under the stack's
         giveup.cannot_run(f"the script compiles for its own target, {arch}, and this stack's is {target.arch}")
@@ -112,19 +112,19 @@ class _Pipeline:
 
     def __init__(self, last: str) -> None:
         self._last = last
-        self._kernel: ledger.Kernel | None = None
+        self._kernel: compile_state.Kernel | None = None
         self._ttir = ""
 
     def run(self, name: str, stage: Any, module: Any, metadata: Any) -> Any:
         if self._kernel is None:
             source = str(module)
-            self._kernel = ledger.Kernel((re.findall(r"func public @(\w+)", source) or ["kernel"])[0])
+            self._kernel = compile_state.Kernel((re.findall(r"func public @(\w+)", source) or ["kernel"])[0])
             self._kernel.keep("source", source)
-        with ledger.compiling(lambda error: _TOO_BIG.search(str(error))):
+        with compile_state.compiling(lambda error: _TOO_BIG.search(str(error))):
             result = stage(module, metadata)
         if name == self._last:
             triton_driver.sources[result] = self._ttir
-            ledger.compiled()
+            compile_state.compiled()
         else:
             text = str(result)
             self._kernel.keep(name, text)

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...case import giveup, notes
 from ..device.card import Card
-from .target import Target
+from .target import CompileTarget
 
 _OLDEST, _NEWEST = (2, 3), (3, 9)
 _BACKENDS = {"nvidia": "cuda", "amd": "hip", "ascend": "npu"}
@@ -34,7 +34,7 @@ class Release:
     def activate(self, driver: Any) -> None:
         self.triton.runtime.driver.set_active(driver)
 
-    def describe(self, target: Target) -> Any:
+    def describe(self, target: CompileTarget) -> Any:
         """The target, as a driver reports it."""
         if target.vendor not in self.backends():
             giveup.cannot_run(f"this stack's Triton has no backend for {target.vendor}")
@@ -49,7 +49,7 @@ class Release:
         most_threads = card.properties.get("max_threads_per_block", 0)
         return (0, function, 0, 0, most_threads)[: 5 if self.number >= (3, 4) else 4]
 
-    def trim(self, target: Target, stages: dict[str, Any]) -> None:
+    def trim(self, target: CompileTarget, stages: dict[str, Any]) -> None:
         """Replace the stages that need a vendor's SDK."""
         if target.vendor == "ascend":
             stages["npubin"] = _stop_at_linalg
@@ -71,7 +71,7 @@ class _Release2(Release):
             file.write("from triton.runtime import driver\nlaunch = driver.launcher_cls()\n")
         self.backends()["nvidia"].make_launcher_stub = lambda *args: stub
 
-    def describe(self, target: Target) -> Any:
+    def describe(self, target: CompileTarget) -> Any:
         if target.vendor != "nvidia":
             giveup.cannot_run(f"this stack's Triton has no backend for {target.vendor}")
         return "cuda", int(target.arch)

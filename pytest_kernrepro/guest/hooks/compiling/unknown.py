@@ -69,15 +69,15 @@ def plain(value: Any) -> Any:
     return each(lambda leaf: leaf.placeholder() if isinstance(leaf, Unknown) else leaf, value)
 
 
-def doubt(value: Any) -> Any:
+def mark_unknown(value: Any) -> Any:
     """The same, marked as unknown."""
     kind = type(value)
     if kind in _NUMBERS:
         return _NUMBERS[kind](value)
     if kind in (list, set):
-        return (_List if kind is list else _Set)(map(doubt, value))
+        return (_List if kind is list else _Set)(map(mark_unknown, value))
     if kind is tuple:
-        return tuple(map(doubt, value))
+        return tuple(map(mark_unknown, value))
     numpy = sys.modules.get("numpy")
     if numpy and (kind is numpy.ndarray or isinstance(value, numpy.generic)):
         return numpy.asarray(value).view(_array_class(numpy))
@@ -94,7 +94,7 @@ def derive(name: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -
     outcome = presumed(name, reflected=not holds_unknown(args[:1]))
     if outcome is not None:
         result = (result | True if outcome else result & False) if hasattr(result, "dtype") else outcome
-    return doubt(result)
+    return mark_unknown(result)
 
 
 class _Number(Unknown):
@@ -184,7 +184,7 @@ def _array_class(numpy: Any) -> type:
                 return derive(ufunc.__name__, getattr(ufunc, method), *inputs, **kwargs)
 
         def __getitem__(self, index: Any) -> Any:
-            return doubt(self.view(numpy.ndarray)[index])
+            return mark_unknown(self.view(numpy.ndarray)[index])
 
         def __repr__(self) -> str:
             return repr(self.placeholder())

@@ -20,8 +20,8 @@ from typing import Any, Iterator
 
 from ...case import giveup
 from ...case.patch import wrap
-from . import guesses, ledger, unknown
-from .target import Target
+from . import compile_state, guesses, unknown
+from .target import CompileTarget
 
 _DESCRIPTION = """
 platform_name: "CUDA"
@@ -54,7 +54,7 @@ def _internal(name: str) -> Any:
     return importlib.import_module(f"jax._src.{name}")
 
 
-def adapt(target: Target, jax: Any) -> None:
+def adapt(target: CompileTarget, jax: Any) -> None:
     unknown.recognisers.append(lambda value: isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer))
     wrap(_internal("interpreters.mlir"), "lower_jaxpr_to_module", functools.partial(_lower, target))
     wrap(_internal("compiler"), "compile_or_get_cached", functools.partial(_compile, target))
@@ -96,7 +96,7 @@ def _inspected(executable_of: Any, computation: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=None)
-def _device(target: Target) -> Any:
+def _device(target: CompileTarget) -> Any:
     if target.vendor != "nvidia":
         giveup.cannot_run(f"compile mode has no XLA for {target.vendor}")
     description = _DESCRIPTION.format(**{**target.card.properties, "name": target.name})
@@ -108,7 +108,7 @@ def _device(target: Target) -> Any:
     return topologies.get_topology_desc(target.name, "cuda", target_config=description, topology="1x1x1").devices[0]
 
 
-def _lower(target: Target, lower: Any, *args: Any, **kwargs: Any) -> Any:
+def _lower(target: CompileTarget, lower: Any, *args: Any, **kwargs: Any) -> Any:
     _device(target)
     with _noting_want_of_device():
         return lower(*args, **{**kwargs, "platforms": ("cuda",)})
@@ -125,15 +125,15 @@ def _noting_want_of_device() -> Iterator[None]:
         raise
 
 
-def _compile(target: Target, compile_: Any, backend: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
+def _compile(target: CompileTarget, compile_: Any, backend: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
     options = next(arg for arg in args if hasattr(arg, "executable_build_options"))
     if options.num_replicas * options.num_partitions > 1:
         giveup.cannot_run("compile mode has one device, and this computation is for several")
     name = str(module.operation.attributes["sym_name"]).strip('"')
-    kernel = ledger.Kernel(name)
+    kernel = compile_state.Kernel(name)
     kernel.keep("stablehlo", str(module))
     executable = _compile_for_gpu(_device(target), module, options, kernel)
-    ledger.compiled()
+    compile_state.compiled()
     with tempfile.TemporaryDirectory() as elsewhere:
         debug = options.executable_build_options.debug_options
         if debug.xla_dump_to:
@@ -143,7 +143,7 @@ def _compile(target: Target, compile_: Any, backend: Any, module: Any, *args: An
     return stand_in
 
 
-def _compile_for_gpu(device: Any, module: Any, options: Any, kernel: ledger.Kernel) -> Any:
+def _compile_for_gpu(device: Any, module: Any, options: Any, kernel: compile_state.Kernel) -> Any:
     options = copy.deepcopy(options)
     debug = options.executable_build_options.debug_options
     own_folder = debug.xla_dump_to
@@ -151,7 +151,7 @@ def _compile_for_gpu(device: Any, module: Any, options: Any, kernel: ledger.Kern
         debug.xla_dump_to = kernel.folder
     before = set(_files(own_folder))
     try:
-        with _noting_want_of_device(), ledger.compiling():
+        with _noting_want_of_device(), compile_state.compiling():
             return _call_compiler(device, module, options)
     finally:
         for path in set(_files(own_folder)) - before:

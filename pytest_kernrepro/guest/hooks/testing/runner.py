@@ -15,7 +15,7 @@ import tempfile
 from typing import Any, Callable, Mapping
 
 from ...case import notes
-from ...common.channel import Refusal
+from ...common.channel import RequestError
 from . import EXPECTED_FAILURE, SENT_FOLDER, inert, loading, outcomes, session
 from .outcomes import Outcomes
 
@@ -83,7 +83,7 @@ def _enter_project() -> None:
 def _import_pytest() -> Any:
     try:
         sys.path[:0] = filter(None, [find_pytest()])
-    except Refusal as error:
+    except RequestError as error:
         outcomes.give_up(f"the stack has no pytest, and none could be put into our cache: {error}")
     return importlib.import_module("pytest")
 
@@ -92,9 +92,9 @@ def _compile_mode() -> contextlib.AbstractContextManager[None]:
     """On a compile stack, a failure of the compiler is the test's failure even if the test caught it."""
     if not _settings["compiling"]:
         return contextlib.nullcontext()
-    from ..compiling import ledger
+    from ..compiling import compile_state
 
-    return ledger.Script()
+    return compile_state.Script()
 
 
 def _finder(config: Any, compile_script: loading.Compiler) -> loading.Finder:

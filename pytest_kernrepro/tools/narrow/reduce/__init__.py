@@ -11,7 +11,7 @@ from dataclasses import replace
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.corpus.block import find_block
 from pytest_kernrepro.engine import bug_check
-from pytest_kernrepro.engine.bug_check import Finding, Oracle, Request
+from pytest_kernrepro.engine.bug_check import BugCheck, Oracle, Request
 from pytest_kernrepro.engine.pool import Pool
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.logs import faults
@@ -134,11 +134,11 @@ class Reduction:
         return self._preamble + syntax.wrapped(code)
 
     def _about(self, source: str) -> Oracle:
-        return self.oracle.about(replace(self.oracle.target.repro, source=source), self._case)
+        return self.oracle.for_variant(replace(self.oracle.target.repro, source=source), self._case)
 
     def _holds(self, lane: list[Runner], source: str) -> bool:
         oracle = self._about(source)
-        found = oracle.glance(lane[0])
+        found = oracle.run_unconfirmed(lane[0])
         if found.outcome != "bug" or found.seen.ending != self._ending:
             return False
         return all(_passes(oracle.once(good)) for good in lane[1:])
@@ -148,7 +148,7 @@ class Reduction:
         stride = 1
         while len(self._steps) > 1:
             self._tell(f"confirming {lines_of(self.best)} lines")
-            oracle = self.oracle.about(self._about(self.best).target.repro, self.oracle.target.case)
+            oracle = self.oracle.for_variant(self._about(self.best).target.repro, self.oracle.target.case)
             if oracle.decide(self._runners[0]).outcome == "bug" and all(
                 _passes(oracle.once(good, fresh=True)) for good in self._runners[1:]
             ):
@@ -181,7 +181,7 @@ class Reduction:
         return [found.seen.duration]
 
 
-def _passes(found: Finding) -> bool:
+def _passes(found: BugCheck) -> bool:
     """Whether a run on the good stack showed no failure. That claims no fix, so a clean compile is enough."""
     return found.seen.clean and found.outcome in ("gone", "error")
 

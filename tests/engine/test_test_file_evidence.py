@@ -1,0 +1,114 @@
+"""A test is held to the same evidence as a script, also on a stack that only compiles."""
+
+import json
+
+import pytest
+
+from support.project import Project
+from support.releases import BROKEN, HEADER, install
+
+pytestmark = pytest.mark.heavy
+
+#: Each test is clean on the broken release, in a file of its own whose entry expects the bug.
+LOSES_THE_BUG = {
+    "in_a_thread": "thread = threading.Thread(target=acmecc.fuse); thread.start(); thread.join()",
+    "in_a_branch": "if len(__name__) > 999: acmecc.fuse()",
+    "caught": "with contextlib.suppress(Exception): acmecc.fuse()",
+    "does_nothing": "pass",
+    "in_a_helper": "if len(__name__) > 999: helper()\ndef helper(): acmecc.fuse()",
+}
+KERNELS = """
+import triton, triton.language as tl
+
+@triton.jit
+def fill(x_ptr):
+    tl.store(x_ptr + tl.arange(0, 16), 1.0)
+
+@triton.jit
+def refused(x_ptr):
+    tl.store(x_ptr + tl.arange(0, 15), 1.0)
+"""
+CONFTEST = """
+import pytest, torch
+
+@pytest.fixture
+def x():
+    tensor = torch.zeros(16, device="cuda")
+    yield tensor
+    assert tensor.is_cuda
+"""
+HELPER = "def require_ones(x):\n    if (x != 1).any():\n        raise AssertionError('not ones')\n"
+VALUES = f"""
+import unittest
+import pytest, torch
+from _checks import require_ones
+{KERNELS}
+def test_assert(x):
+    fill[(1,)](x)
+    assert x.sum().item() == pytest.approx(16)
+    assert torch.equal(x, torch.ones_like(x))
+
+def test_helper(x):
+    fill[(1,)](x)
+    require_ones(x)
+
+def test_known_value(x):
+    fill[(1,)](x)
+    assert x.shape == (15,)
+
+def test_no_kernel(x):
+    assert x.device.type == "cuda"
+
+class Old(unittest.TestCase):
+    def test_method(self):
+        x = torch.zeros(16, device="cuda")
+        fill[(1,)](x)
+        self.assertEqual(x[0].item(), 1.0)
+"""
+GUESSED = f"""
+import torch
+{KERNELS}
+def test_guess(x):
+    fill[(1,)](x)
+    if x.max().item() > 0.5:
+        refused[(1,)](x)
+    else:
+        fill[(1,)](x)
+"""
+
+
+def test_a_test_that_loses_the_failure_is_not_fixed(project):
+    install(project.path / "site", "1.0", BROKEN)
+    project.matrix(f"cpu: {json.dumps({'vendor': 'cpu', 'env': {'PYTHONPATH': str(project.path / 'site')}})}")
+    project.write("pytest.ini", "[pytest]\nkernrepro_matrix = matrix.yaml\nfilterwarnings = ignore\n")
+    for name, line in LOSES_THE_BUG.items():
+        project.repro(name, f"import contextlib, threading\nimport acmecc\ndef test_it():\n    {line}\n", HEADER)
+    project.pytest("repros")
+    verdicts = {result["repro"]: result["verdict"] for result in project.results()}
+    assert set(verdicts) == set(LOSES_THE_BUG)
+    assert not {name for name, verdict in verdicts.items() if verdict in ("pass", "fixed")}
+
+
+@pytest.fixture(scope="module")
+def compiled(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("compiled"))
+    project.matrix("sm90: {vendor: nvidia, mode: compile, arch: 90}")
+    project.write("tests/conftest.py", CONFTEST)
+    project.write("tests/_checks.py", HELPER)
+    project.write("tests/test_values.py", VALUES)
+    header = "# /// script\n# [[tool.kernrepro.xfail]]\n# when = { mode = 'compile' }\n# match = 'power of 2'\n# ///\n"
+    project.write("tests/test_guessed.py", header + GUESSED)
+    project.kernrepro("run", "tests", "--device=sm90")
+    return {result["case"]: result["verdict"] for result in project.results()}
+
+
+def test_checks_on_values_that_no_kernel_computed_are_passed_over(compiled):
+    assert [compiled[name] for name in ("test_assert", "test_helper", "Old::test_method")] == ["pass"] * 3
+
+
+def test_checks_on_known_values_are_made(compiled):
+    assert (compiled["test_known_value"], compiled["test_no_kernel"]) == ("fail", "skip")
+
+
+def test_a_launch_behind_a_guess_is_not_fixed(compiled):
+    assert compiled["test_guess"] in ("xfail", "error", "skip")

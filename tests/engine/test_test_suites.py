@@ -1,0 +1,141 @@
+"""A project's tests run with its own configuration, and a folder of them is a suite."""
+
+import json
+import sys
+import venv
+
+import pytest
+
+from support.project import Project
+
+NO_PLUGINS = "PYTEST_DISABLE_PLUGIN_AUTOLOAD: '1'"
+NOTEBOOK = {"nbformat": 4, "cells": [{"cell_type": "code", "source": ["import pytest\n", "def test_cell(): pass\n"]}]}
+LIBRARY = {
+    "pyproject.toml": """
+        [tool.pytest.ini_options]
+        pythonpath = ["src"]
+        python_files = ["check_*.py"]
+        addopts = "-m 'not slow' --strict-markers"
+        markers = ["slow"]
+        filterwarnings = ["error"]
+    """,
+    "src/shapes/__init__.py": "SIDES = 4\n",
+    "sizes.txt": "4",
+    "tests/conftest.py": """
+        import pytest
+        collect_ignore = ["check_ignored.py"]
+
+        @pytest.fixture(params=[3, 4])
+        def sides(request): return request.param
+    """,
+    "tests/ops/check_shapes.py": """
+        import pathlib, warnings
+        import pytest, shapes
+
+        def test_sides(sides): assert sides <= shapes.SIDES
+        def test_folder(): assert pathlib.Path("sizes.txt").read_text() == "4"
+        def test_warns(): warnings.warn("old")
+
+        @pytest.mark.slow
+        def test_slow(): pass
+    """,
+    "tests/check_main.py": """
+        import unittest
+        class T(unittest.TestCase):
+            def test_one(self): pass
+        if __name__ == "__main__":
+            unittest.main()
+    """,
+    "tests/check_ignored.py": "def test_never(): raise KeyError\n",
+    "tests/make_data.py": "raise SystemExit('this is no test')\n",
+    "tests/bug.py": "# /// script\n# [tool.kernrepro]\n# title = 'has a header'\n# ///\nprint(1)\n",
+}
+RIGHT = {
+    "ops/check_shapes::test_sides[3]": "pass",
+    "ops/check_shapes::test_sides[4]": "pass",
+    "ops/check_shapes::test_folder": "pass",
+    "ops/check_shapes::test_warns": "fail",
+    "check_main::T::test_one": "pass",
+    "bug::default": "pass",
+}
+
+
+def library(path, stack=""):
+    project = Project(path)
+    (path / "pytest.ini").unlink()
+    project.matrix(f"cpu: {{vendor: cpu, env: {{{NO_PLUGINS}}}, {stack}}}")
+    for name, text in LIBRARY.items():
+        project.write(name, text)
+    return project
+
+
+def verdicts(project):
+    return {name.removesuffix("[cpu]"): verdict for name, verdict in project.verdicts().items()}
+
+
+def test_a_suite_runs_as_its_own_pytest_would_run_it(tmp_path):
+    project = library(tmp_path)
+    project.kernrepro("run", "tests", "--device=cpu")
+    assert verdicts(project) == RIGHT
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("stack, options", [("launcher: [env]", []), ("", ["-n2"])], ids=["launcher", "workers"])
+def test_a_suite_gives_the_same_results_elsewhere(tmp_path, stack, options):
+    project = library(tmp_path, f"python: {sys.executable}, {stack}")
+    project.kernrepro("run", "tests", "--device=cpu", *options)
+    assert verdicts(project) == RIGHT
+
+
+@pytest.mark.heavy
+def test_a_stack_without_pytest_borrows_one_and_stays_as_it_is(tmp_path):
+    venv.create(tmp_path / "bare", symlinks=True)
+    project = library(tmp_path, f"python: {tmp_path}/bare/bin/python")
+    project.kernrepro("run", "tests", "--device=cpu", env={"KERNREPRO_CACHE": str(tmp_path / "cache")})
+    assert verdicts(project) == RIGHT
+    assert not list(tmp_path.glob("bare/lib/*/site-packages/*"))
+
+
+@pytest.mark.heavy
+def test_tests_are_selected_by_pytests_own_ids(tmp_path):
+    project = library(tmp_path)
+    project.kernrepro("run", "tests/ops/check_shapes.py::test_sides", "-k", "not 3", "--device=cpu")
+    assert verdicts(project) == {"check_shapes::test_sides[4]": "pass"}
+    wrong = project.kernrepro("run", "tests/ops/check_shapes.py::test_none", "--device=cpu")
+    assert wrong.returncode == 4
+    assert "there is no test 'test_none'" in wrong.stdout + wrong.stderr
+
+
+@pytest.mark.heavy
+def test_slow_imports_are_no_hang_and_a_slow_test_is(project):
+    project.write("repros/_slow.py", "import time\ntime.sleep(7)\n")
+    body = "import time, _slow\ndef test_quick(): pass\ndef test_hangs(): time.sleep(999)\n"
+    project.repro("slow", body, "[tool.kernrepro]\ntimeout = 6\n[[tool.kernrepro.xfail]]\ncases = ['*s']\nhang = true")
+    project.pytest()
+    assert verdicts(project) == {"slow::test_quick": "pass", "slow::test_hangs": "xfail"}
+
+
+@pytest.mark.heavy
+def test_files_that_pytest_could_not_import_by_name(project):
+    project.write("posted.v2.py", "def test_dotted(): pass\n")
+    project.write("cells.ipynb", json.dumps(NOTEBOOK))
+    project.kernrepro("run", "posted.v2.py", "cells.ipynb", "--device=cpu")
+    assert {result["case"]: result["verdict"] for result in project.results()} == {
+        "test_dotted": "pass",
+        "test_cell": "pass",
+    }
+
+
+def test_a_folder_without_tests_runs_as_scripts_and_a_scratch_copy_keeps_its_own_status(project):
+    own = project.repro("bug", "raise KeyError('boom')\n", "[[tool.kernrepro.xfail]]\nmatch = 'boom'")
+    project.write("scratch/bug.py", own.read_text().replace("raise KeyError('boom')", "import json\njson.dumps(1)"))
+    project.write("scratch/other.py", "print(1)\n")
+    project.kernrepro("run", own, "--device=cpu")
+    assert verdicts(project) == {"bug::default": "xfail"}
+    project.kernrepro("run", "scratch", "--device=cpu")
+    copy, other = sorted(result["repro"] for result in project.results())
+    assert (copy[:4], other) == ("bug@", "other")
+    project.kernrepro("run", "scratch/bug.py", "--device=cpu")
+    assert [result["repro"] for result in project.results()] == [copy]
+    rows = [line.split() for line in project.kernrepro("status").stdout.splitlines()]
+    assert [row[2] for row in rows if row[:1] == ["bug::default"]] == ["xfail"]
