@@ -62,7 +62,7 @@ def _proposals(args: argparse.Namespace) -> tuple[list[Proposal], list[str]]:
     if not history.batches:
         raise KernreproError(f"there are no results in {history.folder}: run the reproducers first, or give --results")
     proposals, refused = [], []
-    for id, group in groupby(latest.cells(history), key=lambda cell: cell.point.state.repro):
+    for id, group in groupby(latest.cells(history), key=lambda cell: cell.ref.state.repro):
         cells = list(group)
         if id not in scripts or not any(map(is_red, cells)):
             continue

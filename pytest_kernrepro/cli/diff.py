@@ -126,7 +126,9 @@ def _show(page: Page, history: History, found: Comparison) -> None:
 def _note(change: Change, found: Comparison) -> str:
     """A verdict that a partial run or an error left standing is not one of the build that heads the table."""
     sides = (("A", change.before, found.a), ("B", change.after, found.b))
-    older = [f"{name} is from build {p.batch.build}" for name, p, side in sides if p and p.batch.code != side.code]
+    older = [
+        f"{name} is from build {p.batch.build}" for name, p, side in sides if p and p.batch.build_key != side.build_key
+    ]
     return "; ".join(filter(None, (change.note, *older)))
 
 

@@ -7,7 +7,7 @@ import argparse
 from pytest_kernrepro.cli import options, query
 from pytest_kernrepro.cli.table import Page
 from pytest_kernrepro.history import export
-from pytest_kernrepro.history.display import minute, one_line, qualified, said
+from pytest_kernrepro.history.display import minute, one_line, shown_verdict, with_configs
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.timeline import Change, Timeline, explain, timelines
 from pytest_kernrepro.model import KernreproError
@@ -68,7 +68,9 @@ def _show(page: Page, history: History, found: list[Timeline]) -> None:
             (
                 line.case,
                 line.track,
-                qualified(said(line.spans[-1].last.state.verdict, line.mode), line.spans[-1].last.state.configs),
+                with_configs(
+                    shown_verdict(line.spans[-1].last.state.verdict, line.mode), line.spans[-1].last.state.configs
+                ),
                 minute(line.spans[-1].last.batch.time),
                 line.observed,
                 _rate(line),

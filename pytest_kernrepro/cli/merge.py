@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         Page(args.markdown).table(
             ("Run", "Files", "Results", "Stacks", "State"),
-            ((run.id, len(run.parts), run.size, ", ".join(run.stacks), run.state) for run in runs),
+            ((run.id, len(run.shards), run.size, ", ".join(run.stacks), run.state) for run in runs),
         )
     return 0 if complete else 1
 
@@ -58,7 +58,7 @@ def _to_check(history: History, id: str | None, files: set[str] | None) -> list[
         ids = {history.run_of.get(file) for file in files}
         runs = [run for run in history.runs if run.id in ids]
     else:
-        runs = [run for run in history.runs if run.parts[0].shard][-1:] or history.runs[-1:]
+        runs = [run for run in history.runs if run.shards[0].shard][-1:] or history.runs[-1:]
     if not runs:
         wanted = "no run to check" if id is None else f"no file of run {id}"
         raise KernreproError(f"{history.folder} has {wanted}: name the folders that the run's shards wrote to")

@@ -11,7 +11,7 @@ from pytest_kernrepro.cli import options, query
 from pytest_kernrepro.cli.table import Page
 from pytest_kernrepro.history import export, latest
 from pytest_kernrepro.history.clocks import TOLERANCE
-from pytest_kernrepro.history.display import count, duration, one_line, qualified, said
+from pytest_kernrepro.history.display import count, duration, one_line, shown_verdict, with_configs
 from pytest_kernrepro.history.export import Plain
 from pytest_kernrepro.history.records import DAY, kernel_in_words
 from pytest_kernrepro.model import Verdict
@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     history = query.history(args)
     wanted = {id for name in args.repros for id in query.repros(history, name)}
-    cells = [cell for cell in latest.cells(history) if not wanted or cell.point.state.repro in wanted]
+    cells = [cell for cell in latest.cells(history) if not wanted or cell.ref.state.repro in wanted]
     now = time.time()
     status = export.status(history, cells, now, now - args.stale_after * DAY)
     if args.json:
@@ -47,7 +47,7 @@ def _show(page: Page, status: Plain, with_skips: bool) -> None:
                 stack["build"] or "-",
                 _age(stack),
                 ", ".join(
-                    f"{n} {said(verdict, stack['mode'])}"
+                    f"{n} {shown_verdict(verdict, stack['mode'])}"
                     for verdict in get_args(Verdict)
                     if (n := counts[stack["track"], verdict])
                 ),
@@ -69,11 +69,11 @@ def _show(page: Page, status: Plain, with_skips: bool) -> None:
 
 
 def _row(result: Plain) -> tuple[str, ...]:
-    case, verdict = f"{result['repro']}::{result['case']}", said(result["verdict"], result["mode"])
+    case, verdict = f"{result['repro']}::{result['case']}", shown_verdict(result["verdict"], result["mode"])
     return (
         case,
         result["track"],
-        qualified(verdict, result["configs"]),
+        with_configs(verdict, result["configs"]),
         result["build"] or "-",
         _age(result),
         _note(result),

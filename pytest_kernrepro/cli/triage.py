@@ -13,7 +13,7 @@ from pytest_kernrepro.cli.table import Page
 from pytest_kernrepro.engine.tracked_bug import whole_corpus
 from pytest_kernrepro.files.text import MIB, read_bytes
 from pytest_kernrepro.history import folder, latest, summary
-from pytest_kernrepro.history.display import one_line, qualified, said
+from pytest_kernrepro.history.display import one_line, shown_verdict, with_configs
 from pytest_kernrepro.logs.triage import Known, triage_file
 from pytest_kernrepro.model import Case, KernreproError
 
@@ -65,8 +65,8 @@ def _read(name: str) -> bytes:
 
 def _facts(known: Known, history: folder.History, cells: list[latest.Cell]) -> dict[str, Any]:
     repro = known.repro
-    own = [cell for cell in cells if cell.point.state.repro == repro.id]
-    states = [cell.point.state for cell in own]  # The cases of a test file are known only from its results.
+    own = [cell for cell in cells if cell.ref.state.repro == repro.id]
+    states = [cell.ref.state for cell in own]  # The cases of a test file are known only from its results.
     covered = {state.case for state in states if known.entry.covers(Case(state.case, role=state.role))}
     return {
         "repro": repro.id,
@@ -97,7 +97,7 @@ def _print(facts: dict[str, Any]) -> None:
         page.say(*_about(known))
         columns = ("case", "stack", "verdict", "build", "time")
         rows = (
-            {**status, "verdict": qualified(said(status["verdict"], status["mode"]), status["configs"])}
+            {**status, "verdict": with_configs(shown_verdict(status["verdict"], status["mode"]), status["configs"])}
             for status in known["status"]
         )
         page.table(columns, ([row[key] for key in columns] for row in rows))

@@ -50,5 +50,5 @@ def stays(history: History) -> dict[str, BuildPeriod]:
 def fingerprint(history: History, stay: BuildPeriod) -> str:
     """Changes whenever the build's page would."""
     batches = [*stay.batches, *(stay.before.batches if stay.before else ())]
-    files = [(s.file, s.track, s.build, s.code, s.run, s.misdated, history.checksums[s.file]) for s in batches]
+    files = [(s.file, s.track, s.build, s.build_key, s.run, s.misdated, history.checksums[s.file]) for s in batches]
     return digest(repr((files, stay.after, history.build(stay.id) is None)))

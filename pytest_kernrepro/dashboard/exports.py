@@ -11,7 +11,7 @@ from html import escape
 
 from rich.cells import cell_len
 
-from pytest_kernrepro.history.display import count, one_line, qualified
+from pytest_kernrepro.history.display import count, one_line, with_configs
 from pytest_kernrepro.history.export import Plain
 from pytest_kernrepro.history.records import CLEAN, FAILING, State
 
@@ -77,7 +77,7 @@ def repro_badge(label: str, states: Sequence[tuple[str, State]]) -> str:
 
 def _qualified(message: str, states: Sequence[State]) -> str:
     """A count of failures may be too low where only each autotuner's first configuration was compiled."""
-    return qualified(message, "first" if any(state.partial for state in states) else "all")
+    return with_configs(message, "first" if any(state.partial for state in states) else "all")
 
 
 def _shows_bug(state: State) -> bool:

@@ -79,8 +79,8 @@ class News:
 
 def place(history: History, cell: Cell, standing: StackStatus) -> tuple[str, str, str]:
     """An `error` without a build goes under its stack's last build; no other result leaves its own mode."""
-    batch = cell.point.batch
-    build = history.build(standing.build) if batch.build is None and cell.point.state.verdict == "error" else None
+    batch = cell.ref.batch
+    build = history.build(standing.build) if batch.build is None and cell.ref.state.verdict == "error" else None
     return (batch.track, build.vendor, build.mode) if build else place_of(history, batch)
 
 
@@ -88,7 +88,7 @@ def layout(
     history: History, cells: Sequence[Cell], stack_statuses: Sequence[StackStatus], stale_before: float
 ) -> tuple[tuple[Column, ...], list[Row]]:
     by_track = {standing.track: standing for standing in stack_statuses}
-    places = [place(history, cell, by_track[cell.point.batch.track]) for cell in cells]
+    places = [place(history, cell, by_track[cell.ref.batch.track]) for cell in cells]
     builds = {place_of(history, batch): batch.build for batch in history.batches}
     silent = by_track.keys() - {track for track, _, _ in places}
     order = sorted(
@@ -101,10 +101,10 @@ def layout(
     numbers = {each: number for number, each in enumerate(order)}
     placed = [(numbers[each], cell) for each, cell in zip(places, cells, strict=True)]
     rows = []
-    for _, of_repro in groupby(placed, key=lambda pair: pair[1].point.state.repro):
+    for _, of_repro in groupby(placed, key=lambda pair: pair[1].ref.state.repro):
         pairs = list(of_repro)
         cases = [
-            _row(list(group), columns, stale_before, []) for _, group in groupby(pairs, lambda p: p[1].point.state.case)
+            _row(list(group), columns, stale_before, []) for _, group in groupby(pairs, lambda p: p[1].ref.state.case)
         ]
         cases.sort(key=lambda row: row.state.role)
         rows.append(_row(pairs, columns, stale_before, cases) if cases[1:] else cases[0])
@@ -120,24 +120,24 @@ def _urgency(row: Row) -> tuple[bool, int, int]:
 
 def _row(placed: list[tuple[int, Cell]], columns: list[Column], stale_before: float, cases: list[Row]) -> Row:
     cells = [cell for _, cell in placed]
-    has_bug = any(cell.point.state.role == "bug" for cell in cells)
+    has_bug = any(cell.ref.state.role == "bug" for cell in cells)
     squares: list[list[Cell]] = [[] for _ in columns]
     for number, cell in placed:
-        state = cell.point.state
+        state = cell.ref.state
         # A control that passes must not make a reproducer look well where its bug case did not run.
         if not has_bug or state.role == "bug" or state.red:
             squares[number].append(cell)
     marks = [
         _mark(square, column, stale_before) if square else None for square, column in zip(squares, columns, strict=True)
     ]
-    newest = max(cells, key=lambda cell: (bool(cell.point.state.source), cell.point.batch.time))
-    return Row(newest.point.state, marks, cases, cells)
+    newest = max(cells, key=lambda cell: (bool(cell.ref.state.source), cell.ref.batch.time))
+    return Row(newest.ref.state, marks, cases, cells)
 
 
 def _mark(square: list[Cell], column: Column, stale_before: float) -> Mark:
-    worst = min(square, key=lambda cell: (not cell.point.state.red, _RANK[cell.point.state.verdict]))
-    state, batch = worst.point.state, worst.point.batch
-    verdicts: list[str] = [cell.point.state.verdict for cell in square if cell.point.state.verdict != "skip"]
+    worst = min(square, key=lambda cell: (not cell.ref.state.red, _RANK[cell.ref.state.verdict]))
+    state, batch = worst.ref.state, worst.ref.batch
+    verdicts: list[str] = [cell.ref.state.verdict for cell in square if cell.ref.state.verdict != "skip"]
     alike = verdicts.count(state.verdict)
     return Mark(
         verdict=state.verdict,
@@ -145,10 +145,10 @@ def _mark(square: list[Cell], column: Column, stale_before: float) -> Mark:
         share=f"{alike}/{len(verdicts)}" if alike < len(verdicts) else "",
         old=batch.time < stale_before
         or batch.misdated
-        or column.build_id not in (batch.build or column.build_id, batch.code),
+        or column.build_id not in (batch.build or column.build_id, batch.build_key),
         erred=any(cell.error for cell in square),
         red=state.red,
-        first_only=any(c.point.state.configs == "first" for c in square if c.point.state.verdict == state.verdict),
+        first_only=any(c.ref.state.configs == "first" for c in square if c.ref.state.verdict == state.verdict),
     )
 
 

@@ -35,8 +35,8 @@ class Workaround:
 
 def evidence(history: History, cell: Cell, lines: Sequence[Timeline]) -> Iterator[FailureDetails]:
     """A later error, the result itself unless it is clean, and else the last failure."""
-    state, track = cell.point.state, cell.point.batch.track
-    point: ResultRef | None = cell.point
+    state, track = cell.ref.state, cell.ref.batch.track
+    point: ResultRef | None = cell.ref
     if state.verdict in CLEAN:
         spans = (span for line in lines if (line.case, line.track) == (state.case, track) for span in line.spans)
         point = next((span.last for span in reversed(list(spans)) if span.last.state.verdict in FAILING), None)
@@ -57,7 +57,7 @@ def workarounds(history: History, cells: Sequence[Cell], source: str) -> list[Wo
     verified: dict[str, list[ResultRef]] = {}
     for point in proven_workarounds(cells):
         verified.setdefault(point.state.case, []).append(point)
-    commands = _commands(cells[0].point.state.repro, source) if verified else {}
+    commands = _commands(cells[0].ref.state.repro, source) if verified else {}
     return [
         Workaround(case, commands.get(case, ""), where, all(place_of(history, p.batch)[2] == "compile" for p in where))
         for case, where in verified.items()

@@ -20,7 +20,7 @@ from pytest_kernrepro.dashboard.output import Output
 from pytest_kernrepro.files.text import UNPRINTABLE
 from pytest_kernrepro.history import components, export, latest, records
 from pytest_kernrepro.history.compare import compare
-from pytest_kernrepro.history.display import count, duration, minute, said
+from pytest_kernrepro.history.display import count, duration, minute, shown_verdict
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.timeline import Timeline, place_of, timelines
 from pytest_kernrepro.model import digest
@@ -56,7 +56,7 @@ class _Site:
         return UNPRINTABLE.sub("\ufffd", page)
 
     def write_overviews(self) -> None:
-        last = max(part.time for run in self.history.runs for part in run.parts)
+        last = max(part.time for run in self.history.runs for part in run.shards)
         open_bugs, plots = bugs.survey(self.timelines)
         values = {
             "now": self.now,
@@ -84,16 +84,16 @@ class _Site:
             self.out.put(f"repros/{slug(row.state.repro)}.html", self._repro(row, by_repro.get(row.state.repro, [])))
 
     def _repro(self, row: grid.Row, lines: list[Timeline]) -> str:
-        source = self.history.source(next(cell.point for cell in row.cells if cell.point.state == row.state))
+        source = self.history.source(next(cell.ref for cell in row.cells if cell.ref.state == row.state))
         order = {column.track: number for number, column in enumerate(self.columns)}
-        cells = sorted(row.cells, key=lambda c: (c.point.state.role, c.point.state.case, order[c.point.batch.track]))
+        cells = sorted(row.cells, key=lambda c: (c.ref.state.role, c.ref.state.case, order[c.ref.batch.track]))
         changes = [change for line in lines for change in line.changes if change.kind != "first good"]
         ran = sorted(
             (line for line in lines if line.observed),
             key=lambda line: (line.spans[-1].last.state.role, line.case, order[line.track]),
         )
         results = [(cell, list(repros.evidence(self.history, cell, lines))) for cell in cells]
-        results.sort(key=lambda pair: pair[0].point.state.verdict in records.CLEAN)
+        results.sort(key=lambda pair: pair[0].ref.state.verdict in records.CLEAN)
         return self.render(
             "repro",
             "../",
@@ -145,7 +145,7 @@ class _Site:
         self.out.put("changes.json", json.dumps({"changes": changes}))
         self.out.put("changes.csv", exports.changes_csv(changes))
         for row in self.rows:
-            states = [(cell.point.batch.track, cell.point.state) for cell in row.cells]
+            states = [(cell.ref.batch.track, cell.ref.state) for cell in row.cells]
             self.out.put(f"badges/repros/{slug(row.state.repro)}.svg", exports.repro_badge(row.state.repro, states))
         for name in self.badge_names:
             self.out.put(f"badges/stacks/{slug(name)}.svg", self._stack_badge(name))
@@ -155,7 +155,7 @@ class _Site:
         stack_statuses = [standing for standing in self.stack_statuses if name in (standing.stack, standing.track)]
         build = self.history.build(max(stack_statuses, key=lambda standing: standing.run.time).build)
         mode = build.mode if build else ""
-        points = (cell.point for cell in self.cells if name in (cell.point.batch.stack, cell.point.batch.track))
+        points = (cell.ref for cell in self.cells if name in (cell.ref.batch.stack, cell.ref.batch.track))
         own = [point.state for point in points if place_of(self.history, point.batch)[2] == mode]
         stale = all(standing.stale(self.stale_before) for standing in stack_statuses)
         return exports.stack_badge(f"{name} ({names.MODES[mode][0].lower()})", own, stale)
@@ -171,7 +171,9 @@ def _templates(history: History) -> jinja2.Environment:
         auto_reload=False,
     )
     templates.filters.update(slug=slug, minute=cache(minute), day=cache(lambda time: minute(time)[:10]))
-    templates.filters.update(duration=duration, count=count, said=said, plain=plain, summary=components.summary)
+    templates.filters.update(
+        duration=duration, count=count, shown_verdict=shown_verdict, plain=plain, summary=components.summary
+    )
     templates.tests["web_link"] = names.is_web_link
     templates.globals.update(
         history=history,

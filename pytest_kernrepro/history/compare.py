@@ -30,8 +30,8 @@ class Side:
         return next((batch.build for batch in reversed(self.batches) if batch.build), None)
 
     @property
-    def code(self) -> str | None:
-        return next((batch.code for batch in reversed(self.batches) if batch.code), None)
+    def build_key(self) -> str | None:
+        return next((batch.build_key for batch in reversed(self.batches) if batch.build_key), None)
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def compare(history: History, a: Side, b: Side, *, in_time: bool = False) -> Com
         b=b,
         compared=len(both),
         changes=sorted(changes, key=lambda change: ORDER.index(change.kind)),
-        components=history.difference(a.code, b.code),
+        components=history.difference(a.build_key, b.build_key),
         unneeded=_unneeded(history, old, current) if same_mode and not name_clash else [],
         only_a=[old[key] for key in sorted(old.keys() - set(both) - only_b.keys())],
         only_b=[only_b[key] for key in sorted(only_b)],
@@ -104,7 +104,7 @@ def _full_runs(history: History, side: Side, cases: set[Key], new: Mapping[Key, 
 
 def _stands(point: ResultRef, side: Side) -> bool:
     """A clean run on an earlier build is no reason to delete a workaround."""
-    return point.state.verdict not in CLEAN or point.batch.code == side.code
+    return point.state.verdict not in CLEAN or point.batch.build_key == side.build_key
 
 
 def _unneeded(history: History, old: Mapping[Key, ResultRef], new: Mapping[Key, ResultRef]) -> list[Key]:
@@ -160,7 +160,7 @@ def _resolve(history: History, name: str) -> dict[str, Side]:
     runs = {run.id for run in history.runs}
     file = os.path.basename(name).removesuffix(".jsonl") + ".jsonl"
     matches = {name} & (builds | runs)
-    matches = matches or {run.id for run in history.runs for p in run.parts if os.path.basename(p.file) == file}
+    matches = matches or {run.id for run in history.runs for p in run.shards if os.path.basename(p.file) == file}
     matches = matches or {id for id in builds | runs if len(name) >= _SHORTEST_PREFIX and id.startswith(name)}
     if len(matches) > 1:
         raise KernreproError(f"{quoted(name)} could be any of {quoted(sorted(matches))}: give more of the id")

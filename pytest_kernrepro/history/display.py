@@ -32,12 +32,12 @@ def duration(elapsed: float) -> str:
     return f"{elapsed // 3600:.0f} h" if elapsed >= 3600 else f"{max(elapsed, 0) // 60:.0f} min"
 
 
-def said(verdict: str, mode: str | None) -> str:
+def shown_verdict(verdict: str, mode: str | None) -> str:
     """Where nothing ran, "pass" would claim too much."""
     return "compiles" if (verdict, mode) == ("pass", "compile") else verdict
 
 
-def qualified(verdict: str, configs: str) -> str:
+def with_configs(verdict: str, configs: str) -> str:
     """Add that only each autotuner's first configuration was compiled, where that is so."""
     return f"{verdict}, first config" if configs == "first" else verdict
 

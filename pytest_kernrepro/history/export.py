@@ -35,12 +35,12 @@ def status(history: History, cells: Iterable[Cell], now: float, stale_before: fl
 
 
 def _cell(history: History, cell: Cell, now: float, stale_before: float) -> Plain:
-    state, batch, line = cell.point.state, cell.point.batch, history.line(cell.point)
+    state, batch, line = cell.ref.state, cell.ref.batch, history.line(cell.ref)
     time = batch.time if batch.misdated else seconds(line.get("time", "")) or batch.time
     error = cell.error and {**_point(cell.error), "reason": history.line(cell.error).get("reason", "")}
     return {
-        **_place(cell.point),
-        **_point(cell.point),
+        **_place(cell.ref),
+        **_point(cell.ref),
         **_build(history, batch.build),
         "time": iso(time),
         "age": round(now - time),
@@ -64,7 +64,7 @@ def run(run: Run) -> Plain:
 
 
 def change(history: History, change: Change) -> Plain:
-    differing = history.difference(change.before.batch.code, change.after.batch.code) if change.before else []
+    differing = history.difference(change.before.batch.build_key, change.after.batch.build_key) if change.before else []
     return {
         **_place(change.after),
         "kind": change.kind,

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_kernrepro.history import clocks, components, index, lines, runs, scripts, texts, tracks
-from pytest_kernrepro.history.display import qualified, said
+from pytest_kernrepro.history.display import shown_verdict, with_configs
 from pytest_kernrepro.history.records import ResultBatch, ResultRef
 from pytest_kernrepro.model import Build, KernreproError, Result, Script, digest, from_plain
 
@@ -49,10 +49,10 @@ class History:
         #: A sentence on each file that is damaged, duplicated, too new or misdated, and on each clash of stack names.
         self.problems = [*damage, *copies, *misdated, *clashes]
         self.runs = [run.only(wanted) if wanted else run for run in runs.join(parts)]
-        by_token = {part.token: run.id for run in self.runs for part in run.parts}
+        by_token = {part.token: run.id for run in self.runs for part in run.shards}
         #: The id of the run in each file that could be read, copies included.
         self.run_of = {part.file: by_token[part.token] for file in scanned.values() for part in file.parts}
-        batches = (batch for run in self.runs for part in run.parts for batch in part.batches)
+        batches = (batch for run in self.runs for part in run.shards for batch in part.batches)
         #: Oldest first, like `runs`.
         self.batches = sorted(batches, key=lambda batch: batch.time)
         self.states = scripts.with_present_hashes(self.states, self.batches)
@@ -68,7 +68,7 @@ class History:
         self._labels: dict[str | None, str] = {}
         self._differences: dict[tuple[str | None, str | None], list[components.Component]] = {}
 
-    def points(self, repro: str) -> Iterator[ResultRef]:
+    def refs_of(self, repro: str) -> Iterator[ResultRef]:
         """Every result of one reproducer, oldest first."""
         wanted = {number for number, state in enumerate(self.states) if state.repro == repro}
         for batch in self.batches:
@@ -96,10 +96,10 @@ class History:
     def outcome(self, point: ResultRef) -> str:
         """The verdict as it is shown, with how a failure ended."""
         build = self.build(point.batch.build)
-        return qualified(said(point.state.outcome, build.mode if build else None), point.state.configs)
+        return with_configs(shown_verdict(point.state.outcome, build.mode if build else None), point.state.configs)
 
     def difference(self, before: str | None, after: str | None) -> list[components.Component]:
-        """What differs between two builds, each given as a batch's `code`."""
+        """What differs between two builds, each given as a batch's `build_key`."""
         if (before, after) not in self._differences:
             self._differences[before, after] = components.differing(self.build(before), self.build(after))
         return self._differences[before, after]

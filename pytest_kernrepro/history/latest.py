@@ -20,7 +20,7 @@ STALE_DAYS = 3.0
 class Cell:
     """One case on one stack."""
 
-    point: ResultRef  # the latest result that is not an `error`, unless there are only errors
+    ref: ResultRef  # the latest result that is not an `error`, unless there are only errors
     error: ResultRef | None  # an `error` that came after it
 
 
@@ -103,7 +103,7 @@ def cells(history: History) -> list[Cell]:
         for key, point in _past_errors(history, batches, last).items():
             if not _mended(point, last) and not _replaced_by_cases(history, last[key], others.get(key[0])):
                 found.append(Cell(point, None if point == last[key] else last[key]))
-    return sorted(found, key=lambda cell: (*cell.point.state[:2], cell.point.batch.track))
+    return sorted(found, key=lambda cell: (*cell.ref.state[:2], cell.ref.batch.track))
 
 
 def _mended(point: ResultRef, last: Mapping[Key, ResultRef]) -> bool:
@@ -131,7 +131,7 @@ def stack_statuses(history: History) -> list[StackStatus]:
     last: dict[tuple[str, str], Run] = {}
     current = {stack: batches[0].track for stack, batches in history.stacks.items()}
     for run in history.runs:
-        for part in run.parts:
+        for part in run.shards:
             for batch in part.batches:
                 last[batch.stack, batch.track], current[batch.stack] = run, batch.track
             last.update({(stack, current.get(stack, stack)): run for stack in part.errors})
@@ -139,7 +139,7 @@ def stack_statuses(history: History) -> list[StackStatus]:
     for (stack, track), run in sorted(last.items()):
         batches = history.tracks.get(track, [])[::-1]
         real = (s.time for s in batches if any(history.states[number].verdict != "error" for number in s.states))
-        error = next((part.errors[stack] for part in run.parts if stack in part.errors), "")
+        error = next((part.errors[stack] for part in run.shards if stack in part.errors), "")
         build = next((batch.build for batch in batches if batch.build), None)
         found.append(StackStatus(stack, track, build, run, next(real, None), error))
     return found
@@ -149,9 +149,9 @@ def proven_workarounds(cells: Sequence[Cell]) -> list[ResultRef]:
     """Of one reproducer: where a workaround ran clean on the very build and script that failed a bug case."""
 
     def setting(point: ResultRef) -> tuple[object, ...]:
-        return point.batch.stack, point.batch.code, point.state.script
+        return point.batch.stack, point.batch.build_key, point.state.script
 
-    points = [cell.point for cell in cells if not cell.point.state.partial]
+    points = [cell.ref for cell in cells if not cell.ref.state.partial]
     failing = {setting(point) for point in points if point.state.role == "bug" and point.state.verdict in FAILING}
     return [p for p in points if p.state.role == "workaround" and p.state.verdict in CLEAN and setting(p) in failing]
 
@@ -164,7 +164,7 @@ def good_and_bad(
     With `script` (a `Script.hash`), results of other versions of the script are left out.
     """
     last: dict[str, ResultRef] = {}
-    for point in history.points(repro):
+    for point in history.refs_of(repro):
         state, build = point.state, point.batch.build
         counts = state.verdict in OBSERVED and not state.partial
         if build and counts and state.case == case and script in (None, state.script):

@@ -70,7 +70,7 @@ class ResultBatch:
     states: Sequence[int]  # indexes into `History.states`
     offsets: Sequence[int]  # of the lines in the file
     track: str = ""  # the stack's name, followed by the hardware if that name has stood for several kinds
-    code: str | None = None  # the build's id, or the one that it got only because source trees are hashed now
+    build_key: str | None = None  # the build's id, or the one that it got only because source trees are hashed now
     misdated: bool = False  # its file is dated in the future, so `time` is made up and its real order is unknown
 
 

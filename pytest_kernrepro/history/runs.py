@@ -14,25 +14,25 @@ _TOGETHER = 6 * 3600
 @dataclass(frozen=True)
 class Run:
     id: str
-    parts: tuple[RunShard, ...]  # oldest first
+    shards: tuple[RunShard, ...]  # oldest first
 
     @property
     def time(self) -> float:
-        return self.parts[0].time
+        return self.shards[0].time
 
     @property
     def size(self) -> int:
-        return sum(part.size for part in self.parts)
+        return sum(part.size for part in self.shards)
 
     @property
     def stacks(self) -> list[str]:
-        return sorted({stack for part in self.parts for stack in part.stacks})
+        return sorted({stack for part in self.shards for stack in part.stacks})
 
     @property
     def missing(self) -> list[str]:
         """The shards of which there is no file, as K/N."""
         splits: dict[int, set[int]] = {}
-        for part in self.parts:
+        for part in self.shards:
             if part.shard:
                 splits.setdefault(part.shard[1], set()).add(part.shard[0])
         return [f"{k}/{n}" for n, found in sorted(splits.items()) for k in range(1, n + 1) if k not in found]
@@ -40,16 +40,16 @@ class Run:
     @property
     def unfinished(self) -> list[RunShard]:
         """The files that stop short, except where a second try made up for it."""
-        done = [part for part in self.parts if part.finished]
+        done = [part for part in self.shards if part.finished]
         return [
             part
-            for part in self.parts
+            for part in self.shards
             if not any(other.shard == part.shard and other.stacks >= part.stacks for other in done)
         ]
 
     @property
     def whole(self) -> bool:
-        return not self.gaps and all(part.whole for part in self.parts if part.finished)
+        return not self.gaps and all(part.whole for part in self.shards if part.finished)
 
     @property
     def state(self) -> str:
@@ -72,7 +72,7 @@ class Run:
                 batches=tuple(batch for batch in part.batches if wanted(batch.stack)),
                 errors={stack: error for stack, error in part.errors.items() if wanted(stack)},
             )
-            for part in self.parts
+            for part in self.shards
         )
         return Run(self.id, tuple(parts))
 

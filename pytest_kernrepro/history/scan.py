@@ -112,7 +112,7 @@ class _Draft:
 
     def finish(self) -> RunShard:
         batches = tuple(
-            ResultBatch(self.file, self.run, stack, build, time, states, offsets, track=stack, code=build)
+            ResultBatch(self.file, self.run, stack, build, time, states, offsets, track=stack, build_key=build)
             for (stack, build), (time, states, offsets) in self.batches.items()
         )
         shard = self.header.get("shard")

@@ -37,7 +37,7 @@ def statuses(history: History, cells: Sequence[Cell]) -> list[Status]:
             minute(point.batch.time),
             point.state.configs,
         )
-        for point in (cell.point for cell in cells)
+        for point in (cell.ref for cell in cells)
         if point.state.verdict in OBSERVED
     ]
 

@@ -48,7 +48,7 @@ class Change:
         old, new = self.before.batch, self.after.batch
         if old.stack == new.stack and old.track != new.track:
             return "hardware"
-        rebuilt = old.code != new.code
+        rebuilt = old.build_key != new.build_key
         if self.before.state.script != self.after.state.script:
             return "build and script" if rebuilt else "script"
         return "build" if rebuilt else "neither"
@@ -180,7 +180,7 @@ def timelines(history: History, repros: Collection[str] = ()) -> list[Timeline]:
 
 def explain(history: History, change: Change) -> str:
     """What differs between the two results, in a line."""
-    differing = history.difference(change.before.batch.code, change.after.batch.code) if change.before else []
+    differing = history.difference(change.before.batch.build_key, change.after.batch.build_key) if change.before else []
     return ": ".join(filter(None, (change.note, components.summary(differing))))
 
 

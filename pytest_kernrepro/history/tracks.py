@@ -13,7 +13,7 @@ _Hardware = tuple[str | None, str | None]
 
 
 def assign(parts: Sequence[RunShard]) -> tuple[list[RunShard], list[str]]:
-    """Return the parts with each batch's `track` and `code` set, and a sentence on each stack name that clashes."""
+    """Set each batch's `track` and `build_key`. Also return a sentence on each stack name that clashes."""
     builds = {id: summary for part in parts for id, summary in part.builds.items()}
     hardware_by_id = {id: (summary.device, summary.arch) for id, summary in builds.items()}
     used = {(batch.stack, hardware_by_id.get(batch.build or "")) for part in parts for batch in part.batches}
@@ -44,7 +44,7 @@ def assign(parts: Sequence[RunShard]) -> tuple[list[RunShard], list[str]]:
     def assigned(batch: ResultBatch, part: RunShard) -> ResultBatch:
         own = part.builds.get(batch.build or "")
         successor = successors.get((batch.stack, batch.build)) if own and not own.looked_for_trees else None
-        return replace(batch, track=tracks.get(batch, batch.stack), code=successor or batch.build)
+        return replace(batch, track=tracks.get(batch, batch.stack), build_key=successor or batch.build)
 
     return [replace(part, batches=tuple(assigned(batch, part) for batch in part.batches)) for part in parts], problems
 

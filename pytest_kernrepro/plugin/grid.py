@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from pytest_kernrepro.history.display import said
+from pytest_kernrepro.history.display import shown_verdict
 from pytest_kernrepro.model import Stack, Verdict
 
 #: Of a reproducer's cases, a cell shows the verdict that comes first here.
@@ -54,7 +54,7 @@ def _cell(verdicts: Sequence[Verdict], stack: Stack) -> Piece:
     if not verdicts:
         return "", None
     verdict = _notable(verdicts)
-    word = said(verdict, stack.mode)
+    word = shown_verdict(verdict, stack.mode)
     count = verdicts.count(verdict)
     return (word if count == len(verdicts) else f"{word} {count}/{len(verdicts)}"), verdict
 

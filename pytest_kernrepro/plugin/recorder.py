@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 
 from pytest_kernrepro.files.text import shown_path
-from pytest_kernrepro.history.display import said
+from pytest_kernrepro.history.display import shown_verdict
 from pytest_kernrepro.history.writer import RunWriter
 from pytest_kernrepro.model import Build, KernreproError, Result, Verdict
 from pytest_kernrepro.plugin import grid, payload, settings
@@ -113,7 +113,7 @@ class Recorder:
         assert self._writer and self._session
         result = sent.result
         self._recorded.add(nodeid)
-        self._counts[said(result.verdict, self._modes.get(result.stack))] += 1
+        self._counts[shown_verdict(result.verdict, self._modes.get(result.stack))] += 1
         if result.verdict == "skip":
             self._skips[result.reason] += 1
         row = f"{result.repro}::{result.case}" if self._config.get_verbosity() > 0 else result.repro

@@ -138,7 +138,7 @@ def doubts(made: Draft, others: Iterable[Repro], history: History) -> Iterator[s
             "print a line just before the step that fails, or a wrong value, and have `match` hold it"
         )
     twins = {other.id for other in others for entry in other.entries if _covers_both(entry.signature, signature, made)}
-    for point in (cell.point for cell in cells(history) if cell.point.state.verdict in FAILING):
+    for point in (cell.ref for cell in cells(history) if cell.ref.state.verdict in FAILING):
         seen = history.result(point).observation if point.state.ending == made.seen.ending else None
         if seen and matches(signature, seen):
             twins.add(point.state.repro)

@@ -18,11 +18,13 @@ FIRST_HASH = "773aba8eaf6f3404"
 def test_recorded_builds_keep_their_ids_and_scripts_their_hashes(root):
     history = load(root / "recorded")
     assert not history.problems and history.tracks.keys() == history.stacks.keys()
-    assert all(history.build(batch.build).id == batch.build == batch.code for batch in history.batches if batch.build)
+    assert all(
+        history.build(batch.build).id == batch.build == batch.build_key for batch in history.batches if batch.build
+    )
     unedited = 0
     for path in corpus.discover(root / "repros"):
         repro = corpus.load(path, corpus.repro_id(path, root / "repros"))
-        hashes = {point.state.script for point in history.points(repro.id) if history.source(point) == repro.source}
+        hashes = {point.state.script for point in history.refs_of(repro.id) if history.source(point) == repro.source}
         assert not hashes or history.hash_of(corpus.script_of(repro, corpus.files_of(repro))) in hashes, repro.id
         unedited += bool(hashes)
     assert unedited > 20

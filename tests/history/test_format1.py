@@ -75,7 +75,7 @@ def test_every_result_and_text_is_read(old):
         ("with-2.0", 12, ""),
         ("with-2.1", 2, ""),
     ]
-    points = [point for repro in {state.repro for state in history.states} for point in history.points(repro)]
+    points = [point for repro in {state.repro for state in history.states} for point in history.refs_of(repro)]
     assert len(points) == sum(line["type"] == "result" for line in lines) == 38
     assert len({history.result(point).verdict for point in points}) == 9
     assert all(history.source(point) and "not in the results" not in history.log_note(point) for point in points)

@@ -152,7 +152,7 @@ def test_runs_that_write_at_once_lose_nothing(project):
     folder.load(project.path / "results")
     assert [writer.wait() for writer in writers] == [0, 0]
     history = folder.load(project.path / "results")
-    logs = [history.result(cell.point).observation.log for cell in cells(history)]
+    logs = [history.result(cell.ref).observation.log for cell in cells(history)]
     assert sorted(logs) == sorted([f"{n} " * 99 for n in range(200)] * 2) and not history.problems
 
 
@@ -216,7 +216,7 @@ def test_merge_keeps_what_it_can_and_overwrites_no_other_run(project):
     assert done.returncode == 1 and "dead: it holds no result file" in done.stderr
     assert ask(project, "merge", "one", "two")["problems"] == []
     history = folder.load(project.path / "results")
-    assert [history.source(cell.point)[-7:] for cell in cells(history)] == ["'one')\n", "'two')\n"]
+    assert [history.source(cell.ref)[-7:] for cell in cells(history)] == ["'one')\n", "'two')\n"]
 
 
 @pytest.fixture(scope="module")

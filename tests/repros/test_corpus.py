@@ -100,7 +100,7 @@ def absent(stack):
 def claimants(failed, repros, project):
     """The reproducers whose signatures take this one's failure for theirs."""
     history = results_folder.load(project.path / "results")
-    seen = history.result(next(history.points(failed))).observation
+    seen = history.result(next(history.refs_of(failed))).observation
     return {name for name, repro in repros.items() if any(signature.matches(e.signature, seen) for e in repro.entries)}
 
 

@@ -70,7 +70,7 @@ def recorded(
         script = history.hash_of(corpus.script_of(repro, files))
         failures = [
             (point, failed_on)
-            for point in history.points(repro.id)
+            for point in history.refs_of(repro.id)
             if point.state.case == case.name and point.state.verdict in records.FAILING
             if point.state.script == script
             if (failed_on := history.build(point.batch.build))

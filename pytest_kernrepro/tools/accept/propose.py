@@ -32,7 +32,7 @@ class Proposal:
 
 
 def is_red(cell: Cell) -> bool:
-    return cell.error is not None or cell.point.state.red
+    return cell.error is not None or cell.ref.state.red
 
 
 def propose(repro: Repro, evidence: ReproHistory, stacks: Collection[str] | None) -> Proposal:
@@ -40,8 +40,8 @@ def propose(repro: Repro, evidence: ReproHistory, stacks: Collection[str] | None
     proposal = Proposal(repro, repro)
     cases = {case.name: case for case in repro.cases}
     # Fixes first: they may split entries, which new failures are then compared with.
-    for (name, track), cell in sorted(evidence.cells.items(), key=lambda item: item[1].point.state.verdict != "fixed"):
-        if name not in cases or not is_red(cell) or (stacks is not None and cell.point.batch.stack not in stacks):
+    for (name, track), cell in sorted(evidence.cells.items(), key=lambda item: item[1].ref.state.verdict != "fixed"):
+        if name not in cases or not is_red(cell) or (stacks is not None and cell.ref.batch.stack not in stacks):
             continue
         try:
             proposal.after, words = _accept(proposal.after, cases[name], cell, evidence)
@@ -52,7 +52,7 @@ def propose(repro: Repro, evidence: ReproHistory, stacks: Collection[str] | None
 
 
 def _accept(repro: Repro, case: Case, cell: Cell, evidence: ReproHistory) -> tuple[Repro, str]:
-    point = cell.error or cell.point
+    point = cell.error or cell.ref
     result, seen = evidence.history.result(point), evidence.seen(point)
     if result.verdict == "error":
         raise KernreproError(f"an error says nothing about the build; put it right and run again ({result.reason})")

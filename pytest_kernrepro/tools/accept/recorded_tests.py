@@ -13,7 +13,7 @@ from pytest_kernrepro.model import Case, Repro
 
 def with_tests(repro: Repro, history: History, cells: Sequence[Cell], script: str) -> Repro:
     """Return the test file with a case for each test that has a result, less those that an edit has removed."""
-    points = [cell.point for cell in cells]
+    points = [cell.ref for cell in cells]
     whole_runs = {run.id for run in history.runs if run.whole}
     listed = {point.batch.track for point in points if point.state.script == script and point.batch.run in whole_runs}
 

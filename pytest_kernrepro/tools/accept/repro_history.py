@@ -17,15 +17,15 @@ _MOST_REPEATS = 5
 class ReproHistory:
     def __init__(self, history: History, cells: Sequence[Cell], script: str, stacks: Collection[Stack]) -> None:
         self.history = history
-        self.cells = {(cell.point.state.case, cell.point.batch.track): cell for cell in cells}
+        self.cells = {(cell.ref.state.case, cell.ref.batch.track): cell for cell in cells}
         self.script = script  # the hash of the script as it is now
         self._stacks = stacks
-        self._repro = cells[0].point.state.repro
+        self._repro = cells[0].ref.state.repro
 
     @cached_property
     def _points(self) -> list[ResultRef]:
         """The results that say how a build behaved, newest first."""
-        points = self.history.points(self._repro)
+        points = self.history.refs_of(self._repro)
         return [point for point in points if point.state.verdict in OBSERVED and not point.state.partial][::-1]
 
     @cached_property
@@ -37,7 +37,7 @@ class ReproHistory:
 
     @cached_property
     def _tracks(self) -> dict[tuple[str, str], str]:
-        batches = {(cell.point.batch.track, cell.point.batch.build): cell.point.batch for cell in self.cells.values()}
+        batches = {(cell.ref.batch.track, cell.ref.batch.build): cell.ref.batch for cell in self.cells.values()}
         builds = ((batch, self.history.build(batch.build)) for batch in batches.values())
         return {(batch.stack, build.id): batch.track for batch, build in builds if build}
 
@@ -51,8 +51,8 @@ class ReproHistory:
     def latest(self, case: str, seen: BuildOnStack) -> ResultRef | None:
         """The case's newest result on that stack, if it is of that build and of the script as it is now."""
         cell = self.cells.get((case, self._track(seen)))
-        current = cell and not cell.error and cell.point.state.script == self.script and self.seen(cell.point) == seen
-        return cell.point if cell and current and not cell.point.state.partial else None
+        current = cell and not cell.error and cell.ref.state.script == self.script and self.seen(cell.ref) == seen
+        return cell.ref if cell and current and not cell.ref.state.partial else None
 
     def has_run(self, case: str, seen: BuildOnStack) -> bool:
         return (case, self._track(seen)) in self.cells
@@ -90,7 +90,7 @@ class ReproHistory:
         last: dict[tuple[str, str, str | None], ResultRef] = {}
         known = []
         for point in (point for case in cases for point in self._by_case.get(case, ())):
-            last.setdefault((point.state.case, point.batch.track, point.batch.code), point)
+            last.setdefault((point.state.case, point.batch.track, point.batch.build_key), point)
             if point.state.verdict in ("xfail", "regressed") and point.state.script == self.script:
                 known.append(point)
         failures = [*(point for point in last.values() if point.state.verdict not in CLEAN), *known]
@@ -100,7 +100,7 @@ class ReproHistory:
     def elsewhere(self, cases: Collection[str], seen: BuildOnStack, verdicts: Collection[str]) -> list[BuildOnStack]:
         """The other tracks, as last probed, where one of the cases has one of the verdicts."""
         own = self._track(seen)
-        points = [cell.point for (case, track), cell in self.cells.items() if case in cases and track != own]
+        points = [cell.ref for (case, track), cell in self.cells.items() if case in cases and track != own]
         return [other for point in points if point.state.verdict in verdicts and (other := self.seen(point))]
 
     def untried(self, cases: Collection[str], seen: BuildOnStack) -> list[BuildOnStack]:
@@ -117,7 +117,7 @@ class ReproHistory:
     def _is_observed(self, case: str, stack: str) -> bool:
         tracks = {batch.track for batch in self.history.stacks.get(stack, ())}
         cells = (self.cells.get((case, track)) for track in tracks)
-        return any(cell and cell.point.state.verdict != "error" for cell in cells)
+        return any(cell and cell.ref.state.verdict != "error" for cell in cells)
 
     def observations(self, point: ResultRef) -> list[Observation]:
         """That failure, and the last few that ended the same way on the same build. They show which numbers vary."""

@@ -162,11 +162,11 @@ def _other_cases(repro: Repro, case: Case, runner: Runner, tell: Callable[[str],
 def _last_failure(history: History, repro: Repro, case_name: str | None, stack: str | None) -> ResultRef | None:
     """The newest recorded failure of this version of the script. Within one run, the first such case."""
     script = history.hash_of(corpus.script_of(repro, corpus.files_of(repro)))
-    known = picktest.with_recorded_tests(repro, (point.state.case for point in history.points(repro.id))).cases
+    known = picktest.with_recorded_tests(repro, (point.state.case for point in history.refs_of(repro.id))).cases
     cases = [case_name] if case_name else [case.name for case in known if case.role == "bug"]
     failures = [
         point
-        for point in history.points(repro.id)
+        for point in history.refs_of(repro.id)
         if point.state.verdict in FAILING and point.state.script == script and point.state.case in cases
         if stack in (None, point.batch.stack) and history.build(point.batch.build)
     ]
@@ -187,7 +187,7 @@ def _recorded(history: History, repro: Repro, point: ResultRef, stack: Stack | N
     made = _evidence(repro, tracked_bug.named_case(repro, point.state.case), stack, build, seen, [whoami.names()])
     endings = {
         other.state.case: "" if other.state.verdict in CLEAN else other.state.ending or other.state.verdict
-        for other in history.points(repro.id)
+        for other in history.refs_of(repro.id)
         if other.batch.build == build.id
         and other.state.script == point.state.script
         and other.state.verdict in OBSERVED
