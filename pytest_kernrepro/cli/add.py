@@ -8,7 +8,7 @@ import os
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.cli import bug_options, options
 from pytest_kernrepro.corpus import edit
-from pytest_kernrepro.engine import tracked_bug
+from pytest_kernrepro.engine import lookup
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.history import folder
 from pytest_kernrepro.history.display import one_line
@@ -31,15 +31,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     tell = bug_options.teller("add")
     matrix = options.matrix(args)
-    repro = tracked_bug.find_repro(args.script, matrix)
+    repro = lookup.find_repro(args.script, matrix)
     path = add.destination(matrix, repro.id if args.name is None else args.name, repro.path)
     source = edit.describe(repro.source, title=args.title, url=args.url, timeout=args.timeout)
     repro = corpus.parse(source, repro.path, corpus.repro_id(path, matrix.repros), vendors.distributions())
-    stack = tracked_bug.one_stack(matrix, args.device)
+    stack = lookup.one_stack(matrix, args.device)
     tell(f"running {repro.path.name} on {stack.name}, for up to {repro.timeout:g} s, and again if it fails")
     with Runner(stack, progress=tell) as runner:
         made = add.draft(repro, args.case, runner)
-    warnings = list(add.doubts(made, tracked_bug.whole_corpus(matrix)[0], folder.load(options.results(args))))
+    warnings = list(add.doubts(made, lookup.whole_corpus(matrix)[0], folder.load(options.results(args))))
     siblings = add.write(made, path)
     for written in (path, *siblings):
         print(one_line(f"wrote {os.path.relpath(written)}"))

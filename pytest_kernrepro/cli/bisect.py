@@ -7,7 +7,7 @@ import re
 
 from pytest_kernrepro.cli import bug_options, options
 from pytest_kernrepro.cli.table import Page
-from pytest_kernrepro.engine import tracked_bug as target
+from pytest_kernrepro.engine import lookup
 from pytest_kernrepro.files.text import quoted
 from pytest_kernrepro.matrix.load import Matrix, select
 from pytest_kernrepro.model import KernreproError, canonical
@@ -46,10 +46,10 @@ def _releases(args: argparse.Namespace, matrix: Matrix) -> list[Release]:
     wanted = args.versions or ".."
     if args.wheels:
         return releases.in_folder(
-            target.one_stack(matrix, args.device, args.configs), args.package, wanted, args.wheels
+            lookup.one_stack(matrix, args.device, args.configs), args.package, wanted, args.wheels
         )
     if args.package:
-        return releases.published(target.one_stack(matrix, args.device, args.configs), args.package, wanted)
+        return releases.published(lookup.one_stack(matrix, args.device, args.configs), args.package, wanted)
     if args.versions:
         raise KernreproError("--versions needs --package NAME or --wheels DIR")
     return [Release(stack.name, (stack,)) for stack in select(matrix, args.device, args.configs)]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from pytest_kernrepro.cli import options
 from pytest_kernrepro.corpus.patterns import regex_problem
-from pytest_kernrepro.engine import tracked_bug
+from pytest_kernrepro.engine import lookup
 from pytest_kernrepro.engine.bug_check import Request
 from pytest_kernrepro.files.text import quoted
 from pytest_kernrepro.history.display import one_line
@@ -42,9 +42,9 @@ def add_jobs(parser: argparse.ArgumentParser) -> None:
 
 
 def request(args: argparse.Namespace, matrix: Matrix) -> Request:
-    repro = tracked_bug.find_repro(args.script, matrix)
+    repro = lookup.find_repro(args.script, matrix)
     if args.case:
-        tracked_bug.named_case(repro, args.case)
+        lookup.named_case(repro, args.case)
     if args.timeout:
         repro = replace(repro, cases=tuple(replace(case, timeout=args.timeout) for case in repro.cases))
     signature = Signature(tuple(args.match), args.raises, args.signal, args.exit, args.hang)

@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_kernrepro.cli import options
 from pytest_kernrepro.engine.client import Guest
-from pytest_kernrepro.engine.tracked_bug import one_stack
+from pytest_kernrepro.engine.lookup import one_stack
 from pytest_kernrepro.guest.common import packages
 from pytest_kernrepro.model import KernreproError
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NoReturn
 
 from pytest_kernrepro.cli import bug_options, options
-from pytest_kernrepro.engine import bug_check, tracked_bug
+from pytest_kernrepro.engine import bug_check, lookup
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.history.display import one_line
 from pytest_kernrepro.model import KernreproError, Stack
@@ -40,18 +40,18 @@ def run(args: argparse.Namespace) -> int:
 def _run(args: argparse.Namespace) -> int:
     matrix = options.matrix(args)
     request = bug_options.request(args, matrix)
-    stack = _without_bytecode(tracked_bug.one_stack(matrix, args.device, args.configs))
+    stack = _without_bytecode(lookup.one_stack(matrix, args.device, args.configs))
     with Runner(stack, results=matrix.results, progress=bug_options.teller("check")) as runner:
-        oracle = bug_check.declared(request, runner)
-        found = oracle.decide(runner)
+        bug = bug_check.declared(request, runner)
+        found = bug.confirm(runner)
         build = runner.build
-    case = oracle.target.case.name
+    case = bug.case.name
     if args.json:
         where = {"repro": request.repro.id, "case": case, "stack": stack.name, "build": build.id}
         options.print_json({**where, "outcome": found.outcome, "reason": found.reason, "runs": len(found.runs)})
     else:
         print(one_line(f"{request.repro.id}::{case} on {build.label}"))
-        print(one_line(bug_check.explain(oracle, found)))
+        print(one_line(bug_check.explain(bug, found)))
     if found.outcome not in ("bug", "gone"):
         return EXIT_ERROR
     return int((found.outcome == "bug") != args.invert)

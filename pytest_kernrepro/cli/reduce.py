@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pytest_kernrepro import corpus
 from pytest_kernrepro.cli import bug_options, options
-from pytest_kernrepro.engine import picktest, tracked_bug
+from pytest_kernrepro.engine import lookup, testcopies
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.files.text import shown_path, write_atomic
 from pytest_kernrepro.history.display import one_line
@@ -31,23 +31,23 @@ def run(args: argparse.Namespace) -> int:
     matrix = options.matrix(args)
     request = bug_options.request(args, matrix)
     _check_destination(args.out, request.repro)
-    stacks = [tracked_bug.one_stack(matrix, name, args.configs) for name in (args.device, *filter(None, [args.good]))]
+    stacks = [lookup.one_stack(matrix, name, args.configs) for name in (args.device, *filter(None, [args.good]))]
     tell = bug_options.teller("reduce")
     with contextlib.ExitStack() as opened:
         runners = [opened.enter_context(Runner(stack, progress=tell)) for stack in stacks]
         reduction = Reduction(request, runners, lambda source: write_atomic(args.out, source), tell)
         try:
-            tell(f"following {reduction.oracle}")
+            tell(f"following {reduction.bug}")
             reduction.run(args.jobs)
         except KeyboardInterrupt:
             write_atomic(args.out, reduction.best)
-    case = reduction.oracle.target.case.name
+    case = reduction.bug.case.name
     if len(request.repro.cases) > 1:
         tell(f"only the case {case} was followed: take the others out of the header, or check them")
     if beside := list(corpus.own_files(replace(request.repro, source=reduction.best)))[1:]:
         tell(f"it needs these beside it: {', '.join(beside)}")
     reduced = replace(request.repro, source=reduction.best)
-    if left := picktest.project_files(reduced, corpus.own_files(reduced)):
+    if left := testcopies.project_files(reduced, corpus.own_files(reduced)):
         tell(f"the test ran with {shown_path(left[0])}: keep the result in {shown_path(reduced.path.parent)}")
     before, after = lines_of(request.repro.source), lines_of(reduction.best)
     if args.json:

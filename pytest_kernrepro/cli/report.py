@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pytest_kernrepro.cli import bug_options, options
 from pytest_kernrepro.cli.table import markdown
-from pytest_kernrepro.engine import tracked_bug
+from pytest_kernrepro.engine import lookup
 from pytest_kernrepro.history import folder
 from pytest_kernrepro.history.display import one_line
 from pytest_kernrepro.tools.report import gather, post
@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     tell = bug_options.teller("report")
     matrix = options.matrix(args)
-    repro = tracked_bug.find_repro(args.repro, matrix)
+    repro = lookup.find_repro(args.repro, matrix)
     post.check_folder(args.out, args.template, repro)
     history = folder.load(options.results(args))
     found = gather.gather(repro, args.case, args.device, matrix, history, tell, args.configs)

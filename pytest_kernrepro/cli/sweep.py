@@ -10,7 +10,7 @@ from typing import Any
 
 from pytest_kernrepro.cli import bug_options, options
 from pytest_kernrepro.cli.table import Page
-from pytest_kernrepro.engine import tracked_bug
+from pytest_kernrepro.engine import lookup
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.files.text import quoted
 from pytest_kernrepro.guest.common import secrets
@@ -36,10 +36,10 @@ def run(args: argparse.Namespace) -> int:
     matrix = options.matrix(args)
     request = bug_options.request(args, matrix)
     tell = bug_options.teller("sweep")
-    with Runner(tracked_bug.one_stack(matrix, args.device, args.configs), progress=tell) as runner:
+    with Runner(lookup.one_stack(matrix, args.device, args.configs), progress=tell) as runner:
         found = sweep(request, runner, _merged(args.axes), args.jobs, tell)
         build = runner.build
-    case = found.oracle.target.case.name
+    case = found.bug.case.name
     if args.json:
         where = {"repro": request.repro.id, "case": case, "stack": runner.stack.name, "build": build.id}
         trials = {"smallest": found.smallest and _plain(found.smallest), "trials": list(map(_plain, found.trials))}
@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
 def _print(found: Sweep, heading: str) -> None:
     page = Page()
     page.heading(heading)
-    page.say(f"bug: {found.oracle}")
+    page.say(f"bug: {found.bug}")
     gridded = []
     if len(found.grid) == 2:
         down, across = found.grid

@@ -10,7 +10,7 @@ from typing import Any
 
 from pytest_kernrepro.cli import options
 from pytest_kernrepro.cli.table import Page
-from pytest_kernrepro.engine.tracked_bug import whole_corpus
+from pytest_kernrepro.engine.lookup import whole_corpus
 from pytest_kernrepro.files.text import MIB, read_bytes
 from pytest_kernrepro.history import folder, latest, summary
 from pytest_kernrepro.history.display import one_line, shown_verdict, with_configs

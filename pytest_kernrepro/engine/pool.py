@@ -7,19 +7,23 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from typing import Generic, TypeVar
+from functools import partial
+from queue import SimpleQueue
+from typing import ParamSpec, TypeVar
 
 from pytest_kernrepro.engine.runner import Runner
 
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
+_Arguments = ParamSpec("_Arguments")
+_Calls = SimpleQueue[Callable[[], None]]
 
 #: Each job holds a Python with torch loaded, and a search rarely has more than this to try at once.
 _MOST_JOBS = 8
 
 
-def default_jobs(runner: Runner) -> int:
-    """One for each core, and for each slot on a device. Behind a launcher each would queue for a node of its own."""
+def _default_jobs(runner: Runner) -> int:
+    """Return one for each core or device slot, but only one behind a launcher, where each would queue for a node."""
     if runner.stack.launcher:
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -27,12 +31,11 @@ def default_jobs(runner: Runner) -> int:
 
 
 class Pool:
-    """Lanes of runners, each lane with one runner for each stack. The first lane is the caller's own runners."""
+    """Holds lanes of runners, each with one runner for each stack. The first lane is the caller's own runners."""
 
     def __init__(self, runners: list[Runner], jobs: int | None = None) -> None:
-        count = jobs or default_jobs(runners[0])
-        more = ([each.another() for each in runners] for _ in range(count - 1))
-        self._lanes = [runners, *more]
+        count = jobs or _default_jobs(runners[0])
+        self._lanes = [runners, *([each.another() for each in runners] for _ in range(count - 1))]
 
     def __enter__(self) -> Pool:
         return self
@@ -45,30 +48,50 @@ class Pool:
     def map(
         self, work: Callable[[list[Runner], _Item], _Value], items: Iterable[_Item]
     ) -> Iterator[tuple[_Item, _Value]]:
-        """In the order of the items, which are taken only as lanes fall free. Read it to the end."""
+        """Yield each item with its value, in order. Items are taken only as lanes fall free. Read this to the end."""
         free = self._lanes[::-1]
-        running: deque[_Task[_Item, _Value]] = deque()
+        running: deque[tuple[_Item, list[Runner], Future[_Value]]] = deque()
+        for_main_thread: _Calls = SimpleQueue()
         source = iter(items)
         while True:
             while free and (item := next(source, None)) is not None:
-                running.append(_Task(work, free.pop(), item))
+                lane, value = free.pop(), Future[_Value]()
+                running.append((item, lane, value))
+                _Worker(partial(work, lane, item), value, for_main_thread).start()
             if not running:
                 return
-            task = running.popleft()
-            yield task.item, task.future.result()
-            free.append(task.lane)
+            item, lane, value = running.popleft()
+            while not value.done():
+                for_main_thread.get()()
+            yield item, value.result()
+            free.append(lane)
 
 
-class _Task(Generic[_Item, _Value]):
-    """A daemon thread, so that Ctrl-C need not wait for a case that hangs."""
+class _Worker(threading.Thread):
+    """Does one piece of work. It is a daemon, so that Ctrl-C need not wait for a case that hangs."""
 
-    def __init__(self, work: Callable[[list[Runner], _Item], _Value], lane: list[Runner], item: _Item) -> None:
-        self.lane, self.item = lane, item
-        self.future: Future[_Value] = Future()
-        threading.Thread(target=self._run, args=(work,), daemon=True).start()
+    def __init__(self, work: Callable[[], _Value], value: Future[_Value], for_main_thread: _Calls) -> None:
+        super().__init__(daemon=True)
+        self._work, self._value, self.for_main_thread = work, value, for_main_thread
 
-    def _run(self, work: Callable[[list[Runner], _Item], _Value]) -> None:
+    def run(self) -> None:
         try:
-            self.future.set_result(work(self.lane, self.item))
+            self.for_main_thread.put(partial(self._value.set_result, self._work()))
         except Exception as error:
-            self.future.set_exception(error)
+            self.for_main_thread.put(partial(self._value.set_exception, error))
+
+
+def in_main_thread(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
+    """Make a pool's threads hand their calls of the function to the main thread, where an exception ends the `map`.
+
+    Whatever matches a signature needs this, because only the main thread can stop a regex that never finishes.
+    """
+
+    def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Value:
+        if not isinstance(thread := threading.current_thread(), _Worker):
+            return function(*args, **kwargs)
+        value: Future[_Value] = Future()
+        thread.for_main_thread.put(lambda: value.set_result(function(*args, **kwargs)))
+        return value.result()
+
+    return call

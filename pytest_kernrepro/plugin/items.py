@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_kernrepro import corpus, vendors
-from pytest_kernrepro.engine import rerun
+from pytest_kernrepro.engine import rerun, results
 from pytest_kernrepro.engine.testfiles import OneTest
-from pytest_kernrepro.engine.testverdicts import FileWideEntries, as_test_result
+from pytest_kernrepro.engine.testverdicts import FileWideEntries
 from pytest_kernrepro.guest.common import secrets
 from pytest_kernrepro.history import texts
 from pytest_kernrepro.model import Case, KernreproError, Repro, Result, Script, Stack
@@ -86,7 +86,7 @@ class ReproFile(pytest.File):
             cases = []
             for stack in self.engine.stacks:
                 tests = self.engine.tests_of(repro, stack, suite)
-                self.file_wide_entries[stack.name] = FileWideEntries(repro, tests)
+                self.file_wide_entries[stack.name] = FileWideEntries(tests)
                 cases += [(test, stack) for test in tests]
         for case, stack in cases:
             name = f"{case.name}[{stack.name}]"
@@ -195,14 +195,8 @@ class CaseItem(OurItem):
             self._report = report
 
     def _result(self, runner: Runner) -> Result:
-        result = runner.judge(self.repro, self.case)
-        if not (isinstance(self.case, OneTest) and isinstance(self.parent, ReproFile)):
-            return result
-        entries = self.parent.file_wide_entries[self.stack.name]
-        try:
-            return entries.corrected(as_test_result(result, self.repro), self.case, runner)
-        except KernreproError as error:  # the stack was lost while the file's other tests ran
-            return replace(result, verdict="error", reason=str(error))
+        assert isinstance(self.parent, ReproFile)
+        return results.result_of(runner, self.repro, self.case, self.parent.file_wide_entries.get(self.stack.name))
 
     def _stored_log(self, result: Result) -> Path | None:
         """Keep the log of a red result in a file of the results folder, for the report to name."""

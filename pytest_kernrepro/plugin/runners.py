@@ -16,7 +16,7 @@ from typing import Any
 import pytest
 
 from pytest_kernrepro.corpus.outside import Ids
-from pytest_kernrepro.engine import testfiles
+from pytest_kernrepro.engine import lookup, testfiles
 from pytest_kernrepro.engine.jobs import Card, ProbedStack
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.model import Build, KernreproError, Repro, Stack, from_plain
@@ -64,7 +64,6 @@ class Engine:
             stack,
             run_id=self._token,
             isolation=self.settings.isolation,
-            ir_folder=self.settings.results / "ir",
             results=self.settings.results,
             progress=progress,
             profile=self.probed[stack.name].profile if stack.name in self.probed else None,
@@ -84,7 +83,7 @@ class Engine:
 
         def make() -> tuple[testfiles.OneTest, ...]:
             stays_warm = not stack.launcher and stack in self.stacks[:_WARM_FOR_LISTING]
-            return testfiles.list_tests(repro, self._runners[stack.name] if stays_warm else self.runner(stack), suite)
+            return lookup.list_tests(repro, self._runners[stack.name] if stays_warm else self.runner(stack), suite)
 
         return listings.shared(Path(self._listings), f"{stack.name} {repro.path}", make) if self._listings else make()
 

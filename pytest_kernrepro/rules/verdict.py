@@ -42,11 +42,15 @@ class ExpectedFailure:
     #: False on a compile stack that the entry covers only by naming no mode: the bug may lie in values.
     visible: bool = True
 
+    @property
+    def is_fixed_by_clean_run(self) -> bool:
+        return self.visible and not (self.fixed or self.entry.flaky)
+
 
 @dataclass(frozen=True)
 class Judgement:
     verdict: Verdict
-    standing: ExpectedFailure | None = None  # the entry that decided it; a `flaky` with one is a declared one
+    known: ExpectedFailure | None = None  # the entry that decided it; a `flaky` with one is a declared one
     reason: str = ""
 
     @property
@@ -75,6 +79,7 @@ class Policy:
     decisive: tuple[Verdict, ...] = ("error",)
     #: The runs, counted from 0, that get a new interpreter. The others are forked where that is sound.
     new_interpreters: range = range(1, 3)
+    least_runs: int = 1  # so many are made whatever they give
 
 
 #: The policy of every verdict that is stored.
@@ -104,8 +109,8 @@ def _fault(seen: Observation, machine_fault: str, signatures: Sequence[Signature
     """Why this run says nothing about the build, or "". `machine_fault` is what the catalogue found in its log."""
     if seen.fault or seen.clean or seen.exit == EXIT_SKIP:
         return seen.fault
-    matched = [known for known in signatures if signature.matches(known, seen)]
-    if any(known.match for known in matched):  # a bug can be an out-of-memory, if its text says so
+    matched = [each for each in signatures if signature.matches(each, seen)]
+    if any(each.match for each in matched):  # a bug can be an out-of-memory, if its text says so
         return ""
     if machine_fault:
         return machine_fault
@@ -114,7 +119,7 @@ def _fault(seen: Observation, machine_fault: str, signatures: Sequence[Signature
         return f"an import failed ({cause}); install it, or list it in `dependencies` to skip stacks that lack it"
     if usage := _missing_arguments(seen):
         return f"the script needs arguments ({usage}): give its case `args` in the header, under [tool.kernrepro.cases]"
-    if seen.signal in _FROM_OUTSIDE and not any(known.signal for known in matched):
+    if seen.signal in _FROM_OUTSIDE and not any(each.signal for each in matched):
         return f"the case was ended from outside by {seen.signal}; look for the out-of-memory killer or a scheduler"
     return ""
 
@@ -134,21 +139,21 @@ def judge(
     seen: Observation, expected: Sequence[ExpectedFailure], machine_fault: str = "", doubts: Doubts = _NO_DOUBTS
 ) -> Judgement:
     """Return the verdict on one run."""
-    if why := _fault(seen, machine_fault, [standing.entry.signature for standing in expected]):
+    if why := _fault(seen, machine_fault, [known.entry.signature for known in expected]):
         return Judgement("error", reason=why)
     if seen.exit == EXIT_SKIP:
         last_words = signature.plain(seen.log).strip().rpartition("\n")[2][:300]
         return Judgement("skip", reason=last_words or f"the script exited with {EXIT_SKIP}: it cannot run here")
-    matched = [standing for standing in expected if signature.matches(standing.entry.signature, seen)]
+    matched = [known for known in expected if signature.matches(known.entry.signature, seen)]
     if _fault(seen, machine_fault, []):  # only the signatures that were strong enough to overrule it count
-        matched = [standing for standing in matched if standing.entry.signature.match] or matched
+        matched = [known for known in matched if known.entry.signature.match] or matched
     if matched:
-        best = min(matched, key=lambda standing: standing.fixed)
+        best = min(matched, key=lambda known: known.fixed)
         return Judgement("regressed" if best.fixed else "xfail", best)
-    still_open = [standing for standing in expected if not standing.fixed]
+    still_open = [known for known in expected if not known.fixed]
     if not seen.clean:
         return Judgement("changed", still_open[0]) if still_open else Judgement("fail")
-    if any(_is_printed(standing.entry.signature, seen) for standing in expected):
+    if any(_is_printed(known.entry.signature, seen) for known in expected):
         why = "the script exited with 0, but its output shows the known failure"
         return Judgement("changed", still_open[0], why) if still_open else Judgement("fail", reason=why)
     return _judge_clean(still_open, doubts)
@@ -180,10 +185,10 @@ def _judge_clean(still_open: Sequence[ExpectedFailure], doubts: Doubts) -> Judge
         return Judgement("error", reason=why)
     if still_open and doubts.first_config_only:
         return Judgement("skip", reason=FIRST_CONFIG_ONLY)
-    visible = [standing for standing in still_open if standing.visible]
+    visible = [known for known in still_open if known.visible]
     if not visible:
         return Judgement("pass")
-    steady = [standing for standing in visible if not standing.entry.flaky]
+    steady = [known for known in visible if not known.entry.flaky]
     if not steady:
         return Judgement("flaky", visible[0], "a clean run of a bug that does not fail every time")
     return Judgement("error", reason=doubts.no_fix) if doubts.no_fix else Judgement("fixed", steady[0])
@@ -193,10 +198,12 @@ def settle(
     runs: Sequence[Judgement], expected: Sequence[ExpectedFailure], policy: Policy = CONFIRMED
 ) -> Judgement | None:
     """Return what the runs so far come to, or None when another is needed."""
+    if len(runs) < policy.least_runs:
+        return None
     if decisive := [run for run in runs if run.verdict in policy.decisive]:
         return decisive[-1]
     if len({run.verdict for run in runs}) > 1:
-        declared = [standing for standing in expected if standing.entry.flaky and not standing.fixed]
+        declared = [known for known in expected if known.entry.flaky and not known.fixed]
         story = ", then ".join("pass" if run.verdict == "flaky" else run.verdict for run in runs)
         return Judgement("flaky", declared[0] if declared else None, f"the runs disagree: {story}")
     return runs[-1] if len(runs) >= policy.runs.get(runs[-1].verdict, 1) else None

@@ -9,14 +9,15 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.corpus import edit
 from pytest_kernrepro.corpus.files import read_source
 from pytest_kernrepro.corpus.pasted import as_python
-from pytest_kernrepro.engine.picktest import require_conftests
-from pytest_kernrepro.engine.tracked_bug import applying, confirm, pick_case
+from pytest_kernrepro.engine import lookup, oracle
+from pytest_kernrepro.engine.bug_check import require_verdict, summary
+from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.engine.testcopies import require_conftests
 from pytest_kernrepro.files.text import quoted, write_atomic
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import cells
@@ -24,12 +25,19 @@ from pytest_kernrepro.history.records import FAILING
 from pytest_kernrepro.logs.derive import derive, is_silent
 from pytest_kernrepro.logs.generic import identifies
 from pytest_kernrepro.matrix.load import Matrix
-from pytest_kernrepro.model import Build, Condition, Entry, KernreproError, Observation, Repro, Signature, canonical
-from pytest_kernrepro.rules import conditions
+from pytest_kernrepro.model import (
+    Build,
+    Case,
+    Condition,
+    Entry,
+    KernreproError,
+    Observation,
+    Repro,
+    Signature,
+    canonical,
+)
+from pytest_kernrepro.rules import conditions, verdict
 from pytest_kernrepro.rules.signature import matches
-
-if TYPE_CHECKING:
-    from pytest_kernrepro.engine.runner import Runner
 
 _ID = re.compile(r"[^\W_][\w.+-]{0,99}(?:/[^\W_][\w.+-]{0,99})*")
 _SUFFIX = re.compile(r"\.(?:py|ipynb|md)$")
@@ -70,9 +78,9 @@ def destination(matrix: Matrix, name: str, script: Path) -> Path:
 
 def draft(repro: Repro, case_name: str | None, runner: Runner) -> Draft:
     """Confirm the failure, and give the script the header that declares it."""
-    case = pick_case(repro, case_name, runner)
-    runs = confirm(repro, case, runner)
-    for entry in applying(repro, case, runner):
+    case = lookup.pick_case(repro, case_name, runner)
+    runs = _fail_twice(repro, case, runner)
+    for entry in lookup.entries_here(repro, case, runner):
         if all(matches(entry.signature, seen) for seen in runs):
             if conditions.is_fixed(entry, runner.build, runner.stack.name):
                 raise KernreproError(
@@ -90,6 +98,27 @@ def draft(repro: Repro, case_name: str | None, runner: Runner) -> Draft:
     source = edit.describe(repro.source, dependencies=[*repro.dependencies, *missing] if missing else ())
     source = edit.add_entry(source, entry)
     return Draft(corpus.parse(source, repro.path, repro.id, vendors.distributions()), entry, runs[0])
+
+
+def _fail_twice(repro: Repro, case: Case, runner: Runner) -> tuple[Observation, Observation]:
+    """Return two runs that failed in one way, the second in a new interpreter, or raise `KernreproError`."""
+    twice = verdict.Policy(runs={"fail": 2, "changed": 2, "xfail": 2})
+    decision = oracle.decide(runner, oracle.Question(repro, case, lookup.as_open(repro, case, runner), twice))
+    require_verdict(repro, runner, decision)
+    if not decision.judgements[0].failed:
+        advice = "name a stack where it does with --device. If it only prints a wrong result, make it assert"
+        if re.search(r"^def test", repro.source, re.MULTILINE):
+            advice = f"it runs as a plain script, so see that it calls its test functions, or {advice}"
+        raise KernreproError(f"{repro.path}: does not fail on {runner.stack.name}: {advice}")
+    first, second = (run.observation for run in decision.runs)
+    both_known = decision.settled.verdict == "xfail"
+    if not decision.judgements[1].failed or not (both_known or matches(derive(first, second), second)):
+        then = f"with {summary(second)}" if decision.judgements[1].failed else "ran cleanly"
+        raise KernreproError(
+            f"{repro.path}: does not fail in the same way twice on {runner.stack.name}: first with {summary(first)}, "
+            f"then {then}. Seed its inputs, or write an xfail entry with `flaky = true`"
+        )
+    return first, second
 
 
 def _imported(files: dict[str, str], build: Build) -> list[str]:

@@ -10,6 +10,7 @@ from dataclasses import replace
 import pytest
 
 from pytest_kernrepro import corpus
+from pytest_kernrepro.engine.results import result_of
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.history.folder import load
 from pytest_kernrepro.matrix.load import find_matrix
@@ -93,7 +94,7 @@ def test_a_warm_parent_does_not_keep_the_old_release(project):
         release("1.1", SOUND)
         # `check`, `sweep` and `reduce` speak of one build, so they get no further outcome.
         assert all("packages changed" in runner.observe(repro, repro.cases[0]).fault for _ in range(2))
-        assert (runner.judge(repro, repro.cases[0]).verdict, runner.build.version("numpy")) == ("pass", "1.1")
+        assert (result_of(runner, repro, repro.cases[0]).verdict, runner.build.version("numpy")) == ("pass", "1.1")
 
 
 def test_a_checkout_is_another_build_after_each_edit_of_its_code(project):
@@ -102,7 +103,7 @@ def test_a_checkout_is_another_build_after_each_edit_of_its_code(project):
     with runner_of(project) as runner:
 
         def judged():
-            result = runner.judge(repro, repro.cases[0])
+            result = result_of(runner, repro, repro.cases[0])
             return result.verdict, result.build
 
         released = judged()

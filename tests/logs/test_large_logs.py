@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_kernrepro.engine.tracked_bug import whole_corpus
+from pytest_kernrepro.engine.lookup import whole_corpus
 from pytest_kernrepro.logs import condense
 from pytest_kernrepro.logs.faults import catalogue, wanted_texts
 from pytest_kernrepro.logs.triage import triage, triage_file

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from pytest_kernrepro import corpus
-from pytest_kernrepro.engine.tracked_bug import whole_corpus
+from pytest_kernrepro.engine.lookup import whole_corpus
 from pytest_kernrepro.logs.triage import triage
 from pytest_kernrepro.matrix.load import load_matrix
 from pytest_kernrepro.rules import signature

@@ -76,7 +76,7 @@ def test_a_red_report_shows_both_sides_and_a_command_that_works_without_us(proje
 def test_a_regex_that_never_finishes_costs_one_verdict(project):
     project.repro("slow", "exit('a' * 20000)", "[[tool.kernrepro.xfail]]\nmatch = 'a.*a.*a.*a.*b'")
     project.repro("sound", CLEAN)
-    project.write("conftest.py", "from pytest_kernrepro import signature\nsignature.MATCH_TIME = 0.3\n")
+    project.write("conftest.py", "from pytest_kernrepro.rules import signature\nsignature.MATCH_TIME = 0.3\n")
     assert "simplify the regex" in project.pytest().stdout
     assert project.verdicts() == {"slow::default[cpu]": "error", "sound::default[cpu]": "pass"}
 
@@ -110,10 +110,10 @@ def test_no_sequence_of_runs_makes_a_claim_it_has_not_earned(runs, expected, mac
         assert all(seen.clean for seen in used)
         assert (settled.verdict == "pass") == all(standing.fixed for standing in expected)
     if settled.verdict == "fixed":
-        assert len(used) == 3 and not settled.standing.entry.flaky
+        assert len(used) == 3 and not settled.known.entry.flaky
     if settled.verdict in ("xfail", "regressed"):
-        known = settled.standing.entry.signature
+        known = settled.known.entry.signature
         assert all((not seen.clean or known.match == (seen.log,)) and seen.timed_out == known.hang for seen in used)
         assert known.match or not machine
-        assert settled.standing.fixed == (settled.verdict == "regressed")
+        assert settled.known.fixed == (settled.verdict == "regressed")
     assert verdict.judge(runs[0], expected[::-1], machine).verdict == judged[0].verdict

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_kernrepro.engine import bug_check
-from pytest_kernrepro.engine.bug_check import BugCheck, Oracle, Request
+from pytest_kernrepro.engine.bug_check import BugCheck, Request, TrackedBug
+from pytest_kernrepro.engine.lookup import pick_case
 from pytest_kernrepro.engine.runner import Runner
-from pytest_kernrepro.engine.tracked_bug import pick_case
 from pytest_kernrepro.logs.derive import derive
 from pytest_kernrepro.model import KernreproError
 from pytest_kernrepro.rules import versions
@@ -53,7 +53,7 @@ def middle(old: int, new: int, unjudged: Iterable[int]) -> int | None:
 class _Search:
     def __init__(self, request: Request, releases: Sequence[Release], tell: Callable[[str], None]) -> None:
         self._request, self._releases, self._tell = request, releases, tell
-        self._oracle: Oracle | None = None
+        self._bug: TrackedBug | None = None
         self._found: dict[int, BugCheck] = {}
         self._runners: dict[int, Runner] = {}
 
@@ -73,8 +73,8 @@ class _Search:
     def _ends(self) -> tuple[int, int]:
         """The outermost releases that can be judged."""
         old, new = self._outermost(("error",))
-        if self._oracle and not self._oracle.target.signatures:
-            self._derive(self._oracle, old, new)
+        if self._bug and not self._bug.signatures:
+            self._derive(self._bug, old, new)
         old, new = self._outermost(("error", "other"))
         if self._found[old].outcome != self._found[new].outcome:
             return old, new
@@ -94,22 +94,22 @@ class _Search:
             raise _NoBoundary("fewer than two releases could be judged")
         return old, new
 
-    def _derive(self, blank: Oracle, old: int, new: int) -> None:
+    def _derive(self, blank: TrackedBug, old: int, new: int) -> None:
         """Without a signature, the bug is the failure at either end."""
         failing = [index for index in (old, new) if self._found[index].outcome == "other"]
         if not failing:
             return
         with self._runners[failing[0]] as runner:
-            oracle, found = bug_check.derived(blank, runner, self._found[failing[0]])
-        self._tell(f"following {oracle}")
+            bug, found = bug_check.derived(blank, runner, self._found[failing[0]])
+        self._tell(f"following {bug}")
         self._record(failing[0], found)
-        self._learn(oracle.having_seen(runner, found))
+        self._learn(bug.learning_from(runner, found))
         if failing[1:] and self._decide(new).outcome == "other":
             first, last = (self._releases[index].name for index in failing)
-            theirs = bug_check.as_options(derive(self._found[new].seen, exact=False))
+            theirs = bug_check.as_options(derive(self._found[new].observation, exact=False))
             raise _NoBoundary(
                 f"the two ends fail in different ways. To follow that of {first}, pass "
-                f"{bug_check.as_options(oracle.target.signatures[0])}; for that of {last}, {theirs}"
+                f"{bug_check.as_options(bug.signatures[0])}; for that of {last}, {theirs}"
             )
 
     def _look(self, index: int) -> BugCheck:
@@ -133,23 +133,23 @@ class _Search:
             name, version = release.holds or ("", "")
             if name and not versions.compare(runner.build.packages.get(name, ""), "==", version):
                 raise KernreproError(f"the stack ended up with {name} {runner.build.packages.get(name, 'missing')}")
-            self._oracle = self._oracle or bug_check.declared(self._request, runner)
-            pick_case(self._request.repro, self._oracle.target.case.name, runner)
+            self._bug = self._bug or bug_check.declared(self._request, runner)
+            pick_case(self._request.repro, self._bug.case.name, runner)
         return runner
 
     def _decide(self, index: int, least: int = 1) -> BugCheck:
-        assert self._oracle
+        assert self._bug
         earlier = self._found[index].runs if index in self._found else ()
         with self._runners[index] as runner:
-            found = self._record(index, self._oracle.decide(runner, earlier=earlier, least=least))
-        self._learn(self._oracle.having_seen(runner, found))
+            found = self._record(index, self._bug.confirm(runner, earlier=earlier, least=least))
+        self._learn(self._bug.learning_from(runner, found))
         return found
 
-    def _learn(self, oracle: Oracle) -> None:
+    def _learn(self, bug: TrackedBug) -> None:
         """Follow the bug with what is now known about it, and judge the clean runs so far again in that light."""
-        if oracle == self._oracle:
+        if bug == self._bug:
             return
-        self._oracle = oracle
+        self._bug = bug
         for index, found in list(self._found.items()):
             if found.runs and found.outcome in ("gone", "error"):
                 self._decide(index)
@@ -164,11 +164,11 @@ class _Search:
         return found
 
     def _make_sure(self, index: int) -> None:
-        assert self._oracle
+        assert self._bug
         before = self._found[index].outcome
         if self._decide(index, bug_check.BOUNDARY_RUNS).outcome != before:
             raise _NoBoundary(f"{self._releases[index].name} could not be confirmed: {self._found[index].reason}")
         if before == "bug":
             with self._runners[index] as runner:
-                if doubt := self._oracle.too_few_runs_reason(runner):
+                if doubt := self._bug.too_few_runs_reason(runner):
                     raise _NoBoundary(f"on {self._releases[index].name}, {doubt}")

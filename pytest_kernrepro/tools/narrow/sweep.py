@@ -10,8 +10,9 @@ from typing import Any
 
 from pytest_kernrepro import vendors
 from pytest_kernrepro.engine import bug_check
-from pytest_kernrepro.engine.bug_check import BugCheck, Oracle, Request
-from pytest_kernrepro.engine.jobs import Hooks, RunOutput
+from pytest_kernrepro.engine.bug_check import BugCheck, Request, TrackedBug
+from pytest_kernrepro.engine.jobs import Hooks
+from pytest_kernrepro.engine.oracle import Run
 from pytest_kernrepro.engine.pool import Pool
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.model import KernreproError
@@ -41,14 +42,14 @@ Axis = tuple[Setting, ...]
 @dataclass(frozen=True)
 class Trial:
     change: Change
-    outcome: str  # one of CLEAN, "not applied", or the oracle's word for a failure
+    outcome: str  # one of CLEAN, "not applied", or the check's outcome for a failure
     reason: str
-    runs: tuple[RunOutput, ...]
+    runs: tuple[Run, ...]
 
 
 @dataclass(frozen=True)
 class Sweep:
-    oracle: Oracle
+    bug: TrackedBug
     own: Mapping[str, Sequence[Any]]  # the values that the script's launches had, by name
     grid: tuple[Axis, ...]
     trials: tuple[Trial, ...]  # the first changes nothing
@@ -71,19 +72,19 @@ def sweep(
         raise KernreproError(f"--set and --env make more than {MOST_COMBINATIONS} combinations: give fewer values")
     axes = list({(each[0].name, each[0].in_env): each for each in (*_usual_axes(runner), *given)}.values())
     bench = TrialRunner(runner, [each[0].name for each in axes if not each[0].in_env])
-    oracle, found = bug_check.failing(request, runner, bench.hooks(()))
+    bug, found = bug_check.reproduce(request, runner, bench.hooks(()))
     own = found.runs[-1].notes.get("launched", {})
     reached = [each for each in axes if each[0].in_env or each[0].name in own]
     grid = tuple(_with_own(each, own) for each in reached if each[0].name in GRID and not each[0].in_env)
     changes = plan(grid, reached, [each for each in given if each in reached], own)
     trials = [Trial((), "bug", found.reason, found.runs)]
     with Pool([runner], jobs) as pool:
-        for change, trial in pool.map(lambda lane, change: bench.run_unconfirmed(oracle, lane[0], change), changes):
+        for change, trial in pool.map(lambda lane, change: bench.run_unconfirmed(bug, lane[0], change), changes):
             tell(f"{len(trials)}/{len(changes)} {in_words(change)}: {trial.outcome}")
             trials.append(trial)
-    smallest = _confirmed_smallest(bench, oracle, runner, trials, own)
+    smallest = _confirmed_smallest(bench, bug, runner, trials, own)
     unreached = tuple(each[0].name for each in axes if each not in reached)
-    return Sweep(oracle, own, grid, tuple(trials), unreached, smallest)
+    return Sweep(bug, own, grid, tuple(trials), unreached, smallest)
 
 
 def in_words(change: Change) -> str:
@@ -146,19 +147,19 @@ class TrialRunner:
         overrides = {"values": values, "names": self._names, "options": self._options}
         return {"overrides": overrides, **({} if self._compiling else {"valuechecks": {}})}
 
-    def run_unconfirmed(self, oracle: Oracle, runner: Runner, change: Change) -> Trial:
-        return self._trial(change, self._changed(oracle, change).run_unconfirmed(runner, self.hooks(change)))
+    def run_unconfirmed(self, bug: TrackedBug, runner: Runner, change: Change) -> Trial:
+        return self._trial(change, self._changed(bug, change).run_unconfirmed(runner, self.hooks(change)))
 
-    def confirm(self, oracle: Oracle, runner: Runner, trial: Trial) -> Trial:
-        found = self._changed(oracle, trial.change).decide(
+    def confirm(self, bug: TrackedBug, runner: Runner, trial: Trial) -> Trial:
+        found = self._changed(bug, trial.change).confirm(
             runner, self.hooks(trial.change), trial.runs, bug_check.BOUNDARY_RUNS
         )
         return self._trial(trial.change, found)
 
-    def _changed(self, oracle: Oracle, change: Change) -> Oracle:
-        case = oracle.target.case
+    def _changed(self, bug: TrackedBug, change: Change) -> TrackedBug:
+        case = bug.case
         env = {each.name: each.value for each in change if each.in_env}
-        return oracle.for_variant(oracle.target.repro, replace(case, env={**case.env, **env}))
+        return bug.for_variant(bug.repro, replace(case, env={**case.env, **env}))
 
     def _trial(self, change: Change, found: BugCheck) -> Trial:
         notes = [ran.notes for ran in found.runs]
@@ -174,17 +175,17 @@ class TrialRunner:
 
 
 def _confirmed_smallest(
-    bench: TrialRunner, oracle: Oracle, runner: Runner, trials: list[Trial], own: Mapping[str, Any]
+    bench: TrialRunner, bug: TrackedBug, runner: Runner, trials: list[Trial], own: Mapping[str, Any]
 ) -> Trial | None:
     """The best clean trial that stays clean, while the unchanged script keeps failing. Updates `trials`."""
     clean = [index for index, trial in enumerate(trials) if trial.outcome in CLEAN]
     for index in sorted(clean, key=lambda i: (CLEAN.index(trials[i].outcome), size(trials[i].change, own))):
         for each in (0, index):
-            trials[each] = bench.confirm(oracle, runner, trials[each])
+            trials[each] = bench.confirm(bug, runner, trials[each])
             if trials[each].outcome == "flaky" or trials[0].outcome != "bug":
                 raise KernreproError(f"with {in_words(trials[each].change)}, {trials[each].reason}")
         if trials[index].outcome in CLEAN:
-            if doubt := oracle.too_few_runs_reason(runner):
+            if doubt := bug.too_few_runs_reason(runner):
                 raise KernreproError(doubt)
             return trials[index]
     return None

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_kernrepro import corpus, vendors
-from pytest_kernrepro.engine import oracle, picktest, tracked_bug
+from pytest_kernrepro.engine import bug_check, lookup, oracle, testcopies
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.files.text import MIB, read_text, shown_path
 from pytest_kernrepro.guest.probes import whoami
@@ -27,6 +27,10 @@ from pytest_kernrepro.tools.report.scrub import Scrubber
 
 _FLAKY_TRIES = 5
 _ADAPTING_HOOKS = {"redirect", "device", "interpreting"}
+
+
+class _NoFailure(KernreproError):
+    """The script ran cleanly, so there is nothing to report."""
 
 
 @dataclass(frozen=True)
@@ -61,22 +65,22 @@ def gather(
 ) -> ReportData:
     """From the named stack, else the one where it last failed, else the default. A run is preferred to a record."""
     if case:
-        tracked_bug.named_case(repro, case)
+        lookup.named_case(repro, case)
     point = _last_failure(history, repro, case, device)
     stack = clean_on = None
     try:
-        stack = tracked_bug.one_stack(matrix, point.batch.stack if point else device, configs)
+        stack = lookup.one_stack(matrix, point.batch.stack if point else device, configs)
         point = point or _last_failure(history, repro, case, stack.name)
         with Runner(stack, progress=tell) as runner:
             try:
                 return _observed(repro, point.state.case if point else case, runner, tell)
-            except tracked_bug.NoFailure:
+            except _NoFailure:
                 clean_on = runner.build
                 raise
     except KernreproError as error:
-        if point is None or isinstance(error, picktest.NeedsProject):
+        if point is None or isinstance(error, testcopies.NeedsProject):
             raise
-        if left := picktest.project_files(repro, corpus.own_files(repro)):
+        if left := testcopies.project_files(repro, corpus.own_files(repro)):
             tell(f"warning: the test ran with {shown_path(left[0])}, which the post lacks: try it without")
         tell(f"using the failure recorded on {point.batch.stack} at {minute(point.batch.time)}, because {error}")
     return replace(_recorded(history, repro, point, stack), clean_on=clean_on)
@@ -84,8 +88,8 @@ def gather(
 
 def _observed(repro: Repro, case_name: str | None, runner: Runner, tell: Callable[[str], None]) -> ReportData:
     """Run the case, the script as it will be attached, and the controls and workarounds."""
-    case = tracked_bug.pick_case(repro, case_name, runner)
-    entries = tracked_bug.applying(repro, case, runner)
+    case = lookup.pick_case(repro, case_name, runner)
+    entries = lookup.entries_here(repro, case, runner)
     tell(f"running {case.name} on {runner.stack.name}")
     tries = _FLAKY_TRIES if any(entry.flaky for entry in entries) else 1
     until_it_fails = verdict.Policy(
@@ -93,13 +97,13 @@ def _observed(repro: Repro, case_name: str | None, runner: Runner, tell: Callabl
         decisive=("error", "skip", "xfail", "changed", "fail"),
         new_interpreters=range(tries),
     )
-    question = oracle.Question(repro, case, tracked_bug.as_open(repro, case, runner), until_it_fails, want_ir=True)
+    question = oracle.Question(repro, case, lookup.as_open(repro, case, runner), until_it_fails, want_ir=True)
     decision = oracle.decide(runner, question)
-    tracked_bug.require_verdict(repro, runner, decision)
+    bug_check.require_verdict(repro, runner, decision)
     if not decision.settled.failed:
-        raise tracked_bug.NoFailure(f"{repro.path}: does not fail on {runner.stack.name}")
+        raise _NoFailure(f"{repro.path}: does not fail on {runner.stack.name}")
     ran = decision.shown
-    picktest.require_failure_alone(repro, case, corpus.own_files(repro), ran.observation, runner)
+    testcopies.require_failure_alone(repro, case, corpus.own_files(repro), ran.observation, runner)
     machines = [whoami.names(), runner.guest.call("whoami.names")]
     made = _evidence(repro, case, runner.stack, runner.build, ran.observation, machines)
     made = replace(made, ir=ran.ir, endings=_other_cases(repro, case, runner, tell))
@@ -108,10 +112,9 @@ def _observed(repro: Repro, case_name: str | None, runner: Runner, tell: Callabl
     if made.script == repro.source and not (adapting and (says_cuda(repro) or "interpreting" in adapting)):
         return made
     tell("running the script as it will be attached")
-    bare = replace(case, args=(), env={})
-    attached = oracle.decide(
-        runner, replace(question, repro=replace(repro, source=made.script), case=bare, without_hooks=adapting)
-    )
+    hooks = {name: settings for name, settings in runner.profile.hooks.items() if name not in adapting}
+    question = replace(question, repro=replace(repro, source=made.script), case=replace(case, args=(), env={}))
+    attached = oracle.decide(runner, replace(question, profile=replace(runner.profile, hooks=hooks)))
     again = attached.shown
     if attached.settled.failed and _alike(ran.observation, again.observation, made):
         return replace(made, seen=again.observation, ir=again.ir)  # its line numbers are the attachment's
@@ -151,7 +154,7 @@ def _other_cases(repro: Repro, case: Case, runner: Runner, tell: Callable[[str],
         ):
             tell(f"running the {other.role} {other.name}")
             # A workaround that prints the bug's own signature has not worked, so those entries count for it too.
-            question = oracle.Question(repro, other, tracked_bug.as_open(repro, case, runner), verdict.single_run())
+            question = oracle.Question(repro, other, lookup.as_open(repro, case, runner), verdict.single_run())
             decision = oracle.decide(runner, question)
             seen = decision.shown.observation
             if decision.settled.failed or seen.clean:
@@ -162,7 +165,7 @@ def _other_cases(repro: Repro, case: Case, runner: Runner, tell: Callable[[str],
 def _last_failure(history: History, repro: Repro, case_name: str | None, stack: str | None) -> ResultRef | None:
     """The newest recorded failure of this version of the script. Within one run, the first such case."""
     script = history.hash_of(corpus.script_of(repro, corpus.files_of(repro)))
-    known = picktest.with_recorded_tests(repro, (point.state.case for point in history.refs_of(repro.id))).cases
+    known = lookup.with_recorded_tests(repro, (point.state.case for point in history.refs_of(repro.id))).cases
     cases = [case_name] if case_name else [case.name for case in known if case.role == "bug"]
     failures = [
         point
@@ -184,7 +187,7 @@ def _recorded(history: History, repro: Repro, point: ResultRef, stack: Stack | N
     if build is None or seen is None:
         raise KernreproError(f"{history.folder / point.batch.file} lacks the log of {repro.id}: run it again")
     stack = stack or Stack(point.batch.stack, build.vendor, build.mode)
-    made = _evidence(repro, tracked_bug.named_case(repro, point.state.case), stack, build, seen, [whoami.names()])
+    made = _evidence(repro, lookup.named_case(repro, point.state.case), stack, build, seen, [whoami.names()])
     endings = {
         other.state.case: "" if other.state.verdict in CLEAN else other.state.ending or other.state.verdict
         for other in history.refs_of(repro.id)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.corpus.block import find_block
 from pytest_kernrepro.engine import bug_check
-from pytest_kernrepro.engine.bug_check import BugCheck, Oracle, Request
+from pytest_kernrepro.engine.bug_check import BugCheck, Request, TrackedBug
 from pytest_kernrepro.engine.pool import Pool
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.logs import faults
@@ -58,11 +58,11 @@ class Reduction:
         repro = request.repro
         self._known = _undefined_in(repro)
         self._preamble = _preamble(repro)
-        self.oracle, found = bug_check.failing(request, runners[0], {"lastlaunch": {}})
-        self._ending, self._launch = found.seen.ending, found.runs[-1].notes.get("launch")
-        durations = [ran.observation.duration for ran in found.runs] + self._vet_good_stack(found.seen)
-        limit = self.oracle.target.case.timeout or repro.timeout
-        self._case = replace(self.oracle.target.case, timeout=min(limit, max(_LEAST_TIME, _SLOWER * max(durations))))
+        self.bug, found = bug_check.reproduce(request, runners[0], {"lastlaunch": {}})
+        self._ending, self._launch = found.observation.ending, found.runs[-1].notes.get("launch")
+        durations = [ran.observation.duration for ran in found.runs] + self._vet_good_stack(found.observation)
+        limit = self.bug.case.timeout or repro.timeout
+        self._case = replace(self.bug.case, timeout=min(limit, max(_LEAST_TIME, _SLOWER * max(durations))))
         self._steps = [repro.source]
         self._code = syntax.render(syntax.parse(repro.source))
         self._tried: set[str] = set()
@@ -133,24 +133,24 @@ class Reduction:
     def _whole(self, code: str) -> str:
         return self._preamble + syntax.wrapped(code)
 
-    def _about(self, source: str) -> Oracle:
-        return self.oracle.for_variant(replace(self.oracle.target.repro, source=source), self._case)
+    def _about(self, source: str) -> TrackedBug:
+        return self.bug.for_variant(replace(self.bug.repro, source=source), self._case)
 
     def _holds(self, lane: list[Runner], source: str) -> bool:
-        oracle = self._about(source)
-        found = oracle.run_unconfirmed(lane[0])
-        if found.outcome != "bug" or found.seen.ending != self._ending:
+        bug = self._about(source)
+        found = bug.run_unconfirmed(lane[0])
+        if found.outcome != "bug" or found.observation.ending != self._ending:
             return False
-        return all(_passes(oracle.once(good)) for good in lane[1:])
+        return all(_passes(bug.run_once(good)) for good in lane[1:])
 
     def _confirm(self) -> None:
         """Each step rests on one run. Go back, in growing strides, to one that holds in new interpreters too."""
         stride = 1
         while len(self._steps) > 1:
             self._tell(f"confirming {lines_of(self.best)} lines")
-            oracle = self.oracle.for_variant(self._about(self.best).target.repro, self.oracle.target.case)
-            if oracle.decide(self._runners[0]).outcome == "bug" and all(
-                _passes(oracle.once(good, fresh=True)) for good in self._runners[1:]
+            bug = self.bug.for_variant(self._about(self.best).repro, self.bug.case)
+            if bug.confirm(self._runners[0]).outcome == "bug" and all(
+                _passes(bug.run_once(good, fresh=True)) for good in self._runners[1:]
             ):
                 break
             del self._steps[max(len(self._steps) - stride, 1) :]
@@ -160,30 +160,30 @@ class Reduction:
 
     def _vet_good_stack(self, failure: Observation) -> list[float]:
         """How long the script took there."""
-        bad, target = self._runners[0], self.oracle.target
-        ambiguous = needs_good_stack(failure, corpus.files_of(target.repro))
+        bad, repro = self._runners[0], self.bug.repro
+        ambiguous = needs_good_stack(failure, corpus.files_of(repro))
         if len(self._runners) == 1:
             if ambiguous:
                 raise KernreproError(
-                    f"{target.repro.path}: a broken script would also end with {failure.ending}, as for any wrong "
+                    f"{repro.path}: a broken script would also end with {failure.ending}, as for any wrong "
                     "value or hang: name a stack on which it must keep passing with --good"
                 )
             return []
         good = self._runners[1]
         if ambiguous and good.stack.mode == "compile" and bad.stack.mode != "compile":
             raise KernreproError(f"--good {good.stack.name} only compiles, so it checks no values: name one that runs")
-        found = self.oracle.once(good)
+        found = self.bug.run_once(good)
         if not _passes(found):
             raise KernreproError(
-                f"{target.repro.path}: does not pass on {good.stack.name} ({found.reason}): "
+                f"{repro.path}: does not pass on {good.stack.name} ({found.reason}): "
                 "name a stack where it does with --good"
             )
-        return [found.seen.duration]
+        return [found.observation.duration]
 
 
 def _passes(found: BugCheck) -> bool:
     """Whether a run on the good stack showed no failure. That claims no fix, so a clean compile is enough."""
-    return found.seen.clean and found.outcome in ("gone", "error")
+    return found.observation.clean and found.outcome in ("gone", "error")
 
 
 def _undefined_in(repro: Repro) -> set[str]:

@@ -1,0 +1,93 @@
+"""Turns the oracle's decision on a case into the result that pytest reports and stores."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from pytest_kernrepro import corpus
+from pytest_kernrepro.engine import oracle, upgrades
+from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.engine.testverdicts import FileWideEntries, as_test_result
+from pytest_kernrepro.files.text import write_atomic
+from pytest_kernrepro.guest.common import secrets
+from pytest_kernrepro.history.texts import log_name
+from pytest_kernrepro.history.writer import now
+from pytest_kernrepro.model import EXIT_SKIP, Case, KernreproError, Observation, Repro, Result, digest
+from pytest_kernrepro.rules import conditions, signature, verdict
+
+
+def result_of(runner: Runner, repro: Repro, case: Case, file_wide: FileWideEntries | None = None) -> Result:
+    """Run the case as often as its verdict needs, or return an `error`. Only a test has `file_wide`."""
+    result = upgrades.on_one_build(runner.guest, lambda: _try_case(runner, repro, case, file_wide))
+    return as_test_result(result, repro) if file_wide else result
+
+
+def _try_case(runner: Runner, repro: Repro, case: Case, file_wide: FileWideEntries | None) -> Result:
+    stack = runner.stack
+    result = Result(repro.id, case.name, stack.name, None, "error", case.role, configs=stack.configs)
+    try:
+        result = replace(result, script=corpus.script_of(repro, corpus.files_of(repro)).hash)
+        profile = runner.profile
+        result = replace(result, build=profile.build.id)
+        if unmet := conditions.unmet(repro, case, profile.build, stack.name):
+            result = replace(result, verdict="skip", reason=unmet)
+        else:
+            expected = verdict.expected_failures(repro, case, profile.build, stack.name)
+            has_open_bug = any(not known.fixed for known in expected)
+            question = oracle.Question(repro, case, expected, profile=profile, want_ir=has_open_bug)
+            decision = oracle.decide(runner, question)
+            decision = file_wide.corrected(runner, question, decision) if file_wide else decision
+            result = _with_decision(result, decision, runner.results)
+    except KernreproError as error:
+        result = replace(result, reason=str(error))
+    return replace(result, time=now(), reason=secrets.redact(result.reason, os.environ) if result.reason else "")
+
+
+def _with_decision(result: Result, decision: oracle.Decision, results: Path | None) -> Result:
+    settled, shown = decision.settled, decision.shown
+    known = settled.known
+    if known is None and settled.verdict != "pass":
+        known = next((judgement.known for judgement in decision.judgements if judgement.known), None)
+    has_lines = shown.observation.exit not in (0, EXIT_SKIP) or any(each.failed for each in decision.judgements)
+    is_unknown_failure = settled.verdict in ("fail", "changed")
+    return replace(
+        result,
+        verdict=settled.verdict,
+        reason=settled.reason,
+        entry=known.index if known else None,
+        expected=signature.describe(known.entry.signature) if known else "",
+        declared_flaky=settled.verdict == "flaky" and settled.known is not None,
+        runs=len(decision.runs),
+        lines=_lines(shown.observation, known.entry.signature.match if known else ()) if has_lines else (),
+        varies=is_unknown_failure and len({_failure_fingerprint(run.observation) for run in decision.runs}) > 1,
+        observation=replace(shown.observation, ir=_store_ir(shown.ir, results) if settled.verdict != "pass" else ""),
+    )
+
+
+def _store_ir(ir: Mapping[str, str], results: Path | None) -> str:
+    """Store a run's IR by content in the results folder, and return its own folder."""
+    if not ir or results is None:
+        return ""
+    folder = Path(os.path.abspath(results), "ir", digest(json.dumps(ir, sort_keys=True)))
+    try:
+        for name, text in ir.items():
+            path = Path(os.path.normpath(folder / name))
+            if folder in path.parents and not path.exists():
+                write_atomic(path, text)
+    except (OSError, KernreproError):
+        return ""  # the verdict stands without it, and the result file will report a full disk
+    return str(folder)
+
+
+def _lines(failure: Observation, patterns: tuple[str, ...] = ()) -> tuple[str, ...]:
+    from pytest_kernrepro.logs.excerpt import identifying_lines
+
+    return identifying_lines(signature.text_of(failure), patterns)
+
+
+def _failure_fingerprint(failure: Observation) -> str:
+    return log_name("\n".join((failure.message, *_lines(failure))))
