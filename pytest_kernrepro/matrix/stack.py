@@ -21,21 +21,6 @@ STACK_KEYS = tuple(field.name for field in dataclasses.fields(Stack) if field.na
 MAX_SLOTS = 1024
 NAME = re.compile(r"\w[\w.+=@-]{0,99}")
 
-#: Other names that people use for a vendor, without blanks or punctuation.
-VENDOR_ALIASES = {
-    alias: vendor
-    for vendor, aliases in {
-        "amd": "rocm",
-        "ascend": "huawei cann npu 昇腾 华为",
-        "cambricon": "mlu 寒武纪",
-        "hygon": "dcu 海光",
-        "iluvatar": "corex 天数智芯",
-        "metax": "maca muxi 沐曦",
-        "mthreads": "moorethreads musa 摩尔线程",
-        "spacemit": "进迭时空",
-    }.items()
-    for alias in aliases.split()
-}
 _MODE_ALIASES = {"interpreter": "interpret", "compile-only": "compile"}
 
 
@@ -114,7 +99,7 @@ def vendor_named(text: str) -> str | None:
     if text.lower() in names:
         return text.lower()
     bare = re.sub(r"[\s_-]", "", text.lower())
-    return bare if bare in names else VENDOR_ALIASES.get(bare)
+    return bare if bare in names else next((each.name for each in vendors.every() if bare in each.aliases), None)
 
 
 def default_mode(vendor: str) -> Mode:

@@ -8,6 +8,7 @@ import shlex
 import textwrap
 from pathlib import Path
 
+from pytest_kernrepro import vendors
 from pytest_kernrepro.files.text import UNPRINTABLE
 from pytest_kernrepro.guest.common import secrets
 from pytest_kernrepro.model import Build, Observation, Repro, Result, Stack
@@ -61,7 +62,7 @@ def report(
     if seen is None or (seen.fault and seen.ending == "did not finish" and not seen.log):
         return headline(result, repro, stack)  # nothing ran, and many cases may say the same
     if stack.mode == "compile":
-        command += f"  # on a real {'sm_' if stack.vendor == 'nvidia' else ''}{stack.arch} device"
+        command += f"  # on a real {vendors.get(stack.vendor).arch_label(stack.arch)} device"
     advice = _NEXT[result.verdict].format(id=shlex.quote(repro.id), where=f"--device={stack.name}")
     rows = {
         "bug": " ".join(filter(None, [repro.title, repro.url])),

@@ -1,6 +1,4 @@
-"""The vendors: one module each, and those that other distributions add through an entry point."""
-
-from __future__ import annotations
+"""Finds the vendors: the shipped ones, which have a module each, and those that an entry point adds."""
 
 import functools
 import glob
@@ -9,9 +7,9 @@ import re
 import shutil
 
 from pytest_kernrepro.model import KernreproError, canonical
-from pytest_kernrepro.vendors.base import Facts, Listed, Reading, Sdk, Vendor
+from pytest_kernrepro.vendors.base import Compile, Facts, Listed, Reading, Sdk, Vendor
 
-__all__ = ["Facts", "Listed", "Reading", "Sdk", "Vendor"]
+__all__ = ["Compile", "Facts", "Listed", "Reading", "Sdk", "Vendor"]
 
 ENTRY_POINT = "kernrepro.vendors"
 _SHIPPED = (
@@ -36,29 +34,29 @@ def get(name: str) -> Vendor:
 
 
 def every() -> tuple[Vendor, ...]:
-    """All that load. A broken entry point fails only the stacks that name it."""
+    """Return the vendors that load. A broken entry point fails only the stacks that name it."""
     return (*map(get, _SHIPPED), *(added for added in _added().values() if isinstance(added, Vendor)))
 
 
 @functools.cache
 def distributions() -> frozenset[str]:
-    """The vendors' own distributions, which conditions may name."""
+    """Return the vendors' own distributions, which conditions may name."""
     return frozenset(canonical(name) for vendor in every() for name in vendor.distributions)
 
 
 def present() -> str | None:
-    """The vendor whose accelerator this machine seems to have. Only a probe can be sure."""
+    """Return the vendor whose accelerator this machine seems to have. Only a probe can be sure."""
     imitators_first = sorted(every(), key=lambda vendor: vendor.imitated)
-    return next((vendor.name for vendor in imitators_first if any(map(_shows, vendor.signs))), None)
+    return next((vendor.name for vendor in imitators_first if any(map(_is_present, vendor.signs))), None)
 
 
-def _shows(sign: tuple[str, ...]) -> bool:
+def _is_present(sign: tuple[str, ...]) -> bool:
     return all(glob.glob(part) if part.startswith("/") else shutil.which(part) for part in sign)
 
 
 @functools.cache
 def _added() -> dict[str, Vendor | str]:
-    """Each entry point's vendor, or why it has none."""
+    """Return each entry point's vendor, or the reason why it has none."""
     from importlib.metadata import entry_points
 
     added: dict[str, Vendor | str] = {}
@@ -69,6 +67,7 @@ def _added() -> dict[str, Vendor | str]:
         try:
             vendor = entry.load()
             re.compile(getattr(vendor, "marker", ""))  # every stack's probe tries every marker
+            re.compile(vendor.compile.arch if getattr(vendor, "compile", None) else "")
         except Exception as error:
             added[entry.name] = f"{place} does not load ({error!r}): repair or uninstall its distribution"
             continue

@@ -1,10 +1,8 @@
 """Huawei Ascend (CANN)."""
 
-from __future__ import annotations
-
 import re
 
-from pytest_kernrepro.vendors.base import Facts, Listed, Reading, Sdk, Vendor, find
+from pytest_kernrepro.vendors.base import Compile, Facts, Listed, Properties, Reading, Sdk, Vendor, find
 
 _INSTALL = "{sdk}/*-linux/ascend_toolkit_install.info"
 _RELEASES = ("{sdk}/version.info", "{sdk}/share/info/runtime/version.info")
@@ -34,6 +32,12 @@ def read(facts: Facts) -> Reading:
     )
 
 
+def _chip(cubes: int, memory: int, l2: int) -> Properties:
+    """Return the properties of a chip with that many cube cores, GiB of memory and MiB of L2."""
+    cores = {"cube_core_num": cubes, "vector_core_num": 2 * cubes, "multi_processor_count": cubes}
+    return {"name": "{arch}", "warp_size": 0, "total_memory": memory << 30, "L2_cache_size": l2 << 20, **cores}
+
+
 VENDOR = Vendor(
     name="ascend",
     title="Ascend",
@@ -57,4 +61,22 @@ VENDOR = Vendor(
     read=read,
     launch_options={"multibuffer": (False,)},
     switches={"TRITON_ALL_BLOCKS_PARALLEL": ("1",)},
+    compile=Compile(
+        arch=r"Ascend\d\w+",
+        example="Ascend910B4",
+        backend="ascend",
+        target="npu",
+        properties={"*": _chip(24, 64, 192), "Ascend910B3": _chip(20, 64, 192), "Ascend910B4": _chip(20, 32, 96)},
+        libraries=("libascendcl.so",),
+        env={
+            # These would have a compiler aim at another chip, or look for a device.
+            **dict.fromkeys(("TRITON_ASCEND_ARCH", "ASCEND_HOME_PATH")),
+            # PyPTO would write under the home folder, and say only there why a pass failed.
+            "PYPTO_HOME": ".",
+            "ASCEND_PROCESS_LOG_PATH": ".",
+            "ASCEND_SLOG_PRINT_TO_STDOUT": "1",
+        },
+        adapters={"stop_at_linalg": "*", "pypto": "Ascend910B*"},
+    ),
+    aliases=("huawei", "cann", "npu", "昇腾", "华为"),
 )

@@ -1,11 +1,12 @@
-"""What a vendor's module declares, and the raw facts that it reads."""
-
-from __future__ import annotations
+"""Defines what a vendor's module declares, and the raw facts that it reads."""
 
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+#: A card's figures, under the names that `torch.cuda.get_device_properties` gives them.
+Properties = Mapping[str, int | str]
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,31 @@ class Sdk:
 
 
 @dataclass(frozen=True)
+class Compile:
+    """How `mode: compile` reaches a vendor's compiler on a machine that has no device."""
+
+    arch: str  # a regex for a stack's `arch`; its groups `major` and `minor`, if any, are the compute capability
+    example: str  # one such `arch`, for messages
+    backend: str  # the backend's folder in `triton/backends`
+    target: str  # the backend's name in Triton's `GPUTarget`
+    label: str = "{arch}"  # how people write the architecture
+    #: The real card that stands for each architecture. An unlisted one borrows the nearest older card's figures.
+    cards: Mapping[str, Properties] = field(default_factory=dict)
+    #: Figures that override the card's, by a glob of architectures. Texts may hold "{arch}" and the card's "{name}".
+    #: This or the card must give `warp_size` and `total_memory`.
+    properties: Mapping[str, Properties] = field(default_factory=dict)
+    torch_version: Mapping[str, str | None] = field(default_factory=dict)  # defaults in `torch.version`; None unsets
+    libraries: tuple[str, ...] = ()  # the driver's, which a script that looks for the device may try to load
+    #: Variables to set in a case. None removes one, on every compile stack, as one Triton can hold several backends.
+    env: Mapping[str, str | None] = field(default_factory=dict)
+    #: For `n_regs` and `n_spills`: the key in a kernel's `asm`, a regex that finds the figure there, and a divisor.
+    resources: Mapping[str, tuple[str, str, int]] = field(default_factory=dict)
+    #: The guest's code for particular compilers, each with a glob of the architectures that it serves:
+    #: "xla", "pypto", "external_lld" (Triton before 3.5 needs a linker) and "stop_at_linalg" (the rest needs an SDK).
+    adapters: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Vendor:
     """One maker's stacks. In `files`, `tools` and `compilers`, "{sdk}" is the SDK's root."""
 
@@ -75,7 +101,7 @@ class Vendor:
     extension: str = ""  # the module that teaches torch the device
     attributes: tuple[str, ...] = ()  # dotted names below torch that the marker or `read` needs
     triton_driver: str = ""  # "module:Class" of a Triton driver that does not activate itself
-    hooks: tuple[str, ...] = ()  # modules of `guest/` that its cases need on the device
+    hooks: tuple[str, ...] = ()  # modules of `guest/hooks/` that its cases need on the device
     distributions: tuple[str, ...] = ()
     #: Any one of these shows the hardware without a probe. Each holds paths (globs) and programs that must all exist.
     signs: tuple[tuple[str, ...], ...] = ()
@@ -89,9 +115,38 @@ class Vendor:
     read: Callable[[Facts], Reading] = lambda facts: Reading()
     launch_options: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)  # values for `sweep` to try
     switches: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # likewise, in the environment
+    arch_shape: str = ".*"  # a regex that each of its architectures matches, so that `lint` can rule out others
+    compile: Compile | None = None  # None if its compiler cannot run without the hardware
+    aliases: tuple[str, ...] = ()  # other names that a matrix may use, in lower case without blanks or punctuation
+
+    def arch_label(self, arch: str | None) -> str:
+        """Return an architecture as people write it, such as "sm_80" for "80"."""
+        return (self.compile.label if self.compile else "{arch}").format(arch=arch)
+
+
+def gpu_card(name: str, cores: int, memory: int, l2: float, threads: int, per_block: int, per_core: int) -> Properties:
+    """Return a GPU's properties from the figures that its maker publishes.
+
+    `cores` counts multiprocessors, and `threads` is for each of them. `memory` is in GiB and `l2` in MiB. The last
+    two are the KiB of shared memory for one block and for one multiprocessor.
+    """
+    return {
+        "name": name,
+        "multi_processor_count": cores,
+        "total_memory": memory << 30,
+        "L2_cache_size": int(l2 * (1 << 20)),
+        "max_threads_per_block": 1024,
+        "max_threads_per_multi_processor": threads,
+        "regs_per_multiprocessor": 65536,
+        "shared_memory_per_block": per_block << 10,
+        "shared_memory_per_block_optin": per_block << 10,
+        "shared_memory_per_multiprocessor": per_core << 10,
+        "is_integrated": 0,
+        "is_multi_gpu_board": 0,
+    }
 
 
 def find(pattern: str, *texts: str | None) -> str | None:
-    """The first group of the first match in any of the texts. `^` and `$` hold at each line."""
+    """Return the first group of the first match in any of the texts. `^` and `$` hold at each line."""
     matches = (re.search(pattern, text or "", re.MULTILINE) for text in texts)
     return next((match[1].strip() for match in matches if match), None)

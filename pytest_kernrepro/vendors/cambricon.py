@@ -1,7 +1,5 @@
 """Cambricon (Neuware)."""
 
-from __future__ import annotations
-
 from pytest_kernrepro.vendors.base import Facts, Reading, Sdk, Vendor, find
 
 _RELEASE = "{sdk}/version.txt"
@@ -29,4 +27,5 @@ VENDOR = Vendor(
     tools=("cnmon",),
     compilers=("{sdk}/bin/cncc", "{sdk}/bin/cnas"),
     read=read,
+    aliases=("mlu", "寒武纪"),
 )

@@ -1,7 +1,5 @@
 """From the devices that a framework sees to the ones that cases may lease."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -2,4 +2,4 @@
 
 from pytest_kernrepro.vendors.base import Vendor
 
-VENDOR = Vendor(name="cpu", title="CPU", torch_device="cpu")
+VENDOR = Vendor(name="cpu", title="CPU", torch_device="cpu", arch_shape=r"(?!gfx|[0-9]).*")

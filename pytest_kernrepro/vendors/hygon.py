@@ -1,7 +1,5 @@
 """Hygon (DTK). Its torch and its `rocm-smi` pose as AMD's."""
 
-from __future__ import annotations
-
 from pytest_kernrepro.vendors import amd
 from pytest_kernrepro.vendors.base import Facts, Reading, Sdk, Vendor, find
 
@@ -13,8 +11,10 @@ def read(facts: Facts) -> Reading:
     root = facts.env.get("DTKROOT") or facts.env.get("ROCM_PATH")
     return Reading(
         sdk=find(r"dtk-(\d[\w.]*)", root) or find(r"^(\d\S*)", facts.files.get(_RELEASE)),
-        driver=find(r'(?i)driver version"?:\s*"?(\d[^\s"]*)', facts.tools.get(_DRIVER), facts.tools.get(amd.CARDS)),
-        listed=amd.cards(facts.tools.get(amd.CARDS, ""), "Chengdu"),
+        driver=find(
+            r'(?i)driver version"?:\s*"?(\d[^\s"]*)', facts.tools.get(_DRIVER), facts.tools.get(amd.LIST_CARDS)
+        ),
+        listed=amd.cards(facts.tools.get(amd.LIST_CARDS, ""), "Chengdu"),
     )
 
 
@@ -30,9 +30,11 @@ VENDOR = Vendor(
     outer_mask="ROCR_VISIBLE_DEVICES",
     sdk=Sdk(("DTKROOT", "ROCM_PATH"), ("/opt/dtk", "/opt/dtk-*"), script="env.sh"),
     files=(_RELEASE,),
-    tools=(amd.CARDS, _DRIVER),
+    tools=(amd.LIST_CARDS, _DRIVER),
     compilers=("{sdk}/llvm/bin/clang", "{sdk}/llvm/bin/ld.lld"),
     variables=("HSA_OVERRIDE_GFX_VERSION",),
     read=read,
     launch_options={"waves_per_eu": (1, 2)},
+    arch_shape=r"gfx.*",
+    aliases=("dcu", "海光"),
 )

@@ -1,7 +1,5 @@
 """Whose devices a framework sees. Several vendors pose as CUDA or ROCm, so the question is never left to one."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping, Sequence
 

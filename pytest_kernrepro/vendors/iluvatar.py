@@ -1,7 +1,5 @@
 """Iluvatar (CoreX). To torch, and even to Triton, it looks like CUDA."""
 
-from __future__ import annotations
-
 from pytest_kernrepro.vendors.base import Facts, Reading, Sdk, Vendor, find
 
 
@@ -26,4 +24,5 @@ VENDOR = Vendor(
     tools=("ixsmi",),
     compilers=("{sdk}/bin/clang", "{sdk}/bin/llc"),
     read=read,
+    aliases=("corex", "天数智芯"),
 )

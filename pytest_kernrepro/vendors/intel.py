@@ -1,7 +1,5 @@
 """Intel (oneAPI)."""
 
-from __future__ import annotations
-
 import re
 
 from pytest_kernrepro.vendors.base import Facts, Listed, Reading, Vendor, find

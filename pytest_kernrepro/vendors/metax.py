@@ -1,7 +1,5 @@
 """MetaX (MACA). To torch and JAX it looks like CUDA."""
 
-from __future__ import annotations
-
 import re
 
 from pytest_kernrepro.vendors.base import Facts, Listed, Reading, Sdk, Vendor, find
@@ -72,4 +70,5 @@ VENDOR = Vendor(
         ),
         ("1",),
     ),
+    aliases=("maca", "muxi", "沐曦"),
 )

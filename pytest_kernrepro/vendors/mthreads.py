@@ -1,7 +1,5 @@
 """Moore Threads (MUSA)."""
 
-from __future__ import annotations
-
 from pytest_kernrepro.vendors.base import Facts, Reading, Sdk, Vendor, find
 
 _RELEASE = "{sdk}/version.json"
@@ -30,4 +28,5 @@ VENDOR = Vendor(
     compilers=("{sdk}/bin/mcc", "{sdk}/bin/llc"),
     variables=("MUSA_ENABLE_*", "MUSA_LAUNCH_BLOCKING"),
     read=read,
+    aliases=("moorethreads", "musa", "摩尔线程"),
 )

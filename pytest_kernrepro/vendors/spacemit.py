@@ -13,4 +13,5 @@ VENDOR = Vendor(
     variables=("SPINE_*", "SPACEMIT_EP_QEMU_SET_CORE_ARCH"),
     read=lambda facts: Reading(sdk="", driver=""),
     switches={"SPINE_TRITON_USE_REF_PIPELINE": ("1",)},
+    aliases=("进迭时空",),
 )

@@ -1,7 +1,5 @@
 """Which environment variables are part of a build."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase

@@ -37,12 +37,13 @@ def probe(stack: Stack, guest: Guest) -> ProbedStack:
     if stack.mode == "compile":
         from pytest_kernrepro.engine.probe.compile import compile_profile
 
-        profile = compile_profile(stack, replace(build, arch=stack.arch))
+        profile = compile_profile(stack, build)
     else:
         _require_software(stack, vendor, build)
-        profile = ProbedStack(replace(build, device=found["processor"], arch=found["machine"]))
+        build = replace(build, device=found["processor"], arch=found["machine"])
+        profile = ProbedStack(build, hooks=presented.processor_hooks(stack))
     build = replace(profile.build, properties=stack.properties)
-    return replace(profile, build=build, env={**env, **profile.env}, hooks={**presented.hooks(stack), **profile.hooks})
+    return replace(profile, build=build, env={**env, **profile.env})
 
 
 def _require_software(stack: Stack, vendor: Vendor, build: Build) -> None:

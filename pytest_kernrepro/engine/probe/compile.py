@@ -1,39 +1,47 @@
-"""The targets that compile mode can compile for."""
-
-from __future__ import annotations
+"""Prepares a stack that compiles for a vendor's device without having one."""
 
 import re
 from dataclasses import replace
 
+from pytest_kernrepro import vendors
 from pytest_kernrepro.engine.jobs import ProbedStack
+from pytest_kernrepro.engine.probe import presented
 from pytest_kernrepro.model import Build, KernreproError, Stack
+from pytest_kernrepro.vendors import reference_cards
 
-#: For each vendor, how an architecture is spelled, and an example.
-_ARCHITECTURES = {
-    "nvidia": (r"[1-9]\d{1,2}", "80"),
-    "amd": (r"gfx[1-9]\d{1,2}[0-9a-f]", "gfx942"),
-    "ascend": (r"Ascend\d\w+", "Ascend910B4"),
-}
-
-#: Each would have a compiler aim at something other than the stack's `arch`, or look for a device.
-_UNSET = ("TRITON_OVERRIDE_ARCH", "TRITON_ASCEND_ARCH", "TRITON_DEFAULT_BACKEND", "ASCEND_HOME_PATH")
-#: PyPTO would write under the home folder, and say only there why a pass failed.
-_ASCEND = {"PYPTO_HOME": ".", "ASCEND_PROCESS_LOG_PATH": ".", "ASCEND_SLOG_PRINT_TO_STDOUT": "1"}
+#: Each would have Triton aim at something other than the stack's `arch`.
+_UNSET = ("TRITON_OVERRIDE_ARCH", "TRITON_DEFAULT_BACKEND")
 
 
 def compile_profile(stack: Stack, build: Build) -> ProbedStack:
-    """Raises `KernreproError` for a target that cannot be compiled for without its hardware."""
-    if stack.vendor not in _ARCHITECTURES:
+    """Return how to run a case on the stack. Raise `KernreproError` if its target needs the hardware or is unknown."""
+    vendor, arch = vendors.get(stack.vendor), stack.arch or ""
+    targets = {each.name: each.compile for each in vendors.every() if each.compile}
+    target = vendor.compile
+    if target is None:
         raise KernreproError(
-            f"stack {stack.name!r}: no compiler for {stack.vendor} runs without the hardware; "
-            f"`mode: compile` is for {', '.join(_ARCHITECTURES)}"
+            f"stack {stack.name!r}: no compiler for {vendor.name} runs without the hardware; "
+            f"`mode: compile` is for {', '.join(targets)}"
         )
-    spelling, example = _ARCHITECTURES[stack.vendor]
-    if not re.fullmatch(spelling, stack.arch or ""):
-        found = f"{stack.arch!r} is no architecture of {stack.vendor}" if stack.arch else "it has no `arch`"
-        raise KernreproError(f"stack {stack.name!r}: {found}; write one like `arch: {example}`")
-    switches = {name: value for name, value in build.switches.items() if name not in _UNSET}
-    return ProbedStack(
-        replace(build, switches=switches),
-        env={**dict.fromkeys(_UNSET), **(_ASCEND if stack.vendor == "ascend" else {})},
-    )
+    if not re.fullmatch(target.arch, arch):
+        found = f"{arch!r} is no architecture of {vendor.name}" if arch else "it has no `arch`"
+        raise KernreproError(f"stack {stack.name!r}: {found}; write one like `arch: {target.example}`")
+    card = reference_cards.card_for(vendor.title, target, arch)
+    if missing := " and ".join(sorted({"warp_size", "total_memory"} - card.keys())):
+        raise KernreproError(f"vendor {vendor.name!r} gives no {missing} for {arch}: add to its `compile.properties`")
+    unset = {*_UNSET, *(name for each in targets.values() for name, value in each.env.items() if value is None)}
+    switches = {name: value for name, value in build.switches.items() if name not in unset}
+    device = presented.device_settings(stack, vendor.torch_device, target, card, [vendor])
+    compiling = {
+        "card": device["card"],
+        "vendor": vendor.name,
+        "arch": arch,
+        "label": vendor.arch_label(arch),
+        "configs": stack.configs,
+        "backend": target.backend,
+        "target": target.target,
+        "resources": dict(target.resources),
+        "adapters": dict(target.adapters),
+    }
+    hooks = {"device": device, **presented.redirect_hook(vendor), "compiling": compiling}
+    return ProbedStack(replace(build, arch=arch, switches=switches), {**dict.fromkeys(unset), **target.env}, hooks)

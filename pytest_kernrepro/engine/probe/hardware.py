@@ -189,4 +189,5 @@ def _hooks(stack: Stack, vendor: Vendor, build: Build, sight: FrameworkView) -> 
         "markers": identity.markers(vendors.every()),
         "jax_marks": identity.marks_of(build.packages, "jax.*"),
     }
-    return {"adapt": adapt, **{name: {} for name in vendor.hooks}, **presented.hooks(stack)}
+    device = presented.processor_hooks(stack) if vendor.torch_device == "cpu" else presented.redirect_hook(vendor)
+    return {"adapt": adapt, **{name: {} for name in vendor.hooks}, **device}

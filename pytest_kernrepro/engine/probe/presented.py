@@ -1,37 +1,34 @@
 """Chooses the hooks that let a script written for a GPU run on a stack that has another device, or none."""
 
-from __future__ import annotations
-
+from collections.abc import Sequence
 from typing import Any
 
 from pytest_kernrepro import vendors
 from pytest_kernrepro.engine.jobs import Hooks
 from pytest_kernrepro.model import Stack
-from pytest_kernrepro.vendors import reference_cards
+from pytest_kernrepro.vendors.base import Compile, Properties, Vendor
+from pytest_kernrepro.vendors.reference_cards import INTERPRETED, INTERPRETERS_CARD
 
 
-def hooks(stack: Stack) -> Hooks:
-    kind = vendors.get(stack.vendor).torch_device
-    redirect = {} if kind in ("cuda", "cpu") else {"redirect": {"device": kind}}
-    if stack.mode == "device" and kind != "cpu":
-        return redirect
-    device = _device_settings(stack)
-    if stack.mode == "compile":
-        target = {"vendor": stack.vendor, "arch": stack.arch, "configs": stack.configs}
-        return {"device": device, **redirect, "compiling": {**device, **target}}
-    return {"device": device, **({"interpreting": device} if stack.mode == "interpret" else {})}
+def redirect_hook(vendor: Vendor) -> Hooks:
+    return {} if vendor.torch_device in ("cuda", "cpu") else {"redirect": {"device": vendor.torch_device}}
 
 
-def _device_settings(stack: Stack) -> dict[str, Any]:
-    compile_only = stack.mode == "compile"
-    card = reference_cards.card_for(stack.vendor, stack.arch or "") if compile_only else None
+def processor_hooks(stack: Stack) -> Hooks:
+    """Return the hooks for a stack that runs kernels on the processor, which stands in for any vendor's device."""
+    device = device_settings(stack, "cuda", INTERPRETED, INTERPRETERS_CARD, vendors.every())
+    return {"device": device, **({"interpreting": device["card"]} if stack.mode == "interpret" else {})}
+
+
+def device_settings(
+    stack: Stack, kind: str, target: Compile, card: Properties, offered: Sequence[Vendor]
+) -> dict[str, Any]:
+    """Return the settings that present the card as a torch device of that kind, and the `offered` vendors' too."""
     own = {name: value if name == "name" else int(value) for name, value in stack.properties.items()}
-    # A compile stack has its own vendor's device alone. The processor stands in for anybody's.
-    offered = [vendors.get(stack.vendor)] if compile_only else vendors.every()
     return {
-        "kind": offered[0].torch_device if compile_only else "cuda",
+        "card": {"kind": kind, "properties": {**card, **own}, "torch_version": dict(target.torch_version)},
         "mode": stack.mode,
-        "properties": {**(card or reference_cards.interpreters_card()), **own},
         "extensions": {vendor.torch_device: vendor.extension for vendor in offered if vendor.extension},
         "tools": sorted({tool.split()[0] for vendor in offered for tool in vendor.tools}),
+        "libraries": [name for vendor in vendors.every() if vendor.compile for name in vendor.compile.libraries],
     }

@@ -10,12 +10,11 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, product
 from typing import Any
 
+from pytest_kernrepro import vendors
 from pytest_kernrepro.model import Build, Condition, Stack
 from pytest_kernrepro.rules import conditions, versions
 
 _MOST_BUILDS = 500
-#: What the architectures look like, for vendors whose spelling is certain.
-_ARCH_SHAPES = {"nvidia": r"[0-9].*", "amd": r"gfx.*", "hygon": r"gfx.*", "cpu": r"(?!gfx|[0-9]).*"}
 
 
 def builds_on(stack: Stack, required: Sequence[Condition], varied: Sequence[Condition] = ()) -> Iterator[Build]:
@@ -50,7 +49,7 @@ def _possible(key: str, bounds: list[str], stack: Stack) -> list[str]:
     found = [near for edge in edges for near in _around(key, edge)]
     suffixes = {each.partition("+")[2] for each in found if "+" in each}
     found += [f"{each}+{suffix}" for each in found if "+" not in each for suffix in sorted(suffixes)[:8]]
-    shape = _ARCH_SHAPES.get(stack.vendor, ".*") if key == "arch" else ".*"
+    shape = next((each.arch_shape for each in vendors.every() if key == "arch" and each.name == stack.vendor), ".*")
     return [each for each in dict.fromkeys([*found, "0.0.1", "999999"]) if re.fullmatch(shape, each)]
 
 

@@ -101,7 +101,7 @@ def _build_facts(evidence: ReportData) -> dict[str, Any]:
     build, repro = evidence.build, evidence.repro
     needed = map(conditions.dependency_name, (*repro.dependencies, *evidence.case.dependencies))
     wanted = {*CORE_PACKAGES, *vendors.distributions(), *needed}
-    related = re.compile(r"triton|^jax|^nvidia-|^torch-(?:npu|musa|mlu)$")
+    related = re.compile(r"triton|^jax|^nvidia-")
     packages = {name: version for name, version in build.packages.items() if name in wanted or related.search(name)}
     return {"id": build.id, **asdict(build), "packages": {**build.provides, **packages}}
 
@@ -122,7 +122,7 @@ def _facts(evidence: ReportData, history: History) -> dict[str, Any]:
     unchanged = build.mode == "compile" or not evidence.self_contained
     return {
         "title": title or f"{repro.id}: {_headline(lines[0]) if lines else seen.ending}",
-        "target": f"sm_{build.arch}" if build.vendor == "nvidia" else build.arch,
+        "target": vendor.arch_label(build.arch),
         "url": repro.url if re.fullmatch(r"https?://[^\s<>`]+", repro.url) else "",
         "build": {**facts, "label": build.label},
         "packages": [f"{name} {each}" for name, each in facts["packages"].items() if not name.startswith("nvidia-")],

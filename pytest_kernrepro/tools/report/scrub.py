@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from pytest_kernrepro import vendors
 from pytest_kernrepro.guest.common.secrets import MASK, redact
 
 #: These name nobody, and are also words that a log or a script needs.
 _COMMON = frozenset(
     {"root", "user", "admin", "ubuntu", "debian", "test", "runner", "docker", "dev", "app", "work", "build", "data"}
     | {"host", "localhost", "local", "node", "server", "worker", "master", "main", "home", "tmp", "default", "kernel"}
-    | {"python", "torch", "triton", "jax", "numpy", "cuda", "cpu", "gpu", "npu", "nvidia", "amd", "intel", "metax"}
-    | {"ascend", "spacemit", "mthreads", "cambricon", "iluvatar", "hygon", "max", "min", "sum", "linux", "device"}
+    | {"python", "torch", "triton", "jax", "numpy", "cuda", "cpu", "gpu", "npu"}
+    | {*vendors.names(), "max", "min", "sum", "linux", "device"}
 )
 _END = r"(?![\w-])"
 _HOME = re.compile(r"(?:/(?:home\d?|Users)/|\b[A-Z]:\\+Users\\+)([\w@-]+(?:\.[\w-]+)*)")

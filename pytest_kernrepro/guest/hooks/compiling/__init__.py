@@ -6,7 +6,6 @@ import functools
 from typing import Any, Callable
 
 from ...case import imports
-from ..device.card import Card
 from . import compile_state, pto, torch_hooks, torch_values, triton_hooks, xla
 from .rewrite import compile_script
 from .target import CompileTarget
@@ -23,7 +22,7 @@ _ADAPTERS: tuple[tuple[str, Callable[[CompileTarget, Any], None]], ...] = (
 
 
 def install(settings: dict[str, Any]) -> None:
-    target = CompileTarget(settings["vendor"], settings["arch"], Card.from_settings(settings), settings["configs"])
+    target = CompileTarget(settings)
     for package, adapt in _ADAPTERS:
         imports.after(package, functools.partial(_adapt, adapt, target))
 

@@ -32,8 +32,9 @@ def _simulate(pypto: Any, set_run_mode: Any, kernel: Any) -> None:
 
 
 def _call(target: CompileTarget, call: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> None:
-    if not target.arch.startswith("Ascend910B"):
-        giveup.cannot_run(f"without CANN, PyPTO compiles for the Ascend910B series only, not for {target.name}")
+    if not target.has_adapter("pypto"):
+        served = target.settings["adapters"].get("pypto", "no architecture of this vendor")
+        giveup.cannot_run(f"without CANN, PyPTO cannot compile for {target.label}: it compiles for {served}")
     if not shutil.which("g++"):
         giveup.fault("PyPTO builds each kernel's control flow with g++, which is not on PATH")
     call(kernel, *plain(args), **plain(kwargs))

@@ -13,23 +13,16 @@ from typing import Any
 from ...case import giveup
 from .target import CompileTarget
 
-#: For each vendor and figure: where it stands in a listing, and its unit. Spills are counted in words.
-_FIGURES = {
-    ("nvidia", "n_regs"): (r"\bREG:(\d+)", 1),
-    ("nvidia", "n_spills"): (r"\bSTACK:(\d+)", 4),
-    ("amd", "n_regs"): (r"\.vgpr_count:\s*(\d+)", 1),
-    ("amd", "n_spills"): (r"\.private_segment_fixed_size:\s*(\d+)", 4),
-}
-
 
 def figure(target: CompileTarget, name: str, kernel: Any) -> int:
     found = None
-    if (target.vendor, name) in _FIGURES:
-        pattern, unit = _FIGURES[target.vendor, name]
-        found = re.search(pattern, kernel.asm["amdgcn"] if target.vendor == "amd" else _usage(kernel.asm["cubin"]))
+    if name in target.settings["resources"]:
+        stage, pattern, unit = target.settings["resources"][name]
+        listing = kernel.asm[stage]
+        found = re.search(pattern, _usage(listing) if stage == "cubin" else str(listing))
     if not found:
         giveup.fault(f"this kernel's `{name}` is not known without a device")
-    return int(found[1]) // unit
+    return int(found[1]) // int(unit)
 
 
 def _usage(cubin: bytes) -> str:

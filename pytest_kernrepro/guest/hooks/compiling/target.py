@@ -1,19 +1,17 @@
-"""The device that is being compiled for."""
+"""Describes the device that is being compiled for, from the data that its vendor declares."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any, Mapping
 
 from ..device.card import Card
 
 
-@dataclass(frozen=True)
 class CompileTarget:
-    vendor: str  # nvidia, amd or ascend
-    arch: str
-    card: Card
-    configs: str  # "all" or "first": how many of an autotuner's configurations are compiled
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        self.settings, self.card = settings, Card(settings["card"])
+        self.arch, self.label = settings["arch"], settings["label"]
 
-    @property
-    def name(self) -> str:
-        return f"sm_{self.arch}" if self.vendor == "nvidia" else self.arch
+    def has_adapter(self, name: str) -> bool:
+        return fnmatchcase(self.arch, self.settings["adapters"].get(name, ""))

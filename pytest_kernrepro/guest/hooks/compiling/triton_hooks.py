@@ -26,12 +26,12 @@ def adapt(target: CompileTarget, triton: Any) -> None:
     compiler = importlib.import_module("triton.compiler.compiler")
     autotuner = importlib.import_module("triton.runtime.autotuner")
     release.activate(triton_driver.Driver(target, release))
-    for backend in release.backends().values():
+    for backend in release.compilers():
         wrap(backend, "add_stages", functools.partial(_add_stages, release, target))
     wrap(compiler.ASTSource, "make_ir", _make_ir)
     launches.subscribe(launches.RUN, functools.partial(_run, release))
     wrap(autotuner.Autotuner, "_bench", _bench)
-    if target.configs == "first":
+    if target.settings["configs"] == "first":
         wrap(autotuner.Autotuner, "run", _tune_first_only)
     imports.after("triton.runtime.interpreter", _refuse_interpreter)
     for figure in ("n_regs", "n_spills"):  # Triton sets these as it loads a kernel, and no device has loaded it

@@ -12,7 +12,6 @@ from ..device.card import Card
 from .target import CompileTarget
 
 _OLDEST, _NEWEST = (2, 3), (3, 9)
-_BACKENDS = {"nvidia": "cuda", "amd": "hip", "ascend": "npu"}
 
 
 class Release:
@@ -26,23 +25,21 @@ class Release:
     def known(self) -> bool:
         return _OLDEST <= self.number <= _NEWEST
 
-    def backends(self) -> dict[str, Any]:
-        """The compiler classes, by vendor."""
-        found = importlib.import_module("triton.backends").backends
-        return {vendor: backend.compiler for vendor, backend in found.items()}
+    def compilers(self) -> list[Any]:
+        return [backend.compiler for backend in importlib.import_module("triton.backends").backends.values()]
 
     def activate(self, driver: Any) -> None:
         self.triton.runtime.driver.set_active(driver)
 
     def describe(self, target: CompileTarget) -> Any:
-        """The target, as a driver reports it."""
-        if target.vendor not in self.backends():
-            giveup.cannot_run(f"this stack's Triton has no backend for {target.vendor}")
-        if target.vendor == "amd" and self.number < (3, 5) and not os.environ.get("TRITON_HIP_LLD_PATH"):
-            giveup.fault("before 3.5, Triton needs a linker for AMD: set TRITON_HIP_LLD_PATH to an ld.lld")
-        arch = int(target.arch) if target.vendor == "nvidia" else target.arch
-        kind = importlib.import_module("triton.backends.compiler").GPUTarget
-        return kind(_BACKENDS[target.vendor], arch, target.card.properties["warp_size"])
+        """Return the target as a driver reports it."""
+        if target.settings["backend"] not in importlib.import_module("triton.backends").backends:
+            _skip_for_want_of_backend(target)
+        if target.has_adapter("external_lld") and self.number < (3, 5) and not os.environ.get("TRITON_HIP_LLD_PATH"):
+            giveup.fault(f"before 3.5, Triton needs a linker for {target.label}: set TRITON_HIP_LLD_PATH to an ld.lld")
+        arch = int(target.arch) if target.arch.isdigit() else target.arch
+        gpu_target = importlib.import_module("triton.backends.compiler").GPUTarget
+        return gpu_target(target.settings["target"], arch, target.card.properties["warp_size"])
 
     def loaded(self, function: Any, card: Card) -> tuple[Any, ...]:
         """What `load_binary` returns: module, function, registers, spills and, from 3.4, the most threads."""
@@ -51,15 +48,15 @@ class Release:
 
     def trim(self, target: CompileTarget, stages: dict[str, Any]) -> None:
         """Replace the stages that need a vendor's SDK."""
-        if target.vendor == "ascend":
+        if target.has_adapter("stop_at_linalg"):
             stages["npubin"] = _stop_at_linalg
 
 
 class _Release2(Release):
     """Triton 2.3, which has one backend and links each kernel's launcher against libcuda as it compiles."""
 
-    def backends(self) -> dict[str, Any]:
-        return {"nvidia": importlib.import_module("triton.compiler.backends.cuda").CUDABackend}
+    def compilers(self) -> list[Any]:
+        return [importlib.import_module("triton.compiler.backends.cuda").CUDABackend]
 
     def activate(self, driver: Any) -> None:
         driver.binary_ext = "cubin"
@@ -69,16 +66,20 @@ class _Release2(Release):
         stub = os.path.join(os.path.dirname(notes.ir_folder()), "launcher.py")
         with open(stub, "w") as file:
             file.write("from triton.runtime import driver\nlaunch = driver.launcher_cls()\n")
-        self.backends()["nvidia"].make_launcher_stub = lambda *args: stub
+        self.compilers()[0].make_launcher_stub = lambda *args: stub
 
     def describe(self, target: CompileTarget) -> Any:
-        if target.vendor != "nvidia":
-            giveup.cannot_run(f"this stack's Triton has no backend for {target.vendor}")
+        if target.settings["target"] != "cuda":
+            _skip_for_want_of_backend(target)
         return "cuda", int(target.arch)
 
 
 def release_of(triton: Any) -> Release:
     return (_Release2 if triton.__version__.startswith("2.") else Release)(triton)
+
+
+def _skip_for_want_of_backend(target: CompileTarget) -> None:
+    giveup.cannot_run(f"this stack's Triton has no backend for {target.settings['vendor']}")
 
 
 def _stop_at_linalg(linalg: Any, metadata: dict[str, Any]) -> bytes:

@@ -1,4 +1,4 @@
-"""Sends each JAX computation through XLA's compiler for an NVIDIA GPU.
+"""Sends each JAX computation through XLA's compiler for CUDA.
 
 The script's arrays live on the processor, which runs a program that returns placeholders. The real computation is
 never compiled for the processor: a bug of that backend would be blamed on this one.
@@ -66,7 +66,7 @@ def adapt(target: CompileTarget, jax: Any) -> None:
     _internal("interpreters.mlir").ModuleContext.get_backend = lambda *args, **kwargs: jax.devices()[0].client
     jax.default_backend = lambda: "gpu"
     jax.Device.platform = property(functools.partial(_platform, jax.Device.platform))
-    if target.vendor == "nvidia":
+    if target.has_adapter("xla"):
         jax.Device.compute_capability = "{}.{}".format(*target.card.capability)  # Pallas asks
 
 
@@ -97,15 +97,15 @@ def _inspected(executable_of: Any, computation: Any) -> Any:
 
 @functools.lru_cache(maxsize=None)
 def _device(target: CompileTarget) -> Any:
-    if target.vendor != "nvidia":
-        giveup.cannot_run(f"compile mode has no XLA for {target.vendor}")
-    description = _DESCRIPTION.format(**{**target.card.properties, "name": target.name})
+    if not target.has_adapter("xla"):
+        giveup.cannot_run(f"compile mode has no XLA for {target.settings['vendor']}")
+    description = _DESCRIPTION.format(**{**target.card.properties, "name": target.label})
     bridge = _internal("xla_bridge")
     bridge.backends()
     if "cuda" not in bridge._topology_factories:
         giveup.cannot_run("this stack's JAX has no CUDA plugin: add jax-cuda12-plugin to its `packages`")
     topologies = importlib.import_module("jax.experimental.topologies")
-    return topologies.get_topology_desc(target.name, "cuda", target_config=description, topology="1x1x1").devices[0]
+    return topologies.get_topology_desc(target.label, "cuda", target_config=description, topology="1x1x1").devices[0]
 
 
 def _lower(target: CompileTarget, lower: Any, *args: Any, **kwargs: Any) -> Any:

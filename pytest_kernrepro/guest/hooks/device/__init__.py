@@ -26,14 +26,13 @@ _presented = False
 
 
 def install(settings: Mapping[str, Any]) -> None:
-    """`settings` has the `mode`, the device's `kind` and `properties`, and the vendors' `extensions` and `tools`."""
-    card = Card.from_settings(settings)
+    card = Card(settings["card"])
     folder = glob.escape(os.path.dirname(sys.argv[0]))
     sources = [text(path) for path in glob.glob(os.path.join(folder, "**", "*.py"), recursive=True)]
     sources.append(text(sys.argv[0]))  # The script of a notebook keeps the notebook's name.
     words = "\n".join([*sources, *sys.argv[1:], *(value for name, value in os.environ.items() if "DEVICE" in name)])
     named = [kind for kind in settings["extensions"] if re.search(rf"(?<![^\W_]){re.escape(kind)}(?![^\W_])", words)]
-    present = functools.partial(imports.after, "torch", functools.partial(_present, card, settings["tools"]))
+    present = functools.partial(imports.after, "torch", functools.partial(_present, card, settings))
     # A script for the processor alone gets a torch that we have not touched.
     if settings["mode"] == "compile" or named or _NAMES_ACCELERATOR.search(words):
         present()
@@ -49,7 +48,7 @@ def _imported(sources: Iterable[str]) -> set[str]:
     return {name for names in statements for name in re.findall(r"(?:^|,)\s*(\w+)", names)}
 
 
-def _present(card: Card, vendors_tools: list[str], torch: Any) -> None:
+def _present(card: Card, settings: Mapping[str, Any], torch: Any) -> None:
     global _presented
     if _presented:
         return
@@ -58,4 +57,4 @@ def _present(card: Card, vendors_tools: list[str], torch: Any) -> None:
     operators.adapt(torch)
     inductor.adapt(torch)
     api.adapt(torch, card)
-    tools.adapt(vendors_tools)
+    tools.adapt(settings["tools"], settings["libraries"])

@@ -46,10 +46,8 @@ def adapt(torch: Any, card: Card) -> None:
     imports.after("torch.utils._triton", _answer_afresh)
     wrap(cuda.CUDAGraph, "__new__", refusal("a CUDA graph"))
     # Scripts tell the vendors apart by which of these is set.
-    if card.is_amd:
-        torch.version.hip, torch.version.cuda = torch.version.hip or "7.0", None
-    else:
-        torch.version.hip, torch.version.cuda = None, torch.version.cuda or "12.8"
+    for name, default in card.torch_version.items():
+        setattr(torch.version, name, default and (getattr(torch.version, name, None) or default))
 
 
 def _answer_afresh(helpers: Any) -> None:

@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, Mapping
 
 from ...case import giveup
 
 
-@dataclass(frozen=True)
 class Card:
-    kind: str  # torch's name for such a device: "cuda" or "npu"
-    properties: Mapping[str, Any]  # under the names that `torch.cuda.get_device_properties` uses
-
-    @classmethod
-    def from_settings(cls, settings: Mapping[str, Any]) -> Card:
-        return cls(settings["kind"], settings["properties"])
-
-    def __hash__(self) -> int:
-        return hash(self.properties["name"])
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        self.kind, self.properties = settings["kind"], settings["properties"]
+        self.torch_version = settings["torch_version"]
 
     @property
     def capability(self) -> tuple[int, int]:
@@ -26,10 +18,6 @@ class Card:
         if "major" not in self.properties:
             giveup.cannot_run(f"the script asks for a compute capability, and {self.properties['name']} has none")
         return self.properties["major"], self.properties["minor"]
-
-    @property
-    def is_amd(self) -> bool:
-        return str(self.properties.get("gcnArchName", "")).startswith("gfx")
 
 
 def lacking_property(name: str) -> str:

@@ -17,7 +17,6 @@ from typing import Any, Collection
 from ...case import giveup
 from ...case.patch import wrap
 
-_DRIVER = re.compile(r"lib(?:cuda|nvidia-ml|amdhip64|amd_smi|ascendcl)\.so")
 #: These look too, and do without.
 _FRAMEWORKS = ("torch", "triton", "jax", "jaxlib", "jax_plugins")
 _PASSED_THROUGH = (__name__.partition(".")[0], "subprocess", "ctypes", "os", "shutil")
@@ -25,12 +24,12 @@ _PASSED_THROUGH = (__name__.partition(".")[0], "subprocess", "ctypes", "os", "sh
 _missed: set[str] = set()
 
 
-def adapt(tools: Collection[str]) -> None:
-    """`tools` are the programs that list the vendors' cards."""
+def adapt(tools: Collection[str], libraries: Collection[str]) -> None:
+    """`tools` are the programs that list the vendors' cards, and `libraries` are those of their drivers."""
     watch = functools.partial(_look_for, tools, shutil.which)
     for owner, name in (subprocess.Popen, "_execute_child"), (os, "system"), (shutil, "which"):
         wrap(owner, name, watch)
-    wrap(ctypes.CDLL, "__init__", _load)
+    wrap(ctypes.CDLL, "__init__", functools.partial(_load, libraries))
 
 
 def _look_for(tools: Collection[str], which: Any, real: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -40,11 +39,11 @@ def _look_for(tools: Collection[str], which: Any, real: Any, /, *args: Any, **kw
     return real(*args, **kwargs)
 
 
-def _load(load: Any, library: Any, name: Any, *args: Any, **kwargs: Any) -> None:
+def _load(libraries: Collection[str], load: Any, /, *args: Any, **kwargs: Any) -> None:
     try:
-        load(library, name, *args, **kwargs)
+        load(*args, **kwargs)
     except OSError as error:
-        for driver in _DRIVER.findall(str(error))[:1]:
+        for driver in [name for name in libraries if name in str(error)][:1]:
             _miss(driver)
         raise
 

@@ -14,7 +14,7 @@ from . import aliases, libdevice, pallas, scalars, triton_hooks
 
 
 def install(settings: Mapping[str, Any]) -> None:
-    imports.after("triton", functools.partial(_adapt_triton, Card.from_settings(settings)))
+    imports.after("triton", functools.partial(_adapt_triton, Card(settings)))
     imports.after("jax._src.pallas.pallas_call", pallas.adapt)
 
 
