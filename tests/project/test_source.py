@@ -1,6 +1,9 @@
-"""What the source must avoid for the sake of Pythons that the tests may not be running under."""
+"""What the source must avoid."""
 
 import ast
+import re
+
+from pytest_kernrepro import vendors
 
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
@@ -32,5 +35,21 @@ def test_no_comprehension_hides_a_name_that_its_function_needs(root):
         for node in ast.walk(ast.parse(path.read_bytes()))
         if isinstance(node, ast.FunctionDef)
         for name in borrowed_loop_names(node)
+    ]
+    assert found == []
+
+
+def test_the_guest_tests_no_vendors_name(root):
+    """Prose may name a vendor, and so may a hook that only a vendor's own `hooks` install."""
+    everyone = [vendor for vendor in vendors.every() if vendor.name != "cpu"]
+    named = re.compile(rf"(?<![a-z])({'|'.join(vendor.name for vendor in everyone)})(?![a-z])", re.IGNORECASE)
+    own_hooks = {hook for vendor in everyone for hook in vendor.hooks}
+    found = [
+        f"{path.relative_to(root)}: {word}"
+        for path in (root / "pytest_kernrepro" / "guest").rglob("*.py")
+        if path.stem not in own_hooks
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        for _, word in ast.iter_fields(node)
+        if isinstance(word, str) and " " not in word and named.search(word)
     ]
     assert found == []

@@ -14,6 +14,7 @@ from pytest_kernrepro.engine.reach import handlers, places, syntax
 from pytest_kernrepro.engine.reach.influence import branches_on_card, depends_on_results
 from pytest_kernrepro.engine.reach.outline import LAUNCH, Outline, Site, Work
 from pytest_kernrepro.engine.reach.places import Place
+from pytest_kernrepro.guest.case.check_syntax import EXITS
 from pytest_kernrepro.model import CORE_PACKAGES, Case, Repro, Signature, canonical
 
 #: After so many traced lines the guest gives up. A run that may become `fixed` is worth some seconds of tracing.
@@ -200,7 +201,7 @@ def _is_certain(outline: Outline, work: Work) -> bool:
     if not is_simple or statement not in body or outline.site_of(work.node, work.token or "?").token:
         return False
     names = (syntax.last_name(node) for node in outline.files if isinstance(node, ast.Call | ast.Name))
-    return not {"exit", "_exit", "quit", "SystemExit", "parse_args"}.intersection(names)
+    return not {*EXITS, "parse_args"}.intersection(names)
 
 
 def _is_called(outline: Outline, node: ast.AST) -> bool:

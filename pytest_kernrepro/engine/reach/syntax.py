@@ -6,9 +6,10 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 
+from pytest_kernrepro.guest.case.check_syntax import EXPECTS_ERROR, calls_fail, exit_arguments, is_failure
+
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Try = (ast.Try, getattr(ast, "TryStar", ast.Try))
-_EXITS = ("exit", "_exit", "quit", "SystemExit")
 
 
 def last_name(node: ast.AST | None) -> str:
@@ -39,29 +40,16 @@ def run_at_once(block: Iterable[ast.AST]) -> Iterator[ast.AST]:
 
 def fails(block: Iterable[ast.stmt]) -> bool:
     """Whether one of the block's own statements ends the script as a failure, whatever the values are."""
-    for node in block:
-        if isinstance(node, ast.Assert) and isinstance(node.test, ast.Constant) and not node.test.value:
-            return True
-        call = node.exc if isinstance(node, ast.Raise) else node.value if isinstance(node, ast.Expr) else None
-        if isinstance(call, ast.Call) and last_name(call) in _EXITS:
-            if any(getattr(status, "value", 1) not in (0, None, 77) for status in call.args):
-                return True
-        elif isinstance(node, ast.Raise) or (isinstance(call, ast.Call) and last_name(call) in ("fail", "abort")):
-            return True
-    return False
+    return any(is_failure(node) or calls_fail(node) for node in block)
 
 
 def leaves(node: ast.AST) -> bool:
     """Whether the statement can keep those after it from running, without failing."""
     return any(
         isinstance(part, ast.Return | ast.Continue | ast.Break)
-        or (isinstance(part, ast.Expr | ast.Raise) and not fails([part]) and _calls_exit(part))
+        or (exit_arguments(part) is not None and not is_failure(part))
         for part in run_at_once([node])
     )
-
-
-def _calls_exit(node: ast.Expr | ast.Raise) -> bool:
-    return last_name(node.exc if isinstance(node, ast.Raise) else node.value) in _EXITS
 
 
 def is_check(node: ast.AST) -> bool:
@@ -72,5 +60,5 @@ def is_check(node: ast.AST) -> bool:
 def expects_failure(node: ast.AST) -> bool:
     """Whether a `try` or a `with` makes the script fail unless its body raises."""
     if isinstance(node, ast.With):
-        return any(re.fullmatch(r"raises|assert_?[rR]aises\w*", last_name(item.context_expr)) for item in node.items)
+        return any(EXPECTS_ERROR.fullmatch(last_name(item.context_expr)) for item in node.items)
     return isinstance(node, Try) and (fails(node.orelse) or (len(node.body) > 1 and fails(node.body[-1:])))

@@ -14,12 +14,9 @@ import sys
 import types
 from typing import Any, Mapping
 
-from ..case import giveup, imports
+from ..case import cuda_sites, giveup, imports
+from ..case.check_syntax import called
 from ..common.installed import text
-
-_KEYWORDS = ("device", "device_type", "map_location", "device_map", None)  # None is `**options`
-#: Calls whose first argument is a device.
-_CALLS = ("device", "autocast", "set_default_device", "Generator", "GradScaler")
 
 _device = ""
 _needed = False
@@ -47,79 +44,44 @@ def compile_script(source: str, filename: str) -> types.CodeType:
 def rewrite(tree: ast.Module, source: str) -> ast.Module:
     if not _needed or not ("torch" in source or "cuda" in source or "device" in source):
         return tree
-    imported = (alias for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names)
-    names = {"torch", *(alias.asname for alias in imported if alias.name == "torch" and alias.asname)}
-    rewritten: ast.Module = ast.fix_missing_locations(_Rewriter(names).visit(tree))
+    rewritten: ast.Module = ast.fix_missing_locations(_Rewriter(tree).visit(tree))
     return rewritten
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, torch_names: set[str]) -> None:
-        self._torch_names = torch_names
+    def __init__(self, tree: ast.Module) -> None:
+        self._kinds: dict[ast.AST, list[str]] = {}
+        for kind, node in cuda_sites.find(tree):
+            self._kinds.setdefault(node, []).insert(0, kind)
 
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        if any(getattr(decorator, "attr", "") == "jit" for decorator in node.decorator_list):
-            return node  # a kernel
-        return self.generic_visit(node)
+    def visit(self, node: ast.AST) -> Any:
+        edited = self.generic_visit(node)
+        for kind in self._kinds.get(node, ()):
+            edited = _redirected(kind, edited)
+        return edited
 
-    def visit_match_case(self, node: Any) -> Any:
-        node.body = self.generic_visit(ast.Module(node.body, [])).body  # type: ignore[attr-defined]
-        return node  # a pattern may hold no call
 
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        self.generic_visit(node)
-        called = getattr(node.func, "attr", getattr(node.func, "id", ""))
-        if called == "to" and len(node.args) == 1 and not node.keywords and self._is_dtype(node.args[0]):
-            return node
-        if called in ("cuda", "to") and isinstance(node.func, ast.Attribute):
-            return _call(_to if called == "to" else _move, node, node.func.value, *node.args, keywords=node.keywords)
-        for keyword in node.keywords:
-            if keyword.arg in _KEYWORDS:
-                keyword.value = _call(_where, keyword.value, keyword.value)
-        if called in _CALLS and node.args and not isinstance(node.args[0], ast.Starred):
-            node.args[0] = _call(_where, node.args[0], node.args[0])
+def _redirected(kind: str, node: Any) -> Any:
+    """Return what replaces the node at that kind of place."""
+    if kind == cuda_sites.DEVICE:
+        return _call(_where, node, node)
+    if kind in (cuda_sites.MOVE, cuda_sites.TO):
+        helper = _to if kind == cuda_sites.TO else _move
+        return _call(helper, node, node.func.value, *node.args, keywords=node.keywords) if called(node) else node
+    if kind == cuda_sites.MODULE:
+        return _call(_torch_cuda, node)
+    if kind == cuda_sites.IS_CUDA:
+        return _call(_is_cuda, node, node.value)
+    if kind == cuda_sites.ASSERTED_TYPE:
+        node.left = _call(_kind, node.left, node.left)
         return node
-
-    def _is_dtype(self, node: ast.expr) -> bool:
-        return isinstance(node, ast.Attribute) and (
-            node.attr == "dtype" or getattr(node.value, "id", "") in self._torch_names
-        )
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        self.generic_visit(node)
-        if not isinstance(node.ctx, ast.Load):
-            return node
-        if node.attr == "cuda" and getattr(node.value, "id", "") in self._torch_names:
-            return _call(_torch_cuda, node)
-        return _call(_is_cuda, node, node.value) if node.attr == "is_cuda" else node
-
-    def visit_Assert(self, node: ast.Assert) -> ast.AST:
-        """`assert x.device.type == "cuda"` holds, but an `if` on it still tells the devices apart."""
-        self.generic_visit(node)
-        for test in ast.walk(node.test):
-            if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq):
-                left, right = test.left, test.comparators[0]
-                if getattr(left, "attr", "") == "type" and getattr(right, "value", None) == "cuda":
-                    test.left = _call(_kind, left, left)
-        return node
-
-    def visit_ImportFrom(self, node: ast.ImportFrom) -> list[ast.stmt]:
-        path = [] if node.level else (node.module or "").split(".")
-        return [node, *self._rebind(node, [(a.asname or a.name, [*path, a.name]) for a in node.names if a.name != "*"])]
-
-    def visit_Import(self, node: ast.Import) -> list[ast.stmt]:
-        return [node, *self._rebind(node, [(a.asname, a.name.split(".")) for a in node.names if a.asname])]
-
-    def _rebind(self, place: ast.stmt, bound: list[tuple[str, list[str]]]) -> list[ast.stmt]:
-        """After `from torch.cuda import synchronize`, give the name to the redirected one."""
-        statements: list[ast.stmt] = []
-        for name, path in bound:
-            if path[:2] == ["torch", "cuda"]:
-                value: ast.expr = _call(_torch_cuda, place)
-                for attribute in path[2:]:
-                    value = ast.Attribute(value, attribute, ast.Load())
-                statements.append(ast.copy_location(ast.Assign([ast.Name(name, ast.Store())], value), place))
-        return statements
+    statements = [node]  # an import, after which each name is given to the redirected module's part
+    for name, path in cuda_sites.bound_names(node):
+        value: ast.expr = _call(_torch_cuda, node)
+        for attribute in path:
+            value = ast.Attribute(value, attribute, ast.Load())
+        statements.append(ast.copy_location(ast.Assign([ast.Name(name, ast.Store())], value), node))
+    return statements
 
 
 def _call(helper: Any, place: ast.AST, *args: ast.expr, keywords: list[ast.keyword] | None = None) -> ast.Call:
@@ -127,7 +89,7 @@ def _call(helper: Any, place: ast.AST, *args: ast.expr, keywords: list[ast.keywo
     return ast.copy_location(ast.Call(name, list(args), keywords or []), place)
 
 
-# What the rewritten script calls. torch.compile traces through these, so they stay plain.
+# The rewritten script calls the functions below. torch.compile traces through them, so they stay plain.
 
 
 def _names_cuda(value: Any) -> bool:

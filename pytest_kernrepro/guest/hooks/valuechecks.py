@@ -1,6 +1,7 @@
 """A hook that tells a script which checked its values from one that merely ran.
 
-It notes `checked`: a value check ran after each kernel's first launch. And `check_failed`, even if it was caught.
+It notes `checked` when a value check has run after each kernel's first launch, and `check_failed` when a check fails,
+even if the script catches that.
 """
 
 from __future__ import annotations
@@ -14,67 +15,63 @@ from types import FrameType
 from typing import Any, Callable
 
 from ..case import launches, notes
+from ..case.check_syntax import EXITS, LAYOUT, VALUE_ASSERTIONS, called, is_failure
 from ..case.launches import Launch
 
-_ASSERTS = re.compile(r"_?assert_?(\w*_)?(close|allclose|equal|almost_?equal|less)|check_grads|gradcheck", re.I)
 #: Methods and functions that turn an array's contents into something that a test can use.
 _READS = re.compile(
     r"(all|is)close|(array_)?equal|item|tolist|numpy|all|any|a?(max|min)|sum|mean|abs|norm|dist|count_nonzero"
 )
 #: Nothing behind one of these depends on what a kernel computed.
-_NOT_VALUES = re.compile(r"shape|size|ndim|dim|numel|dtype|devices?|strides?|is_\w+|argv|environ|asm|metadata|__\w+__")
-_EXITS = ("exit", "_exit", "quit", "SystemExit")
+_NOT_VALUES = re.compile("|".join(LAYOUT) + r"|size|dim|numel|devices|strides|is_\w+|argv|environ|asm|metadata|__\w+__")
 
 
-class _Tally:
-    def __init__(self) -> None:
-        self.folder = os.path.join(os.getcwd(), "")
-        self.kernels: dict[int, bool] = {}  # whether a check has followed it
-        self.noted = False
-
-    def note(self, checked: bool) -> None:
-        if checked != self.noted:
-            self.noted = checked
-            notes.note(checked=checked)
-
-
-_tally = _Tally()
+#: For each kernel that has been launched, whether a check has followed its first launch.
+_kernels: dict[int, bool] = {}
+_noted = False
 
 
 def install(settings: dict[str, Any]) -> None:
-    _tally.folder = os.path.join(os.getcwd(), "")
+    def on_call(frame: FrameType, event: str, argument: Any) -> Any:
+        name = frame.f_code.co_filename
+        # This module's globals are cleared while the interpreter shuts down.
+        return _on_event if _kernels is not None and name.startswith(folder) and _checks_in(name) else None
+
+    folder = os.path.join(os.getcwd(), "")
     launches.subscribe(launches.RECORD, _untraced)
-    sys.settrace(_on_call)
+    sys.settrace(on_call)
+
+
+def _note(checked: bool) -> None:
+    global _noted
+    if checked != _noted:
+        _noted = checked
+        notes.note(checked=checked)
 
 
 def _untraced(launch: Launch, carry_on: Callable[[], Any]) -> Any:
-    """An `assert` inside a kernel is no check of its result. Tracing would also slow Triton's interpreter down."""
+    """Launch without tracing, which slows the interpreter. An `assert` inside a kernel is no check of its result."""
     tracer = sys.gettrace()
     sys.settrace(None)
     try:
         return carry_on()
     finally:
         sys.settrace(tracer)
-        if not _tally.kernels.setdefault(id(launch.kernel), False):
-            _tally.note(False)
-
-
-def _on_call(frame: FrameType, event: str, argument: Any) -> Any:
-    name = frame.f_code.co_filename
-    return _on_event if _tally is not None and name.startswith(_tally.folder) and _checks_in(name) else None
+        if not _kernels.setdefault(id(launch.kernel), False):
+            _note(False)
 
 
 def _on_event(frame: FrameType, event: str, argument: Any) -> Any:
     if frame.f_lineno in _checks_in(frame.f_code.co_filename):
-        if event == "exception" and _is_failure(argument[0], argument[1], argument[2]):
+        if event == "exception" and _is_failed_check(*argument):
             notes.note(check_failed=True)
         elif event in ("line", "return", "exception"):
-            _tally.kernels = dict.fromkeys(_tally.kernels, True)
-            _tally.note(True)
+            _kernels.update(dict.fromkeys(_kernels, True))
+            _note(True)
     return _on_event
 
 
-def _is_failure(kind: Any, error: Any, traceback: Any) -> bool:
+def _is_failed_check(kind: Any, error: Any, traceback: Any) -> bool:
     if issubclass(kind, SystemExit):
         return bool(getattr(error, "code", error))
     return issubclass(kind, AssertionError) or (traceback.tb_next is None and not issubclass(kind, StopIteration))
@@ -90,7 +87,7 @@ def _checks_in(path: str) -> frozenset[int]:
 
 
 def check_lines(tree: ast.AST) -> frozenset[int]:
-    """The lines of the statements that fail unless computed values are right. When in doubt, a statement is none."""
+    """Return the lines of the statements that fail unless computed values are right. Doubtful ones are left out."""
     read = _names_of_values(tree)
     lines: set[int] = set()
     for node in ast.walk(tree):
@@ -98,18 +95,18 @@ def check_lines(tree: ast.AST) -> frozenset[int]:
         if isinstance(node, ast.Assert) and _reads_values(node.test, read):
             parts = [node]
         elif isinstance(node, ast.If) and _reads_values(node.test, read):
-            failures = [each for each in (*node.body, *node.orelse) if _fails(each)]
+            failures = [each for each in (*node.body, *node.orelse) if is_failure(each)]
             parts = [node.test, *failures] if failures else []
-        elif isinstance(node, ast.Call) and _ASSERTS.fullmatch(_name(node)):
+        elif isinstance(node, ast.Call) and VALUE_ASSERTIONS.fullmatch(called(node)):
             parts = [node] if not all(map(_is_about_layout, node.args[:1])) or node.keywords else []
-        elif isinstance(node, ast.Call) and _name(node) in _EXITS:
+        elif isinstance(node, ast.Call) and called(node) in EXITS:
             parts = [node] if any(_reads_values(each, read) for each in node.args) else []
         lines.update(line for part in parts for line in range(part.lineno, part.end_lineno + 1))
     return frozenset(lines)
 
 
 def _names_of_values(tree: ast.AST) -> set[str]:
-    """The variables that hold, and the functions that return, something read from an array."""
+    """Return the variables that hold, and the functions that return, something read from an array."""
     sources: list[tuple[str, ast.AST]] = []
     for node in ast.walk(tree):
         if isinstance(node, (ast.Assign, ast.AugAssign, ast.AnnAssign)) and node.value:
@@ -141,20 +138,7 @@ def _is_about_layout(node: ast.AST) -> bool:
     if isinstance(node, ast.Compare) and isinstance(node.ops[0], (ast.Is, ast.IsNot)):
         return True
     if isinstance(node, ast.Call):
-        return _name(node) in ("len", "isinstance", "type") or _is_about_layout(node.func)
+        return called(node) in ("len", "isinstance", "type") or _is_about_layout(node.func)
     if isinstance(node, ast.Attribute) and _NOT_VALUES.fullmatch(node.attr):
         return True
     return isinstance(node, (ast.Attribute, ast.Subscript)) and _is_about_layout(node.value)
-
-
-def _fails(node: ast.stmt) -> bool:
-    if isinstance(node, ast.Assert):
-        return isinstance(node.test, ast.Constant) and not node.test.value
-    ending = node.exc if isinstance(node, ast.Raise) else getattr(node, "value", None)
-    if isinstance(ending, ast.Call) and _name(ending) in _EXITS:
-        return any(getattr(status, "value", 1) not in (0, None, 77) for status in ending.args)
-    return isinstance(node, ast.Raise)
-
-
-def _name(call: ast.Call) -> str:
-    return getattr(call.func, "attr", "") or getattr(call.func, "id", "")

@@ -6,8 +6,10 @@ import ast
 import re
 from typing import Any, Iterable
 
+from ...case.check_syntax import EXPECTS_ERROR, called, calls_fail, exit_arguments, is_failure
+from ...case.giveup import EXIT_SKIP
+
 _COMPLAINTS = re.compile(r"fail|err|bad|wrong|mismatch|problem", re.IGNORECASE)
-_EXITS = ("exit", "_exit", "quit")
 _REJECTIONS = re.compile("Compil|OutOfResources")
 
 
@@ -34,7 +36,7 @@ def must_fail(node: ast.With | ast.Try) -> int:
     """How many statements at the start of the body must raise, perhaps in a check, or else the script fails."""
     if isinstance(node, ast.With):
         calls: list[Any] = [item.context_expr for item in node.items]
-        expecting = (call for call in calls if re.fullmatch(r"raises|assert_?[rR]aises\w*", called(call)))
+        expecting = (call for call in calls if EXPECTS_ERROR.fullmatch(called(call)))
         return len(node.body) if any(map(_covers_a_check, expecting)) else 0
     handler = next((each for each in node.handlers if each.type is None or _covers_a_check(each.type)), None)
     if handler is None or fails(handler.body):
@@ -47,7 +49,7 @@ def must_fail(node: ast.With | ast.Try) -> int:
 def fails_by_status(node: ast.With | ast.Try) -> bool:
     """Whether only an exit with a computed status follows the statements that must fail. It may well be 0."""
     ending = [*node.body[-1:], *node.orelse] if isinstance(node, ast.Try) else []
-    return bool(ending) and all(map(_exits_with_a_variable, filter(_is_failure, ending)))
+    return bool(ending) and all(map(_exits_with_a_variable, filter(_is_bad_news, ending)))
 
 
 def _covers_a_check(node: ast.expr) -> bool:
@@ -81,52 +83,33 @@ def _launches(block: Iterable[ast.stmt], launchers: set[str]) -> int:
 
 
 def leaves(block: list[ast.stmt]) -> bool:
-    return any(
-        isinstance(node, (ast.Return, ast.Continue, ast.Break, ast.Raise))
-        or (isinstance(node, ast.Expr) and called(node.value) in _EXITS)
-        for node in block
-    )
+    """Whether a branch goes elsewhere than to the statement after it."""
+    return any(isinstance(node, (ast.Return, ast.Continue, ast.Break, ast.Raise)) or exits(node) for node in block)
 
 
 def exits(node: ast.stmt) -> bool:
-    return called(getattr(node, "exc", None) or getattr(node, "value", None)) in (*_EXITS, "SystemExit")
+    return exit_arguments(node) is not None
 
 
 def fails(block: list[ast.stmt]) -> bool:
-    """Whether a branch plainly ends in failure, or takes note of one."""
-    return any(map(_is_failure, block))
+    """Whether a branch plainly ends in a failure or a skip, or takes note of a failure."""
+    return any(map(_is_bad_news, block))
 
 
-def _is_failure(node: ast.stmt) -> bool:
-    if isinstance(node, ast.Assert):
-        return isinstance(node.test, ast.Constant) and not node.test.value
-    if isinstance(node, ast.Return):
-        return isinstance(node.value, ast.Constant) and type(node.value.value) is int and node.value.value != 0
-    if isinstance(node, ast.Raise):
-        return called(node.exc) != "SystemExit" or _has_bad_status(node.exc)
+def _is_bad_news(node: Any) -> bool:
+    if isinstance(node, ast.Return) and isinstance(node.value, ast.Constant):
+        return type(node.value.value) is int and node.value.value != 0
     if isinstance(node, ast.AugAssign):
         return _is_for_complaints(node.target)
-    if isinstance(node, ast.Expr):
-        name = called(node.value)
-        if name in ("append", "add"):
-            return _is_for_complaints(getattr(node.value.func, "value", None))  # type: ignore[attr-defined]
-        return name in ("fail", "abort") or (name in _EXITS and _has_bad_status(node.value))
-    return False
+    if isinstance(node, ast.Expr) and called(node.value) in ("append", "add"):
+        return _is_for_complaints(getattr(node.value.func, "value", None))  # type: ignore[attr-defined]
+    skips = any(getattr(status, "value", None) == EXIT_SKIP for status in exit_arguments(node) or ())
+    return skips or is_failure(node) or calls_fail(node)
 
 
 def _exits_with_a_variable(node: ast.stmt) -> bool:
-    call: Any = getattr(node, "exc", None) or getattr(node, "value", None)
-    return called(call) in (*_EXITS, "SystemExit") and not all(isinstance(one, ast.Constant) for one in call.args)
+    return not all(isinstance(status, ast.Constant) for status in exit_arguments(node) or ())
 
 
 def _is_for_complaints(variable: ast.expr | None) -> bool:
     return bool(_COMPLAINTS.search(getattr(variable, "attr", "") or getattr(variable, "id", "")))
-
-
-def called(node: ast.expr | None) -> str:
-    function = getattr(node, "func", None)
-    return getattr(function, "attr", "") or getattr(function, "id", "")
-
-
-def _has_bad_status(call: Any) -> bool:
-    return any(not isinstance(status, ast.Constant) or status.value for status in call.args)

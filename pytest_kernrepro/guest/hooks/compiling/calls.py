@@ -7,6 +7,7 @@ import os
 import sys
 from typing import Any, Callable, Iterable
 
+from ...case.check_syntax import EQUALITY_ASSERTIONS, EXITS, LAYOUT
 from . import compile_state, guesses, torch_values
 from .unknown import derive, each, holds_unknown, is_unknown, mark_unknown, plain
 
@@ -14,11 +15,7 @@ from .unknown import derive, each, holds_unknown, is_unknown, mark_unknown, plai
 NAME = "__kernrepro__"
 
 _CONVERSIONS = {"bool", "int", "float", "abs", "round", "min", "max", "set", "sorted"}
-_EXITS = {"exit", "SystemExit"}
-_ABOUT_LAYOUT = {"shape", "ndim", "size", "isscalar", "empty_like", "zeros_like", "ones_like"}
-#: Of torch and NumPy. They compare shapes and types too, and that part stands.
-_ASSERTIONS = {"assert_close", "assert_allclose", "assert_equal", "assert_array_equal", "assert_array_almost_equal"}
-
+_ABOUT_LAYOUT = {*LAYOUT, "size", "isscalar", "empty_like", "zeros_like", "ones_like"}
 _SIZINGS = {"next_power_of_2", "cdiv"}
 
 #: How many tests of comprehensions have been known, and how many unknown.
@@ -85,8 +82,8 @@ def _handler(function: Any, name: str) -> Callable[..., Any] | None:
     if NAME in getattr(getattr(function, "__code__", None), "co_names", ()):
         return None  # the script's own, and rewritten
     if name.lstrip("_").startswith("assert"):
-        return _compare_layouts if name in _ASSERTIONS and package in ("torch", "numpy") else _pass_over
-    if name in _EXITS and package in ("builtins", "sys", "_sitebuiltins"):
+        return _compare_layouts if name in EQUALITY_ASSERTIONS and package in ("torch", "numpy") else _pass_over
+    if name in EXITS and package in ("builtins", "sys", "_sitebuiltins"):
         return _exit_cleanly
     if (package, name) == ("torch", "_check"):
         return lambda *args, **kwargs: compile_state.check_passed_over()

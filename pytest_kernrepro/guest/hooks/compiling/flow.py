@@ -6,10 +6,10 @@ import ast
 from types import FrameType
 from typing import Any, Iterable
 
+from ...case.check_syntax import LAYOUT, called
 from . import branches
 from .launchers import launches_in, run_at_once, tree_of
 
-_LAYOUT = ("shape", "dtype", "device", "ndim", "is_cuda", "stride")
 _READS = ("item", "tolist", "int", "bool", "float")
 _ADDS = ("append", "add", "extend", "update")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -128,7 +128,7 @@ class Flow:
     def _bind(self, statements: list[Any], names: set[str]) -> None:
         for node in statements:
             targets = getattr(node, "targets", None) or ([node.target] if hasattr(node, "target") else [])
-            if isinstance(node, ast.Expr) and branches.called(node.value) in _ADDS:
+            if isinstance(node, ast.Expr) and called(node.value) in _ADDS:
                 targets = [getattr(node.value.func, "value", node.value)]  # type: ignore[attr-defined]
             for target in targets:
                 self.is_stored = self.is_stored or isinstance(target, ast.Attribute)
@@ -140,7 +140,7 @@ def _is_table(node: ast.expr, names: dict[str, Any]) -> bool:
 
 
 def _reads(node: Any) -> bool:
-    return any(branches.called(part) in _READS for part in run_at_once([node]))
+    return any(called(part) in _READS for part in run_at_once([node]))
 
 
 def _own_parts(statement: ast.stmt) -> list[Any]:
@@ -156,7 +156,7 @@ def _own_parts(statement: ast.stmt) -> list[Any]:
 
 def _values_in(node: ast.AST) -> set[str]:
     """Return the variables, such as `x` and `self.x`, whose values an expression uses."""
-    if isinstance(node, ast.Attribute) and node.attr in _LAYOUT:
+    if isinstance(node, ast.Attribute) and node.attr in LAYOUT:
         return set()
     if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
         whole = {f"{node.value.id}.{node.attr}"}
@@ -222,7 +222,7 @@ def skipped_by_leaving(scope: ast.AST, branch: ast.stmt) -> list[ast.stmt]:
 
 def _varies(loop: ast.For) -> bool:
     """Whether one round of a loop may launch what another did not."""
-    said = [node for node in run_at_once(loop.body) if branches.called(node) == "print"]
+    said = [node for node in run_at_once(loop.body) if called(node) == "print"]
     printed = {part for call in said for part in ast.walk(call)}
     used = {node.id for node in run_at_once(loop.body) if isinstance(node, ast.Name) and node not in printed}
     return not used.isdisjoint(_values_in(loop.target))

@@ -12,6 +12,7 @@ from types import CodeType
 from typing import Any
 
 from ...case import imports
+from ...case.check_syntax import called
 from .. import redirect
 from . import branches, checks, guesses
 
@@ -65,7 +66,7 @@ def _start_of(node: ast.expr) -> list[ast.expr]:
 def _can_be_deferred(node: ast.expr) -> bool:
     """Whether an expression means the same inside a lambda."""
     bound = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)
-    return not any(isinstance(part, bound) or branches.called(part) in ("super", "locals") for part in ast.walk(node))  # type: ignore[arg-type]
+    return not any(isinstance(part, bound) or called(part) in ("super", "locals") for part in ast.walk(node))
 
 
 def _is_flag(node: ast.AST | None) -> bool:
