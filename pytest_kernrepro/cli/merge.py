@@ -58,7 +58,7 @@ def _to_check(history: History, id: str | None, files: set[str] | None) -> list[
         ids = {history.run_of.get(file) for file in files}
         runs = [run for run in history.runs if run.id in ids]
     else:
-        runs = [run for run in history.runs if run.shards[0].shard][-1:] or history.runs[-1:]
+        runs = [run for run in history.runs if run.shards[0].k_of_n][-1:] or history.runs[-1:]
     if not runs:
         wanted = "no run to check" if id is None else f"no file of run {id}"
         raise KernreproError(f"{history.folder} has {wanted}: name the folders that the run's shards wrote to")

@@ -45,7 +45,7 @@ def read_document(text: str, path: Path) -> Node:
 
 
 def _read_with_tabs(text: str, path: Path) -> Node:
-    """YAML forbids them. Where they are mixed with spaces, every usual width that gives a document must agree."""
+    """Read YAML that is indented with tabs. If spaces are mixed in, all usual tab widths must give one document."""
     tab = re.search(r"(?m)^ *\t", text)
     mixed = tab and re.search(r"(?m)^\t* +[^\s#]", text)
     documents = []

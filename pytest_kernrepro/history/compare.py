@@ -1,4 +1,4 @@
-"""What changed between two sets of results."""
+"""Finds what changed between two sets of results."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from pytest_kernrepro.files.text import quoted, suggest
 from pytest_kernrepro.history import components
 from pytest_kernrepro.history.display import minute
 from pytest_kernrepro.history.folder import History
-from pytest_kernrepro.history.latest import Key, last_of_each_state, newest
-from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, ResultBatch, ResultRef
+from pytest_kernrepro.history.latest import last_of_each_state, newest
+from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Key, ResultBatch, ResultRef
 from pytest_kernrepro.history.timeline import Change, comparable, follows, place_of, step
 from pytest_kernrepro.model import KernreproError
 
@@ -22,6 +22,8 @@ _SHORTEST_PREFIX = 4
 
 @dataclass(frozen=True)
 class Side:
+    """One of the two sets of results that are compared."""
+
     name: str
     batches: Sequence[ResultBatch]  # oldest first
 
@@ -62,7 +64,8 @@ def _is_worse(change: Change) -> bool:
 def compare(history: History, a: Side, b: Side, *, in_time: bool = False) -> Comparison:
     """Compare each case's last result on two sides. With `in_time`, it is only their dates that put A before B."""
     old, new = newest(history, a.batches, OBSERVED), newest(history, b.batches, OBSERVED)
-    old.update(_full_runs(history, a, {key for key in new if key in old and old[key].state.partial}, new))
+    now_full = {key for key in old.keys() & new.keys() if old[key].state.partial and new[key].state.configs == "all"}
+    old.update(_full_runs(history, a, now_full))
     both = [
         key
         for key in sorted(old.keys() & new.keys())
@@ -70,21 +73,22 @@ def compare(history: History, a: Side, b: Side, *, in_time: bool = False) -> Com
     ]
     only_b = {key: new[key] for key in new.keys() - set(both) if new[key].state.verdict not in CLEAN}
     changes = [Change(kind, old[key], new[key]) for key in both if (kind := step(old[key].state, new[key].state))]
-    batches = {point.batch for key in both for point in (old[key], new[key])}
+    batches = {ref.batch for key in both for ref in (old[key], new[key])}
     same_mode = len({place_of(history, batch)[2] for batch in batches}) < 2
     builds = filter(None, (history.build(id) for id in {batch.build for batch in batches}))
     tracks = {batch.track for batch in batches}
     same_hardware = len(tracks) < 2 or len({(build.device, build.arch) for build in builds}) < 2
     # The name still stands for the machine where the bug is, so that machine still needs the workaround.
     name_clash = len(tracks) > len({batch.stack for batch in batches})
-    current = {**{key: new[key] for key in both if _stands(new[key], b)}, **only_b}
+    # A clean run on an earlier build is no reason to delete a workaround.
+    current = {k: new[k] for k in both if new[k].state.verdict not in CLEAN or new[k].batch.build_key == b.build_key}
     return Comparison(
         a=a,
         b=b,
         compared=len(both),
         changes=sorted(changes, key=lambda change: ORDER.index(change.kind)),
         components=history.difference(a.build_key, b.build_key),
-        unneeded=_unneeded(history, old, current) if same_mode and not name_clash else [],
+        unneeded=_unneeded(history, old, current | only_b) if same_mode and not name_clash else [],
         only_a=[old[key] for key in sorted(old.keys() - set(both) - only_b.keys())],
         only_b=[only_b[key] for key in sorted(only_b)],
         same_mode=same_mode,
@@ -92,48 +96,42 @@ def compare(history: History, a: Side, b: Side, *, in_time: bool = False) -> Com
     )
 
 
-def _full_runs(history: History, side: Side, cases: set[Key], new: Mapping[Key, ResultRef]) -> dict[Key, ResultRef]:
-    """For those of the cases that have now run with all configurations, return the side's last such result."""
-    wanted = {key for key in cases if new[key].state.configs == "all"}
+def _full_runs(history: History, side: Side, wanted: set[Key]) -> dict[Key, ResultRef]:
+    """Return the side's last observed result of each wanted case, leaving out partial ones."""
     found: dict[Key, ResultRef] = {}
-    for point in last_of_each_state(history, side.batches) if wanted else ():
-        if point.state[:2] in wanted and point.state.verdict in OBSERVED and not point.state.partial:
-            found.setdefault(point.state[:2], point)
+    for ref in last_of_each_state(history, side.batches) if wanted else ():
+        if ref.state[:2] in wanted and ref.state.verdict in OBSERVED and not ref.state.partial:
+            found.setdefault(ref.state[:2], ref)
     return found
 
 
-def _stands(point: ResultRef, side: Side) -> bool:
-    """A clean run on an earlier build is no reason to delete a workaround."""
-    return point.state.verdict not in CLEAN or point.batch.build_key == side.build_key
-
-
 def _unneeded(history: History, old: Mapping[Key, ResultRef], new: Mapping[Key, ResultRef]) -> list[Key]:
-    """The workarounds of reproducers whose bug cases failed in A and, with the same script, all run clean in B."""
-    bugs = [(key, point) for key, point in old.items() if point.state.role == "bug" and point.state.verdict in FAILING]
+    """Return the workarounds of reproducers whose bug cases failed in A and run clean, unedited, in B."""
+    bugs = [(key, ref) for key, ref in old.items() if ref.state.role == "bug" and ref.state.verdict in FAILING]
     cured = {key[0] for key, _ in bugs}
-    cured -= {key[0] for key, point in bugs if key not in new or new[key].state.script != point.state.script}
-    cured -= {key[0] for key, point in new.items() if point.state.role == "bug" and point.state.verdict not in CLEAN}
-    scripts = {(key[0], point.state.script) for key, point in new.items() if key[0] in cured}
+    cured -= {key[0] for key, ref in bugs if key not in new or new[key].state.script != ref.state.script}
+    cured -= {key[0] for key, ref in new.items() if ref.state.role == "bug" and ref.state.verdict not in CLEAN}
+    scripts = {(key[0], ref.state.script) for key, ref in new.items() if key[0] in cured}
     return sorted({s[:2] for s in history.states if s.role == "workaround" and (s.repro, s.script) in scripts})
 
 
 def with_previous_runs(history: History, since: float | None = None) -> list[Comparison]:
-    """Each track's last run, or all its runs from `since` on, against what was known before."""
+    """Compare each track's last run, or all its runs from `since` on, with what was known before."""
     found = []
     for track, batches in sorted(history.tracks.items()):
-        recent = [s for s in batches if (s.run == batches[-1].run if since is None else s.time >= since)]
-        earlier = [s for s in batches if (s.run != batches[-1].run if since is None else s.time < since)]
-        found.append(compare(history, _dated(track, earlier), _dated(track, recent), in_time=True))
+        recent = [b for b in batches if (b.run == batches[-1].run if since is None else b.time >= since)]
+        earlier = [b for b in batches if (b.run != batches[-1].run if since is None else b.time < since)]
+        found.append(compare(history, _dated_side(track, earlier), _dated_side(track, recent), in_time=True))
     return found
 
 
-def _dated(stack: str, batches: Sequence[ResultBatch]) -> Side:
+def _dated_side(stack: str, batches: Sequence[ResultBatch]) -> Side:
     return Side(f"{stack} at {minute(batches[-1].time)}" if batches else stack, batches)
 
 
 def between(history: History, first: str, second: str) -> list[Comparison]:
-    """Two stacks, builds or runs. A run of several stacks is compared stack by stack."""
-    a, b = _resolve(history, first), _resolve(history, second)
+    """Compare two stacks, builds or runs. A run of several stacks is compared stack by stack."""
+    a, b = _sides_named(history, first), _sides_named(history, second)
     if len(a) == len(b) == 1:
         pairs = [(*a.values(), *b.values())]
     elif split := next((name for name in (first, second) if name in history.stacks and name not in history.tracks), ""):
@@ -149,8 +147,8 @@ def between(history: History, first: str, second: str) -> list[Comparison]:
     return found
 
 
-def _resolve(history: History, name: str) -> dict[str, Side]:
-    """The sides that a name stands for, by track."""
+def _sides_named(history: History, name: str) -> dict[str, Side]:
+    """Return the sides that a name stands for, by track."""
     tracks = {track: batches for track, batches in history.tracks.items() if name in (track, batches[0].stack)}
     if tracks:
         return {track: Side(track, batches) for track, batches in tracks.items()}
@@ -160,7 +158,7 @@ def _resolve(history: History, name: str) -> dict[str, Side]:
     runs = {run.id for run in history.runs}
     file = os.path.basename(name).removesuffix(".jsonl") + ".jsonl"
     matches = {name} & (builds | runs)
-    matches = matches or {run.id for run in history.runs for p in run.shards if os.path.basename(p.file) == file}
+    matches = matches or {run.id for run in history.runs for s in run.shards if os.path.basename(s.file) == file}
     matches = matches or {id for id in builds | runs if len(name) >= _SHORTEST_PREFIX and id.startswith(name)}
     if len(matches) > 1:
         raise KernreproError(f"{quoted(name)} could be any of {quoted(sorted(matches))}: give more of the id")

@@ -1,4 +1,4 @@
-"""What differs between two builds."""
+"""Finds what differs between two builds."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _FACTS = ("vendor", "mode", "device", "arch", "sdk", "driver", "python")
 
 
 class Component(NamedTuple):
-    """A version is None where the build lacks the component, or where it could not be probed."""
+    """One thing in which two builds differ. A version is None where it is absent or could not be probed."""
 
     name: str
     before: str | None
@@ -22,7 +22,7 @@ class Component(NamedTuple):
 
 
 def of(build: Build) -> dict[str, str | None]:
-    """Every part of a build that its id depends on, with those that matter most first."""
+    """Return everything that a build's id depends on, the most important first."""
     return {
         **{name: getattr(build, name) for name in _FACTS},
         **{name: build.version(name) for name in CORE_PACKAGES},
@@ -37,7 +37,7 @@ def of(build: Build) -> dict[str, str | None]:
 
 
 def label(build: Build) -> str:
-    """A build's label, with the device properties that its stack sets and the source trees that hide a release."""
+    """Return the build's label, plus the device properties that its stack sets and the trees that hide a release."""
     properties = [f"{name}={value}" for name, value in build.properties.items()]
     trees = [
         f"{name} {code[:7]}"
@@ -55,7 +55,7 @@ def differing(before: Build | None, after: Build | None) -> list[Component]:
 
 
 def summary(changed: list[Component], limit: int = 3) -> str:
-    """The first few, on one line. A compiler's hash is news only when no version tells of the change."""
-    telling = [component for component in changed if not component.name.startswith("compiler ")] or changed
-    rest = len(changed) - len(telling[:limit])
-    return ", ".join(map(str, telling[:limit])) + (f" and {rest} more" if rest else "")
+    """Put the first few changes on one line. Compilers' hashes are named only if nothing else changed."""
+    named = [component for component in changed if not component.name.startswith("compiler ")] or changed
+    rest = len(changed) - len(named[:limit])
+    return ", ".join(map(str, named[:limit])) + (f" and {rest} more" if rest else "")

@@ -1,4 +1,4 @@
-"""Times, counts and other people's text, made fit to show."""
+"""Formats times, counts, verdicts and other people's text for display."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from pytest_kernrepro.rules.signature import plain
 
 
 def one_line(text: object, limit: int | None = None) -> str:
-    """The text on one line, with nothing that a terminal would obey."""
+    """Return the text on one line, with nothing that a terminal would obey."""
     line = flattened(plain(str(text))).strip()
     return line if limit is None or len(line) <= limit else line[: limit - 3] + "..."
 
@@ -26,14 +26,14 @@ def minute(time: float) -> str:
 
 
 def duration(elapsed: float) -> str:
-    """A length of time in its largest unit."""
+    """Format a length of time in its largest unit."""
     if elapsed >= 2 * DAY:
         return f"{elapsed // DAY:.0f} days"
     return f"{elapsed // 3600:.0f} h" if elapsed >= 3600 else f"{max(elapsed, 0) // 60:.0f} min"
 
 
 def shown_verdict(verdict: str, mode: str | None) -> str:
-    """Where nothing ran, "pass" would claim too much."""
+    """Return the word to show for a verdict. Where no kernel ran, "pass" would claim too much."""
     return "compiles" if (verdict, mode) == ("pass", "compile") else verdict
 
 

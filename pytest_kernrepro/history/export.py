@@ -1,4 +1,4 @@
-"""Query results as plain data: what `--json` prints and the dashboard exports. Fields are only ever added."""
+"""Turns the answers to queries into the plain data of `--json` and the dashboard. Fields are only ever added."""
 
 from __future__ import annotations
 
@@ -19,16 +19,16 @@ Plain = dict[str, Any]
 def status(history: History, cells: Iterable[Cell], now: float, stale_before: float) -> Plain:
     stacks = [
         {
-            "stack": standing.stack,
-            "track": standing.track,
-            **_build(history, standing.build),
-            "reported": None if standing.reported is None else iso(standing.reported),
-            "age": None if standing.reported is None else round(now - standing.reported),
-            "stale": standing.stale(stale_before),
-            "error": standing.error,
-            "run": run(standing.run),
+            "stack": each.stack,
+            "track": each.track,
+            **_build(history, each.build),
+            "reported": None if each.reported is None else iso(each.reported),
+            "age": None if each.reported is None else round(now - each.reported),
+            "stale": each.stale(stale_before),
+            "error": each.error,
+            "run": run(each.run),
         }
-        for standing in stack_statuses(history)
+        for each in stack_statuses(history)
     ]
     results = [_cell(history, cell, now, stale_before) for cell in cells]
     return {"time": iso(now), "stacks": stacks, "results": results, "problems": history.problems}
@@ -37,10 +37,10 @@ def status(history: History, cells: Iterable[Cell], now: float, stale_before: fl
 def _cell(history: History, cell: Cell, now: float, stale_before: float) -> Plain:
     state, batch, line = cell.ref.state, cell.ref.batch, history.line(cell.ref)
     time = batch.time if batch.misdated else seconds(line.get("time", "")) or batch.time
-    error = cell.error and {**_point(cell.error), "reason": history.line(cell.error).get("reason", "")}
+    error = cell.error and {**_result(cell.error), "reason": history.line(cell.error).get("reason", "")}
     return {
-        **_place(cell.ref),
-        **_point(cell.ref),
+        **_case_and_stack(cell.ref),
+        **_result(cell.ref),
         **_build(history, batch.build),
         "time": iso(time),
         "age": round(now - time),
@@ -66,11 +66,11 @@ def run(run: Run) -> Plain:
 def change(history: History, change: Change) -> Plain:
     differing = history.difference(change.before.batch.build_key, change.after.batch.build_key) if change.before else []
     return {
-        **_place(change.after),
+        **_case_and_stack(change.after),
         "kind": change.kind,
         "cause": change.cause,
-        "before": change.before and _point(change.before),
-        "after": {**_point(change.after), **_build(history, change.after.batch.build)},
+        "before": change.before and _result(change.before),
+        "after": {**_result(change.after), **_build(history, change.after.batch.build)},
         "components": [c._asdict() for c in differing],
     }
 
@@ -107,18 +107,18 @@ def comparison(history: History, found: Comparison) -> Plain:
         "components": [component._asdict() for component in found.components],
         "changes": [change(history, each) for each in found.changes],
         "unneeded_workarounds": [{"repro": repro, "case": case} for repro, case in found.unneeded],
-        "only_in_a": [{**_place(point), **_point(point)} for point in found.only_a],
-        "only_in_b": [{**_place(point), **_point(point)} for point in found.only_b],
+        "only_in_a": [{**_case_and_stack(ref), **_result(ref)} for ref in found.only_a],
+        "only_in_b": [{**_case_and_stack(ref), **_result(ref)} for ref in found.only_b],
     }
 
 
-def _place(point: ResultRef) -> Plain:
-    batch, state = point.batch, point.state
+def _case_and_stack(ref: ResultRef) -> Plain:
+    batch, state = ref.batch, ref.state
     return {"repro": state.repro, "case": state.case, "stack": batch.stack, "track": batch.track, "role": state.role}
 
 
-def _point(point: ResultRef) -> Plain:
-    batch, state = point.batch, point.state
+def _result(ref: ResultRef) -> Plain:
+    batch, state = ref.batch, ref.state
     return {
         "verdict": state.verdict,
         "ending": state.ending,

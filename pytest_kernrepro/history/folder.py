@@ -16,7 +16,7 @@ from pytest_kernrepro.model import Build, KernreproError, Result, Script, digest
 
 
 def load(folder: Path, wanted: Callable[[str], bool] | None = None) -> History:
-    """What the folder and its subfolders hold for the wanted stacks. A folder that does not exist has no results."""
+    """Read the wanted stacks' results from the folder and its subfolders. A folder that does not exist has none."""
     if folder.exists() and not folder.is_dir():
         raise KernreproError(f"{folder} is a file: name the folder that holds the result files")
     return History(folder, wanted)
@@ -42,17 +42,17 @@ class History:
         self.folder = folder
         self.states, scanned = index.read(folder, result_files(folder))
         self.checksums = {name: file.checksum for name, file in scanned.items()}
-        parts, copies = runs.without_copies(part for file in scanned.values() for part in file.parts)
-        parts, misdated = clocks.set_back(parts, time.time())
-        parts, clashes = tracks.assign(parts)
+        shards, copies = runs.without_copies(shard for file in scanned.values() for shard in file.shards)
+        shards, misdated = clocks.set_back(shards, time.time())
+        shards, clashes = tracks.assign(shards)
         damage = [f"{name}: {problem}" for name, file in scanned.items() for problem in file.problems]
         #: A sentence on each file that is damaged, duplicated, too new or misdated, and on each clash of stack names.
         self.problems = [*damage, *copies, *misdated, *clashes]
-        self.runs = [run.only(wanted) if wanted else run for run in runs.join(parts)]
-        by_token = {part.token: run.id for run in self.runs for part in run.shards}
+        self.runs = [run.only(wanted) if wanted else run for run in runs.join(shards)]
+        by_token = {shard.token: run.id for run in self.runs for shard in run.shards}
         #: The id of the run in each file that could be read, copies included.
-        self.run_of = {part.file: by_token[part.token] for file in scanned.values() for part in file.parts}
-        batches = (batch for run in self.runs for part in run.shards for batch in part.batches)
+        self.run_of = {shard.file: by_token[shard.token] for file in scanned.values() for shard in file.shards}
+        batches = (batch for run in self.runs for shard in run.shards for batch in shard.batches)
         #: Oldest first, like `runs`.
         self.batches = sorted(batches, key=lambda batch: batch.time)
         self.states = scripts.with_present_hashes(self.states, self.batches)
@@ -62,14 +62,14 @@ class History:
         for batch in self.batches:
             self.stacks.setdefault(batch.stack, []).append(batch)
             self.tracks.setdefault(batch.track, []).append(batch)
-        self._build_lines = {id: (part.file, line.offset) for part in parts for id, line in part.builds.items()}
+        self._build_lines = {id: (shard.file, line.offset) for shard in shards for id, line in shard.builds.items()}
         self._builds: dict[str, Build] = {}
         self._last_line: tuple[tuple[str, int] | None, dict[str, Any]] = None, {}
         self._labels: dict[str | None, str] = {}
         self._differences: dict[tuple[str | None, str | None], list[components.Component]] = {}
 
     def refs_of(self, repro: str) -> Iterator[ResultRef]:
-        """Every result of one reproducer, oldest first."""
+        """Yield every result of one reproducer, oldest first."""
         wanted = {number for number, state in enumerate(self.states) if state.repro == repro}
         for batch in self.batches:
             for number, offset in zip(batch.states, batch.offsets, strict=True):
@@ -77,7 +77,7 @@ class History:
                     yield ResultRef(batch, self.states[number], offset)
 
     def build(self, id: str | None) -> Build | None:
-        """The facts of a build, or None when no file has them."""
+        """Return the facts of a build, or None when no file has them."""
         if id not in self._build_lines:
             return None
         if id not in self._builds:
@@ -90,67 +90,67 @@ class History:
         return self._labels[id]
 
     def hash_of(self, script: Script) -> str:
-        """What `State.script` is for the results of this version of a script."""
+        """Return the `State.script` that the results of this version of a script have."""
         return scripts.hash_on_record(self.states, script)
 
-    def outcome(self, point: ResultRef) -> str:
-        """The verdict as it is shown, with how a failure ended."""
-        build = self.build(point.batch.build)
-        return with_configs(shown_verdict(point.state.outcome, build.mode if build else None), point.state.configs)
+    def outcome(self, ref: ResultRef) -> str:
+        """Return the verdict as it is shown, with how a failure ended."""
+        build = self.build(ref.batch.build)
+        return with_configs(shown_verdict(ref.state.outcome, build.mode if build else None), ref.state.configs)
 
     def difference(self, before: str | None, after: str | None) -> list[components.Component]:
-        """What differs between two builds, each given as a batch's `build_key`."""
+        """Return what differs between two builds, each given as a batch's `build_key`."""
         if (before, after) not in self._differences:
             self._differences[before, after] = components.differing(self.build(before), self.build(after))
         return self._differences[before, after]
 
-    def line(self, point: ResultRef) -> dict[str, Any]:
-        """A result's line as it is stored."""
-        place = (point.batch.file, point.offset)
+    def line(self, ref: ResultRef) -> dict[str, Any]:
+        """Return a result's line as it is stored."""
+        place = (ref.batch.file, ref.offset)
         if self._last_line[0] != place:  # `result` and `log_note` are called one after the other
             self._last_line = place, self._line("result", *place)
         return self._last_line[1]
 
-    def result(self, point: ResultRef) -> Result:
-        """The whole result, with the stored texts that the folder has. `observation.ir` becomes a real path."""
-        line = self.line(point)
+    def result(self, ref: ResultRef) -> Result:
+        """Read the whole result, with the stored texts that the folder has. `observation.ir` becomes a real path."""
+        line = self.line(ref)
         result = from_plain(Result, {"build": None, **line})
         if result.observation is None:
             return result
         names: Mapping[str, str] = line["observation"].get("texts", {})
         found: dict[str, Any] = {
-            key: self._text(point, names[key]) for key in ("log", "message", "where") if key in names
+            key: self._text(ref, names[key]) for key in ("log", "message", "where") if key in names
         }
         if "log" in found and not found["log"]:
             found["log"] = "\n".join(result.lines)
         return replace(
-            result, observation=replace(result.observation, **found, ir=self._ir(point, result.observation.ir))
+            result, observation=replace(result.observation, **found, ir=self._ir(ref, result.observation.ir))
         )
 
-    def log_note(self, point: ResultRef) -> str:
-        """How the log that `result` gives differs from the one that this run printed; "" if it does not."""
-        seen = self.line(point).get("observation") or {}
-        name = seen.get("texts", {}).get("log")
+    def log_note(self, ref: ResultRef) -> str:
+        """Say how the log that `result` gives differs from the one that this run printed, or return ""."""
+        observation = self.line(ref).get("observation") or {}
+        name = observation.get("texts", {}).get("log")
         if name is None:
             return ""
-        log = self._text(point, name)
+        log = self._text(ref, name)
         if not log:
             return "The log is not in the results folder; these are its identifying lines."
-        if digest(log) != seen.get("log_hash", name):
+        if digest(log) != observation.get("log_hash", name):
             return "Addresses, temporary names, process ids and times are those of another run with the same log."
         return ""
 
-    def source(self, point: ResultRef) -> str:
-        """The script as it was when it gave this result; "" when the folder lacks it."""
-        return self._text(point, point.state.source)
+    def source(self, ref: ResultRef) -> str:
+        """Return the script as it was when it gave this result, or "" if the folder lacks it."""
+        return self._text(ref, ref.state.source)
 
-    def _text(self, point: ResultRef, name: str) -> str:
-        return texts.fetch((self.folder / point.batch.file).parent, name) or texts.fetch(self.folder, name) or ""
+    def _text(self, ref: ResultRef, name: str) -> str:
+        return texts.fetch((self.folder / ref.batch.file).parent, name) or texts.fetch(self.folder, name) or ""
 
-    def _ir(self, point: ResultRef, name: str) -> str:
+    def _ir(self, ref: ResultRef, name: str) -> str:
         if not name.startswith("ir/") or ".." in name:
             return ""
-        path = (self.folder / point.batch.file).parent / name
+        path = (self.folder / ref.batch.file).parent / name
         return str(path) if os.path.isdir(path) else ""
 
     def _line(self, kind: str, file: str, offset: int) -> dict[str, Any]:

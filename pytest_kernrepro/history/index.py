@@ -33,7 +33,7 @@ class Scanned:
 
     stamp: list[int]  # its size, and the times of its last changes
     checksum: int
-    parts: list[RunShard]
+    shards: list[RunShard]
     problems: list[str]
 
 
@@ -107,10 +107,10 @@ def _revive(files: dict[str, Any], columns: bytes) -> Iterator[tuple[str, Scanne
     def batch(data: dict[str, Any]) -> ResultBatch:
         return ResultBatch(**{**data, "states": column(*data["states"]), "offsets": column(*data["offsets"])})
 
-    def part(data: dict[str, Any]) -> RunShard:
+    def shard(data: dict[str, Any]) -> RunShard:
         shard = data["shard"] and tuple(data["shard"])
         builds = {id: BuildSummary(*summary) for id, summary in data["builds"].items()}
         return RunShard(**{**data, "shard": shard, "builds": builds, "batches": tuple(map(batch, data["batches"]))})
 
     for file, data in files.items():
-        yield file, Scanned(**{**data, "parts": [part(each) for each in data["parts"]]})
+        yield file, Scanned(**{**data, "shards": [shard(each) for each in data["shards"]]})

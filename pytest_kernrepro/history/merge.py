@@ -11,7 +11,7 @@ from pytest_kernrepro.history.folder import result_files
 
 
 def copy_in(source: Path, folder: Path) -> list[str]:
-    """Add a results folder, or one result file, to `folder`. Returns the names that its files have there."""
+    """Add a results folder, or one result file, to `folder`. Return the names that its files have there."""
     if source.is_dir():
         files = [source / name for name in result_files(source)]
     else:
@@ -35,7 +35,7 @@ def _copy_new(source: Path, target: Path) -> None:
 
 
 def _copy_run(file: Path, folder: Path) -> str:
-    """A longer copy of a run replaces a shorter one. Another run with the same file name gets a new name."""
+    """Copy a result file and return its name. A longer copy replaces a shorter one; another run gets a new name."""
     data, target = file.read_bytes(), folder / file.name
     if target.exists():
         present = target.read_bytes()

@@ -1,4 +1,4 @@
-"""What the queries know of the result files without opening them again."""
+"""Defines what the queries know of the result files without opening them again."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from pytest_kernrepro.model import Configs, Role, Verdict, is_green
 
+#: A reproducer's id and a case's name.
+Key = tuple[str, str]
 DAY = 86400.0
 CLEAN = frozenset({"pass", "fixed"})
 FAILING = frozenset({"xfail", "regressed", "fail", "changed"})
@@ -17,7 +19,7 @@ OBSERVED = CLEAN | FAILING | {"flaky"}
 
 
 class State(NamedTuple):
-    """The part of a result that repeats night after night, and so is held once."""
+    """The part of a result that repeats night after night, and so is stored once."""
 
     repro: str
     case: str
@@ -70,12 +72,12 @@ class ResultBatch:
     states: Sequence[int]  # indexes into `History.states`
     offsets: Sequence[int]  # of the lines in the file
     track: str = ""  # the stack's name, followed by the hardware if that name has stood for several kinds
-    build_key: str | None = None  # the build's id, or the one that it got only because source trees are hashed now
+    build_key: str | None = None  # compare builds by this: the id, or the new id that hashing source trees gave it
     misdated: bool = False  # its file is dated in the future, so `time` is made up and its real order is unknown
 
 
 class BuildSummary(NamedTuple):
-    """What is needed of a build's line to tell which results continue one another."""
+    """The facts of a build's line that decide which results belong to one track."""
 
     offset: int  # of the line
     vendor: str
@@ -86,7 +88,7 @@ class BuildSummary(NamedTuple):
 
 
 class ResultRef(NamedTuple):
-    """One result. `History.result` reads the rest of it."""
+    """A reference to one result. `History.result` reads the rest of it."""
 
     batch: ResultBatch
     state: State
@@ -95,13 +97,13 @@ class ResultRef(NamedTuple):
 
 @dataclass(frozen=True)
 class RunShard:
-    """What one writer wrote: a run, or one shard of it."""
+    """One shard of a run, as one writer wrote it. A run that was not split has a single shard."""
 
     file: str
     token: str  # the same in every copy of the file
     run: str
     time: float
-    shard: tuple[int, int] | None
+    k_of_n: tuple[int, int] | None  # None if the run was not split
     finished: bool  # every selected case has its result
     whole: bool  # and every case was selected
     builds: Mapping[str, BuildSummary]  # by id
@@ -123,7 +125,7 @@ def kernel_in_words(kernel: str, config: str) -> str:
 
 
 def seconds(time: str) -> float | None:
-    """An ISO 8601 time as seconds since 1970, or None if it is not one. With no zone it is UTC."""
+    """Return an ISO 8601 time as seconds since 1970, or None if it is not one. With no zone it is UTC."""
     try:
         moment = datetime.fromisoformat(time.replace("Z", "+00:00"))
     except ValueError:

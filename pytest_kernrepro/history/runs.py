@@ -22,34 +22,34 @@ class Run:
 
     @property
     def size(self) -> int:
-        return sum(part.size for part in self.shards)
+        return sum(shard.size for shard in self.shards)
 
     @property
     def stacks(self) -> list[str]:
-        return sorted({stack for part in self.shards for stack in part.stacks})
+        return sorted({stack for shard in self.shards for stack in shard.stacks})
 
     @property
     def missing(self) -> list[str]:
         """The shards of which there is no file, as K/N."""
         splits: dict[int, set[int]] = {}
-        for part in self.shards:
-            if part.shard:
-                splits.setdefault(part.shard[1], set()).add(part.shard[0])
+        for shard in self.shards:
+            if shard.k_of_n:
+                splits.setdefault(shard.k_of_n[1], set()).add(shard.k_of_n[0])
         return [f"{k}/{n}" for n, found in sorted(splits.items()) for k in range(1, n + 1) if k not in found]
 
     @property
     def unfinished(self) -> list[RunShard]:
         """The files that stop short, except where a second try made up for it."""
-        done = [part for part in self.shards if part.finished]
+        done = [shard for shard in self.shards if shard.finished]
         return [
-            part
-            for part in self.shards
-            if not any(other.shard == part.shard and other.stacks >= part.stacks for other in done)
+            shard
+            for shard in self.shards
+            if not any(other.k_of_n == shard.k_of_n and other.stacks >= shard.stacks for other in done)
         ]
 
     @property
     def whole(self) -> bool:
-        return not self.gaps and all(part.whole for part in self.shards if part.finished)
+        return not self.gaps and all(shard.whole for shard in self.shards if shard.finished)
 
     @property
     def state(self) -> str:
@@ -58,57 +58,57 @@ class Run:
     @property
     def gaps(self) -> str:
         """Why results that were asked for are not there; "" if they all are."""
-        cut = ["shard {}/{} did not finish".format(*p.shard) if p.shard else "did not finish" for p in self.unfinished]
+        cut = [("shard {}/{} ".format(*s.k_of_n) if s.k_of_n else "") + "did not finish" for s in self.unfinished]
         missing = self.missing
         names = ", ".join(missing[:50]) + (f" and {len(missing) - 50} more" if missing[50:] else "")
         absent = [f"shard{'s' * (len(missing) > 1)} {names} missing"] if missing else []
         return "; ".join([*absent, *dict.fromkeys(cut)])
 
     def only(self, wanted: Callable[[str], bool]) -> Run:
-        """The run as if it had tried only the wanted stacks."""
-        parts = (
+        """Return the run as if it had tried only the wanted stacks."""
+        shards = (
             replace(
-                part,
-                batches=tuple(batch for batch in part.batches if wanted(batch.stack)),
-                errors={stack: error for stack, error in part.errors.items() if wanted(stack)},
+                shard,
+                batches=tuple(batch for batch in shard.batches if wanted(batch.stack)),
+                errors={stack: error for stack, error in shard.errors.items() if wanted(stack)},
             )
-            for part in self.shards
+            for shard in self.shards
         )
-        return Run(self.id, tuple(parts))
+        return Run(self.id, tuple(shards))
 
 
-def without_copies(parts: Iterable[RunShard]) -> tuple[list[RunShard], list[str]]:
-    """The fullest copy of each file, and a sentence on every other copy."""
+def without_copies(shards: Iterable[RunShard]) -> tuple[list[RunShard], list[str]]:
+    """Return the fullest copy of each shard, and a warning for every other copy."""
     kept: dict[str, RunShard] = {}
     problems = []
-    for part in sorted(parts, key=lambda part: (-part.size, not part.finished, len(part.file), part.file)):
-        first = kept.setdefault(part.token, part)
-        if first is not part:
-            problems.append(f"{part.file}: a duplicate of {first.file}, left out")
+    for shard in sorted(shards, key=lambda shard: (-shard.size, not shard.finished, len(shard.file), shard.file)):
+        first = kept.setdefault(shard.token, shard)
+        if first is not shard:
+            problems.append(f"{shard.file}: a duplicate of {first.file}, left out")
     return list(kept.values()), problems
 
 
-def join(parts: Iterable[RunShard]) -> list[Run]:
-    """The runs, oldest first."""
+def join(shards: Iterable[RunShard]) -> list[Run]:
+    """Group the shards into runs, oldest first."""
     groups: dict[str, list[RunShard]] = {}
     unnamed: list[list[RunShard]] = []
-    for part in sorted(parts, key=lambda part: (part.time, part.file)):
-        if part.shard and part.run == part.token:
-            unnamed = [group for group in unnamed if part.time - group[0].time <= _TOGETHER]
-            group = next((group for group in reversed(unnamed) if _completes(part, group)), None)
+    for shard in sorted(shards, key=lambda shard: (shard.time, shard.file)):
+        if shard.k_of_n and shard.run == shard.token:
+            unnamed = [group for group in unnamed if shard.time - group[0].time <= _TOGETHER]
+            group = next((group for group in reversed(unnamed) if _belongs_to(shard, group)), None)
             if group:
                 run = group[0].run
-                group.append(replace(part, run=run, batches=tuple(replace(batch, run=run) for batch in part.batches)))
+                group.append(replace(shard, run=run, batches=tuple(replace(batch, run=run) for batch in shard.batches)))
                 continue
-            unnamed.append(groups.setdefault(part.run, []))
-        groups.setdefault(part.run, []).append(part)
+            unnamed.append(groups.setdefault(shard.run, []))
+        groups.setdefault(shard.run, []).append(shard)
     return [Run(run, tuple(group)) for run, group in groups.items()]
 
 
-def _completes(part: RunShard, group: list[RunShard]) -> bool:
-    assert part.shard
+def _belongs_to(shard: RunShard, group: list[RunShard]) -> bool:
+    assert shard.k_of_n
     stacks = {stack for other in group for stack in other.stacks}
-    related = not stacks or not part.stacks or bool(stacks & part.stacks)
+    related = not stacks or not shard.stacks or bool(stacks & shard.stacks)
     return related and all(
-        other.shard and other.shard[1] == part.shard[1] and other.shard != part.shard for other in group
+        other.k_of_n and other.k_of_n[1] == shard.k_of_n[1] and other.k_of_n != shard.k_of_n for other in group
     )

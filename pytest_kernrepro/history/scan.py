@@ -1,4 +1,4 @@
-"""Reads one result file from end to end, keeping what is sound and naming what is not."""
+"""Reads one result file from end to end, keeps its valid lines and reports the damaged ones."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _VARYING = re.compile(r"/\S+|0x\w+|[-+]?\d[\d.e+-]*")
 
 
 def scan(file: str, content: Iterable[bytes], states: dict[State, int]) -> tuple[list[RunShard], list[str]]:
-    """The runs in a file (several, if files were concatenated) and its problems. New states join `states`."""
+    """Return a file's shards (several, if files were concatenated) and its problems. New states join `states`."""
     drafts = [_Draft(file, {})]
     damaged: list[str] = []
     problems: list[str] = []
@@ -43,7 +43,7 @@ def scan(file: str, content: Iterable[bytes], states: dict[State, int]) -> tuple
         if line["type"] == "run":
             drafts.append(_Draft(file, line))
         else:
-            drafts[-1].take(line, offset, states)
+            drafts[-1].add_line(line, offset, states)
     if damaged:
         problems.append(f"damaged, {len(damaged)} line{'s' * (len(damaged) > 1)} left out ({damaged[0]})")
     if not drafts[0].batches:
@@ -56,7 +56,7 @@ def scan(file: str, content: Iterable[bytes], states: dict[State, int]) -> tuple
 
 
 class _Draft:
-    """A `RunShard` while its lines arrive."""
+    """Collects the lines of one `RunShard`."""
 
     def __init__(self, file: str, header: Mapping[str, Any]) -> None:
         self.file = file
@@ -70,7 +70,7 @@ class _Draft:
         self.former_hashes: dict[str, str | None] = {}
         self.batches: dict[tuple[str, str | None], tuple[float, array[int], array[int]]] = {}
 
-    def take(self, line: Mapping[str, Any], offset: int, states: dict[State, int]) -> None:
+    def add_line(self, line: Mapping[str, Any], offset: int, states: dict[State, int]) -> None:
         kind = line["type"]
         if kind == "result":
             place = (line["stack"], line.get("build"))
@@ -92,7 +92,7 @@ class _Draft:
 
     def _state(self, line: Mapping[str, Any]) -> State:
         undescribed = line["verdict"] in ("fail", "changed")
-        seen = line.get("observation") or {}
+        observation = line.get("observation") or {}
         return State(
             line["repro"],
             line["case"],
@@ -101,13 +101,13 @@ class _Draft:
             line.get("declared_flaky", False),
             line.get("script", ""),
             *self.scripts.get(line["repro"], ("", "", "")),
-            seen.get("ending", ""),
+            observation.get("ending", ""),
             line.get("expected", ""),
-            _clue(line.get("lines", ())) if undescribed else 0,
+            _failure_checksum(line.get("lines", ())) if undescribed else 0,
             line.get("configs", "all"),
             self.former_hashes.get(line["repro"]),
-            seen.get("kernel", ""),
-            seen.get("config", ""),
+            observation.get("kernel", ""),
+            observation.get("config", ""),
         )
 
     def finish(self) -> RunShard:
@@ -116,15 +116,15 @@ class _Draft:
             for (stack, build), (time, states, offsets) in self.batches.items()
         )
         shard = self.header.get("shard")
-        sound = bool(self.header) and not self.damaged
+        intact = bool(self.header) and not self.damaged
         return RunShard(
             file=self.file,
             token=self.header.get("file") or digest(repr((self.header, self.batches))),
             run=self.run,
             time=self.time or min((batch.time for batch in batches), default=0.0),
-            shard=(shard[0], shard[1]) if shard else None,
-            finished=self.finished and sound,
-            whole=self.whole and sound,
+            k_of_n=(shard[0], shard[1]) if shard else None,
+            finished=self.finished and intact,
+            whole=self.whole and intact,
             builds=self.builds,
             errors=self.errors,
             batches=batches,
@@ -139,5 +139,5 @@ def _summary(line: Mapping[str, Any], offset: int) -> BuildSummary:
     return BuildSummary(offset, line["vendor"], line.get("device", ""), line.get("arch", ""), looked, without_trees)
 
 
-def _clue(identifying: Iterable[str]) -> int:
+def _failure_checksum(identifying: Iterable[str]) -> int:
     return zlib.crc32(_VARYING.sub("", "\n".join(identifying)).encode("utf-8", "replace"))

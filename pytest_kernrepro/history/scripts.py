@@ -1,4 +1,4 @@
-"""Keeps a script's hash from counting as an edit when it changed only because more files are hashed now."""
+"""Stops a script from counting as edited when its hash changed only because more files are hashed now."""
 
 from __future__ import annotations
 

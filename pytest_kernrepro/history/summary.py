@@ -1,4 +1,4 @@
-"""What the header and the results folder say about one reproducer, in words."""
+"""Puts into words what the header and the results folder say about one reproducer."""
 
 from __future__ import annotations
 
@@ -29,23 +29,23 @@ class Status:
 def statuses(history: History, cells: Sequence[Cell]) -> list[Status]:
     return [
         Status(
-            point.state.case,
-            point.batch.stack,
-            point.state.verdict,
-            history.label(point.batch.build),
-            place_of(history, point.batch)[2],
-            minute(point.batch.time),
-            point.state.configs,
+            ref.state.case,
+            ref.batch.stack,
+            ref.state.verdict,
+            history.label(ref.batch.build),
+            place_of(history, ref.batch)[2],
+            minute(ref.batch.time),
+            ref.state.configs,
         )
-        for point in (cell.ref for cell in cells)
-        if point.state.verdict in OBSERVED
+        for ref in (cell.ref for cell in cells)
+        if ref.state.verdict in OBSERVED
     ]
 
 
 def proven_on(history: History, cells: Sequence[Cell], case: Case) -> list[str]:
-    """The stacks where a workaround ran clean while a bug case failed, less those that check no values."""
-    points = proven_workarounds(cells)
-    return [p.batch.stack for p in points if p.state.case == case.name and place_of(history, p.batch)[2] != "compile"]
+    """Return the stacks, other than compile-only ones, where a workaround ran clean while a bug case failed."""
+    refs = proven_workarounds(cells)
+    return [r.batch.stack for r in refs if r.state.case == case.name and place_of(history, r.batch)[2] != "compile"]
 
 
 def in_words(condition: Condition) -> str:

@@ -1,4 +1,4 @@
-"""Sources and logs, stored once under `texts/` and named by their content."""
+"""Stores each source and log once under `texts/`, named by its content."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _INCIDENTAL = re.compile(
 
 
 def log_name(log: str) -> str:
-    """The name shared by all logs that differ only in addresses, temporary names, process ids and clock times."""
+    """Return a name that is the same for logs that differ only in addresses, temporary names, pids and times."""
     return digest(_INCIDENTAL.sub("\0", log))
 
 
@@ -37,7 +37,7 @@ def store(folder: Path, name: str, text: str) -> str:
 
 
 def fetch(folder: Path, name: str) -> str | None:
-    """The text, or None when the result file came without it."""
+    """Return the text, or None when the result file came without it."""
     if not _NAME.fullmatch(name):
         return None
     path = path_of(folder, name)

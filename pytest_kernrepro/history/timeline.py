@@ -1,4 +1,4 @@
-"""Each case's history on each stack, cut down to the moments when something happened."""
+"""Cuts each case's history on each stack down to the moments when something changed."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pytest_kernrepro.history import components
 from pytest_kernrepro.history.folder import History
-from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, ResultBatch, ResultRef, State
+from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, Key, ResultBatch, ResultRef, State
 
 Kind = Literal["first good", "first bad", "broken", "fixed", "regressed", "changed", "flaky"]
 Cause = Literal["", "build", "script", "build and script", "neither", "hardware"]
@@ -27,7 +27,7 @@ _DESCRIBED = ("xfail", "regressed")
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """Consecutive results that say the same. Errors in between do not interrupt it."""
+    """Consecutive results with the same state. Errors in between do not interrupt it."""
 
     first: ResultRef
     last: ResultRef
@@ -84,23 +84,23 @@ class Timeline:
 
 
 def comparable(before: State, after: State) -> bool:
-    """Whether the step between two results can be told. A partial one may have missed the failure of the other."""
+    """Whether two results can be compared. A partial one may have missed the failure of the other."""
     if after.partial:
         return before.verdict in CLEAN
     return not before.partial or after.verdict in CLEAN or after.configs == "first"
 
 
 def follows(before: ResultRef, after: ResultRef) -> bool:
-    """Whether one result is known to come after the other. Past a wrong clock, only a header can say so."""
+    """Whether one result is known to come after the other. If one is misdated, only a header can say so."""
     return before.batch.misdated == after.batch.misdated or after.state.verdict == "regressed"
 
 
 def step(before: State, after: State) -> Kind | None:
-    """What happened between two observed results. Accepting a result changes its verdict, and is no event."""
+    """Return the kind of change between two observed results. Accepting a result changes its verdict, and is none."""
     if after.verdict == "flaky":
         return None if before.verdict == "flaky" or (before.verdict in FAILING and after.declared_flaky) else "flaky"
     if after.verdict in CLEAN:
-        # One clean run does not cure a case that wavers, unless its header says that this build has the fix.
+        # One clean run does not cure a flaky case, unless its header says that this build has the fix.
         return "fixed" if before.verdict in FAILING or before.declared_flaky and before.verdict == "flaky" else None
     if before.verdict == "flaky":
         return None if after.verdict == "xfail" else "broken"
@@ -117,10 +117,8 @@ def _fails_differently(before: State, after: State) -> bool:
     if matched == (True, True):
         return before.expected != after.expected and before.source == after.source
     if matched == (False, False):
-        return (
-            bool(before.failure_checksum and after.failure_checksum)
-            and before.failure_checksum != after.failure_checksum
-        )
+        old, new = before.failure_checksum, after.failure_checksum
+        return bool(old and new) and old != new
     return before.expected == after.expected
 
 
@@ -130,75 +128,68 @@ def changes(spans: Iterable[Span]) -> Iterator[Change]:
     previous: ResultRef | None = None
     was_fixed = flaked = False
     for span in spans:
-        point, verdict = span.first, span.first.state.verdict
+        ref, verdict = span.first, span.first.state.verdict
         if verdict not in OBSERVED:
             continue
-        if point.state.partial:
+        if ref.state.partial:
             if steady is None and partial is None:
-                yield Change("first good", None, point)
+                yield Change("first good", None, ref)
             partial = span.last
             continue
-        if partial and point.state.configs == "first":
+        if partial and ref.state.configs == "first":
             steady = previous = partial
-        if previous and not follows(previous, point):
+        if previous and not follows(previous, ref):
             steady = previous = None
             was_fixed = False
         partial = None
         kind: Kind | None
-        if verdict == "flaky":  # told once: a case that wavers would otherwise fill the log
-            kind = None if flaked else step(previous.state, point.state) if previous else "flaky"
+        if verdict == "flaky":  # reported once, or a flaky case would fill the log
+            kind = None if flaked else step(previous.state, ref.state) if previous else "flaky"
         elif steady is None:
             kind = "first good" if verdict in CLEAN else "first bad"
         else:
-            kind = step(steady.state, point.state)
+            kind = step(steady.state, ref.state)
         if kind:
-            yield Change(
-                "regressed" if kind == "broken" and was_fixed else kind, _before(kind, steady, previous), point
-            )
+            before = previous if kind == "flaky" else steady
+            yield Change("regressed" if kind == "broken" and was_fixed else kind, before, ref)
         was_fixed = was_fixed or kind == "fixed"
         flaked = verdict == "flaky" or (flaked and not kind)
         previous = span.last
         steady = steady if verdict == "flaky" else span.last
 
 
-def _before(kind: Kind, steady: ResultRef | None, previous: ResultRef | None) -> ResultRef | None:
-    return previous if kind == "flaky" else steady
-
-
 def timelines(history: History, repros: Collection[str] = ()) -> list[Timeline]:
-    """The timelines of some reproducers, or of all; sorted by reproducer, case and stack."""
+    """Return the timelines of some reproducers, or of all, sorted by reproducer, case and stack."""
     places: dict[tuple[str, str, str], list[ResultBatch]] = {}
     for batch in history.batches:
         places.setdefault(place_of(history, batch), []).append(batch)
     found = [
         Timeline(*key, *place, spans, tuple(changes(spans)))
         for place, batches in places.items()
-        for key, spans in _spans(history.states, batches, repros)
+        for key, spans in _spans(history.states, batches, repros).items()
     ]
     return sorted(found, key=lambda line: (line.repro, line.case, line.track, line.spans[0].first.batch.time))
 
 
 def explain(history: History, change: Change) -> str:
-    """What differs between the two results, in a line."""
+    """Say in one line what differs between the two results."""
     differing = history.difference(change.before.batch.build_key, change.after.batch.build_key) if change.before else []
     return ": ".join(filter(None, (change.note, components.summary(differing))))
 
 
 def place_of(history: History, batch: ResultBatch) -> tuple[str, str, str]:
-    """The track, vendor and mode. A stack that turns from hardware to compile-only has not fixed anything."""
+    """Return the track, vendor and mode. A stack that turns from hardware to compile-only has not fixed anything."""
     build = history.build(batch.build)
     return (batch.track, build.vendor, build.mode) if build else (batch.track, "", "")
 
 
-def _spans(
-    states: list[State], batches: list[ResultBatch], repros: Collection[str]
-) -> Iterator[tuple[tuple[str, str], tuple[Span, ...]]]:
+def _spans(states: list[State], batches: list[ResultBatch], repros: Collection[str]) -> dict[Key, tuple[Span, ...]]:
     keys = [
         state[:2] if state.verdict != "error" and (not repros or state.repro in repros) else None for state in states
     ]
     # This loop meets every result, so a span is a plain list until the end:
     # its state, first batch and offset, last batch and offset, and count.
-    series: dict[tuple[str, str], list[list[Any]]] = {}
+    series: dict[Key, list[list[Any]]] = {}
     for batch in batches:
         for number, offset in zip(batch.states, batch.offsets, strict=True):
             if (key := keys[number]) is None:
@@ -208,13 +199,10 @@ def _spans(
                 span[3], span[4], span[5] = batch, offset, span[5] + 1
             elif not (spans and states[number].partial and _last_full_run_failed(states, spans)):
                 series.setdefault(key, []).append([number, batch, offset, batch, offset, 1])
-    for key, spans in series.items():
-        yield (
-            key,
-            tuple(
-                Span(ResultRef(a, states[n], i), ResultRef(b, states[n], j), count) for n, a, i, b, j, count in spans
-            ),
-        )
+    return {
+        key: tuple(Span(ResultRef(a, states[n], i), ResultRef(b, states[n], j), size) for n, a, i, b, j, size in spans)
+        for key, spans in series.items()
+    }
 
 
 def _last_full_run_failed(states: list[State], spans: list[list[Any]]) -> bool:

@@ -1,4 +1,4 @@
-"""Says which results continue one another. A track is the history of one stack name on one kind of hardware."""
+"""Sorts results into tracks. A track is the history of one stack name on one kind of hardware."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from pytest_kernrepro.history.records import BuildSummary, ResultBatch, RunShard
 _Hardware = tuple[str | None, str | None]
 
 
-def assign(parts: Sequence[RunShard]) -> tuple[list[RunShard], list[str]]:
-    """Set each batch's `track` and `build_key`. Also return a sentence on each stack name that clashes."""
-    builds = {id: summary for part in parts for id, summary in part.builds.items()}
+def assign(shards: Sequence[RunShard]) -> tuple[list[RunShard], list[str]]:
+    """Set each batch's `track` and `build_key`. Also return a warning for each stack name that clashes."""
+    builds = {id: summary for shard in shards for id, summary in shard.builds.items()}
     hardware_by_id = {id: (summary.device, summary.arch) for id, summary in builds.items()}
-    used = {(batch.stack, hardware_by_id.get(batch.build or "")) for part in parts for batch in part.batches}
+    used = {(batch.stack, hardware_by_id.get(batch.build or "")) for shard in shards for batch in shard.batches}
     kinds = Counter(stack for stack, kind in used if kind)
     stacks: dict[str, list[ResultBatch]] = {}
-    mixed = (batch for part in parts for batch in part.batches if kinds[batch.stack] > 1)
+    mixed = (batch for shard in shards for batch in shard.batches if kinds[batch.stack] > 1)
     for batch in sorted(mixed, key=lambda batch: batch.time):
         stacks.setdefault(batch.stack, []).append(batch)
     tracks: dict[ResultBatch, str] = {}
@@ -38,15 +38,17 @@ def assign(parts: Sequence[RunShard]) -> tuple[list[RunShard], list[str]]:
             )
     has_trees = any(summary.id_without_trees for summary in builds.values())
     if not tracks and not has_trees:
-        return list(parts), []
-    successors = _ids_with_source_trees(parts)
+        return list(shards), []
+    successors = _ids_with_source_trees(shards)
 
-    def assigned(batch: ResultBatch, part: RunShard) -> ResultBatch:
-        own = part.builds.get(batch.build or "")
+    def assigned(batch: ResultBatch, shard: RunShard) -> ResultBatch:
+        own = shard.builds.get(batch.build or "")
         successor = successors.get((batch.stack, batch.build)) if own and not own.looked_for_trees else None
         return replace(batch, track=tracks.get(batch, batch.stack), build_key=successor or batch.build)
 
-    return [replace(part, batches=tuple(assigned(batch, part) for batch in part.batches)) for part in parts], problems
+    return [
+        replace(shard, batches=tuple(assigned(batch, shard) for batch in shard.batches)) for shard in shards
+    ], problems
 
 
 def _hardware_of(batches: Sequence[ResultBatch], builds: Mapping[str, BuildSummary]) -> dict[ResultBatch, _Hardware]:
@@ -78,12 +80,12 @@ def _in_words(kind: _Hardware) -> str:
     return ", ".join(filter(None, (device, arch and f"arch {arch}"))) or "no device"
 
 
-def _ids_with_source_trees(parts: Sequence[RunShard]) -> dict[tuple[str, str | None], str | None]:
+def _ids_with_source_trees(shards: Sequence[RunShard]) -> dict[tuple[str, str | None], str | None]:
     """Map a stack, and the id that its build had before source trees were hashed, to the first id it got after."""
     found: dict[tuple[str, str | None], str | None] = {}
-    for part in sorted(parts, key=lambda part: part.time):
-        for batch in part.batches:
-            summary = part.builds.get(batch.build or "")
+    for shard in sorted(shards, key=lambda shard: shard.time):
+        for batch in shard.batches:
+            summary = shard.builds.get(batch.build or "")
             if summary and summary.looked_for_trees:
                 found.setdefault((batch.stack, summary.id_without_trees or batch.build), batch.build)
     return found

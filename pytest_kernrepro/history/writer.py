@@ -26,7 +26,7 @@ def now() -> str:
 
 
 class RunWriter:
-    """The file of one run, or of one shard of it. Files that share a `run_id` are read as one run."""
+    """Writes the file of one run, or of one shard of it. Files that share a `run_id` are read as one run."""
 
     def __init__(self, folder: Path, *, run_id: str | None = None, shard: tuple[int, int] | None = None) -> None:
         started = now()
@@ -36,7 +36,7 @@ class RunWriter:
         self.id = run_id or name
         self.path = Path(folder) / f"{'-'.join(filter(None, parts))}.jsonl"
         self._declared: set[object] = set()
-        self._lost = False
+        self._write_failed = False
         with self._writing():
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self._file = self.path.open("xb", buffering=0)
@@ -49,7 +49,7 @@ class RunWriter:
             raise
 
     def stack(self, name: str, build: Build | None, error: str = "") -> None:
-        """Record what a stack holds, or why it could not be probed."""
+        """Record a stack's build, or why it could not be probed."""
         if build and build.id not in self._declared:
             self._line("build", {"id": build.id, **dataclasses.asdict(build)})
             self._declared.add(build.id)
@@ -66,7 +66,7 @@ class RunWriter:
                 source = texts.store(self.path.parent, digest(script.source), script.source)
                 self._line("script", {**dataclasses.asdict(script), "source": source})
                 self._declared.add(script)
-            line = {**_stated(result), "time": result.time or now()}
+            line = {**_without_defaults(result), "time": result.time or now()}
             if result.observation:
                 line["observation"] = self._observation(result.observation)
             self._line("result", line)
@@ -75,20 +75,24 @@ class RunWriter:
         """End the file. `finished`: each selected case has its result. `whole`: and every case was selected."""
         if not self._file.closed:
             with self._writing(), self._file:
-                kept = not self._lost
+                kept = not self._write_failed
                 self._line("end", {"time": now(), "whole": whole and kept, "finished": (whole or finished) and kept})
                 os.fsync(self._file.fileno())
 
-    def _observation(self, seen: Observation) -> dict[str, Any]:
+    def _observation(self, observation: Observation) -> dict[str, Any]:
         folder = self.path.parent
-        stated = _stated(dataclasses.replace(seen, ir=_inside(folder, seen.ir), duration=round(seen.duration, 3)))
+        fields = _without_defaults(
+            dataclasses.replace(
+                observation, ir=_relative_to(folder, observation.ir), duration=round(observation.duration, 3)
+            )
+        )
         for key in ("log", "message", "where"):
-            if len(stated.get(key, "")) > _INLINE:
-                text = stated.pop(key)
-                stated.setdefault("texts", {})[key] = texts.store(folder, texts.log_name(text), text)
-                if key == "log" and stated["texts"][key] != digest(text):
-                    stated["log_hash"] = digest(text)
-        return {"ending": seen.ending, **stated}
+            if len(fields.get(key, "")) > _INLINE:
+                text = fields.pop(key)
+                fields.setdefault("texts", {})[key] = texts.store(folder, texts.log_name(text), text)
+                if key == "log" and fields["texts"][key] != digest(text):
+                    fields["log_hash"] = digest(text)
+        return {"ending": observation.ending, **fields}
 
     def _line(self, kind: str, fields: Mapping[str, Any]) -> None:
         data = (json.dumps({"type": kind, **fields}) + "\n").encode()
@@ -107,24 +111,24 @@ class RunWriter:
         try:
             yield
         except KernreproError:
-            self._lost = True
+            self._write_failed = True
             raise
         except OSError as error:
-            self._lost = True
+            self._write_failed = True
             raise KernreproError(
                 f"cannot write results to {self.path.parent}: {error.strerror or error}. Make room there, make it "
                 "writable, or name another folder with --results (--kernrepro-results for pytest)"
             ) from error
 
 
-def _stated(record: Result | Observation) -> dict[str, Any]:
-    """The record's fields, without those that only repeat a default."""
+def _without_defaults(record: Result | Observation) -> dict[str, Any]:
+    """Return the record's fields, without those that only repeat a default."""
     values = ((field, getattr(record, field.name)) for field in dataclasses.fields(record))
     return {field.name: value for field, value in values if value != field.default or field.name in _ALWAYS}
 
 
-def _inside(folder: Path, path: str) -> str:
-    """The path from the results folder, or "" for one that would mean nothing on another machine."""
+def _relative_to(folder: Path, path: str) -> str:
+    """Return the path from the results folder, or "" for one that would mean nothing on another machine."""
     if not os.path.isabs(path) and not os.path.exists(path):
         return path
     resolved, root = Path(path).resolve(), folder.resolve()
