@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import re
-import sys
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pytest_kernrepro.files.parsers import tomllib
 from pytest_kernrepro.files.text import with_spaces
 from pytest_kernrepro.model import KernreproError
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 MAX_HEADER = 256 << 10
 MAX_KEY_PARTS = 32
@@ -46,7 +41,7 @@ class Block:
 
     @property
     def last(self) -> int:
-        """The line number of the closing `# ///`."""
+        """Return the line number of the closing `# ///`."""
         return self.first + len(self.lines) + 1
 
     @property
@@ -73,14 +68,14 @@ class Block:
         return KernreproError(f"{self.path}:{self.line_of(place)}: {message}")
 
     def line_of(self, place: Place) -> int:
-        """The line of that value, or of the nearest table around it."""
+        """Return the line of that value, or of the nearest table around it."""
         while place and place not in self._places:
             place = place[:-1]
         return self._places.get(place, self.first)
 
     @cached_property
     def _places(self) -> dict[Place, int]:
-        """The TOML parser keeps no positions, so this goes by the keys that start a line."""
+        """Map each key that starts a line to its line number, since the TOML parser keeps no positions."""
         places: dict[Place, int] = {}
         arrays: dict[Place, int] = {}
         table: Place = ()
@@ -122,7 +117,7 @@ class Block:
 
 
 def find_block(source: str, path: Path) -> Block | None:
-    """The script's header. Anything that looks like one and cannot be read is refused, never passed over."""
+    """Return the script's header. Anything that looks like one and cannot be read is refused, never passed over."""
     text = "\n" + source
     opening = _OPEN.search(text)
     if not opening:

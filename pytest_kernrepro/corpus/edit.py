@@ -1,4 +1,4 @@
-"""Header edits that keep comments and layout: source in, source out.
+"""Edits headers and keeps their comments and layout. Each edit takes a script's source and returns the new one.
 
 Each edit is read back and compared with what was meant, so an odd layout is refused and never garbled.
 """
@@ -29,7 +29,7 @@ _UNNAMED = Path("the script")
 
 
 def add_entry(source: str, entry: Entry) -> str:
-    """With one more `xfail` table, after the others. A script without a header gains one."""
+    """Add an `xfail` table after the others. A script without a header gains one."""
     signature = entry.signature
     values = {
         "when": _plain(entry.when),
@@ -47,21 +47,21 @@ def add_entry(source: str, entry: Entry) -> str:
 
 
 def add_fixed(source: str, index: int, condition: Condition) -> str:
-    """With one more alternative in the `fixed` of that entry."""
+    """Add an alternative to the `fixed` of the entry at that index."""
     place = (*_entry_place(source, index), "fixed")
     change = _append if _get(_with_block(source)[1].data(), place) else _set
     return change(source, place, _plain(condition))
 
 
 def set_cases(source: str, index: int, cases: Sequence[str]) -> str:
-    """With that entry covering these cases."""
+    """Make the entry at that index cover these cases."""
     return _set(source, (*_entry_place(source, index), "cases"), list(cases))
 
 
 def describe(
     source: str, *, title: str = "", url: str = "", dependencies: Sequence[str] = (), timeout: float | None = None
 ) -> str:
-    """With each of these that is given set, in place of what the header had."""
+    """Set each of these values that is given, in place of what the header had."""
     if dependencies:
         source = _set(source, ("dependencies",), list(dependencies))
     seconds = timeout and math.ceil(timeout)
@@ -87,7 +87,7 @@ def save(path: Path, before: str, after: str) -> None:
 
 
 def _carried_over(path: Path, written: str, before: str, after: str) -> str:
-    """The text of a pasted file with the edit that was made to its plain Python, whose lines have the same numbers."""
+    """Apply to a pasted file's text the edit that was made to its plain Python, whose lines have the same numbers."""
     lines, old, new = (text.split("\n") for text in (written, before, after))
     block = find_block(before, path)
     edited = find_block(after, path)
@@ -145,7 +145,7 @@ def _get(data: Any, place: Place) -> Any:
     return data
 
 
-def _having(data: dict[str, Any], place: Place, value: Any) -> dict[str, Any]:
+def _with_value(data: dict[str, Any], place: Place, value: Any) -> dict[str, Any]:
     table: Any = (data := copy.deepcopy(data))
     for part in place[:-1]:
         table = table[part] if isinstance(part, int) else table.setdefault(part, {})
@@ -161,11 +161,11 @@ def _set(source: str, place: Place, value: Any) -> str:
         _table_in(document, place[:-1])[key] = tomlkit.value(_toml(value))
 
     drafts = [*_insertions(block, place[:-1], _pair(key, value)), *_through_tomlkit(block, change)]
-    return _first_right(source, block, drafts, _having(block.data(), place, value))
+    return _first_correct_draft(source, block, drafts, _with_value(block.data(), place, value))
 
 
 def _append(source: str, place: Place, table: dict[str, Any], section: Sequence[str] = ()) -> str:
-    """With one more table in the list at `place`, where a single table counts as a list of one."""
+    """Add a table to the list at `place`, where a single table counts as a list of one."""
     source, block = _with_block(source)
     old = _get(block.data(), place) or []
     key = str(place[-1])
@@ -187,8 +187,8 @@ def _append(source: str, place: Place, table: dict[str, Any], section: Sequence[
     # `[table]` becomes `[[table]]`, which lets a second one follow.
     single = re.compile(rf"^(\s*)(\[\s*{re.escape('.'.join(map(str, place)))}\s*\])")
     appended = [*(single.sub(r"\1[\2]", line) for line in block.lines), *gap, *section]
-    wanted = _having(block.data(), place, [*old, table] if isinstance(old, list) else [old, table])
-    return _first_right(source, block, [appended, *_through_tomlkit(block, change)], wanted)
+    wanted = _with_value(block.data(), place, [*old, table] if isinstance(old, list) else [old, table])
+    return _first_correct_draft(source, block, [appended, *_through_tomlkit(block, change)], wanted)
 
 
 def _table_in(document: Any, place: Place) -> Any:
@@ -198,7 +198,7 @@ def _table_in(document: Any, place: Place) -> Any:
 
 
 def _insertions(block: Block, table: Place, line: str) -> Iterator[list[str]]:
-    """Ways to add a key after a table's last one. tomlkit would put it below the comments of the next table."""
+    """Yield ways to add a key after a table's last one. tomlkit would put it below the comments of the next table."""
     lines = list(block.lines)
     start = block.line_of(table) - block.first
     end = next((index for index in range(start, len(lines)) if re.match(r"\s*\[+\s*tool\b", lines[index])), len(lines))
@@ -231,7 +231,7 @@ def _with_block(source: str) -> tuple[str, Block]:
     return "\n".join([*lines[:keep], "# /// script", "# ///", *(lines[keep:] or [""])]), Block(_UNNAMED, keep + 1, ())
 
 
-def _first_right(source: str, block: Block, drafts: Iterable[list[str]], wanted: dict[str, Any]) -> str:
+def _first_correct_draft(source: str, block: Block, drafts: Iterable[list[str]], wanted: dict[str, Any]) -> str:
     for draft in drafts:
         edited = _spliced(source, block, draft)
         try:
@@ -245,7 +245,7 @@ def _first_right(source: str, block: Block, drafts: Iterable[list[str]], wanted:
 
 
 def _spliced(source: str, block: Block, draft: list[str]) -> str:
-    """Lines that did not change stay exactly as they were written."""
+    """Replace the header's lines with the draft. Lines that did not change stay exactly as they were written."""
     lines = source.split("\n")
     written = lines[block.first : block.last - 1]
     new = [f"# {line}".rstrip() for line in draft]

@@ -1,4 +1,4 @@
-"""Which files are reproducers, and which files travel with one."""
+"""Finds the reproducers in a folder, and the files that are sent to a stack with each."""
 
 from __future__ import annotations
 
@@ -42,20 +42,20 @@ def discover(folder: Path) -> list[Path]:
 
 
 def _walk(folder: Path, hidden: tuple[str, ...]) -> Iterator[Path]:
-    seen = set()
+    visited = set()
     for root, folders, names in os.walk(folder, followlinks=True):
         real = os.path.realpath(root)
-        if real in seen:
+        if real in visited:
             folders.clear()
             continue
-        seen.add(real)
+        visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith(hidden))
         base = Path(root)
         yield from (base / name for name in names)
 
 
 def repro_id(path: Path, folder: Path) -> str:
-    """The path under the folder without `.py`, or the stem of a script from elsewhere."""
+    """Return the path under the folder without `.py`, or the stem of a script from elsewhere."""
     for normal in (os.path.abspath, os.path.realpath):
         inner, outer = normal(path), os.path.join(normal(folder), "")
         if inner.startswith(outer):
@@ -70,7 +70,7 @@ def load(path: Path, id: str, known: Collection[str] = ()) -> Repro:
 
 
 def read_source(path: Path) -> str:
-    """A Python file's text, valid when saved as UTF-8."""
+    """Return a Python file's text, with a coding line that is right for UTF-8."""
     if not os.path.isfile(path):
         raise KernreproError(f"{path}: {'is not a plain file' if os.path.exists(path) else 'there is no such file'}")
     data = read_bytes(path, MAX_SCRIPT)
@@ -84,7 +84,7 @@ def read_source(path: Path) -> str:
 
 
 def declared_encoding(data: bytes) -> str | None:
-    """What the coding cookie says, if Python could have read the cookie in that encoding."""
+    """Return what the coding cookie says, if Python could have read the cookie in that encoding."""
     cookie = COOKIE.match(data[:1024].decode("latin-1").replace("\r\n", "\n").replace("\r", "\n"))
     try:
         return cookie[2] if cookie and b"# coding".decode(cookie[2]) == "# coding" else None
@@ -93,18 +93,21 @@ def declared_encoding(data: bytes) -> str | None:
 
 
 def files_of(repro: Repro) -> dict[str, str]:
-    """The script and the files beside it that it may need, by relative path.
+    """Return the script and the files beside it that it may need, by relative path.
 
     Files that are not Python are kept byte for byte: write them as UTF-8 with `surrogateescape`.
     """
     private = _private_names(repro.path.parent)
-    files = _own_files(repro, private)
-    modules = [repro.path.parent / name for name in private if name.endswith(".py")]
-    return _gather(repro, files, modules, lambda _, source: _needed_by(source, repro.path.parent, private))
+    return _with_private_modules(repro, private, _own_files(repro, private), [])
+
+
+def _with_private_modules(repro: Repro, private: list[str], files: dict[str, str], more: list[Path]) -> dict[str, str]:
+    pending = [repro.path.parent / name for name in private if name.endswith(".py")] + more
+    return _gather(repro, files, pending, lambda _, source: _needed_by(source, repro.path.parent, private))
 
 
 def own_files(repro: Repro) -> dict[str, str]:
-    """The script and the files that it names. A run takes every `_` module along; a copy for others must not."""
+    """Return the script and the files that it names. A run takes every `_` module; a copy for others must not."""
     return _own_files(repro, _private_names(repro.path.parent))
 
 
@@ -152,7 +155,7 @@ def _private_names(folder: Path) -> list[str]:
 
 
 def _needed_by(source: str, folder: Path, private: list[str]) -> list[Path]:
-    """Candidates only: what the source imports, and the `_` data files and folders that it mentions."""
+    """Return the paths of what the source imports and of the `_` files that it mentions. Some may not exist."""
     needed = [folder / name for name in private if re.search(rf"\b{re.escape(name.partition('.')[0])}\b", source)]
     for module in _imported(source):
         package = folder / module.partition(".")[0]
@@ -162,7 +165,7 @@ def _needed_by(source: str, folder: Path, private: list[str]) -> list[Path]:
 
 
 def _imported(source: str) -> set[str]:
-    """By pattern, not by parsing: the stack's Python may know syntax that the host's does not."""
+    """Find the imported modules by pattern, since the stack's Python may know syntax that the host's does not."""
     modules: set[str] = set()
     for origin, names in _IMPORT.findall(source):
         first_words = [name.split()[0] for name in names.split(",") if name.strip()]
@@ -171,7 +174,7 @@ def _imported(source: str) -> set[str]:
 
 
 def script_of(repro: Repro, files: Mapping[str, str]) -> Script:
-    """The hash leaves out the `xfail` tables and the header's layout, so accepting a result is not an edit."""
+    """Hash a reproducer. The `xfail` tables and the header's layout are left out, so accepting is not an edit."""
     header = [repro.title, repro.url, repro.timeout, repro.requires, repro.dependencies, repro.requires_python]
     cases = [vars(dataclasses.replace(case, line=0)) for case in repro.cases]
     siblings = {name: _without_header(text) for name, text in files.items() if name != repro.path.name}
@@ -185,12 +188,10 @@ def script_of(repro: Repro, files: Mapping[str, str]) -> Script:
 
 
 def _formerly_hashed(repro: Repro) -> set[str]:
-    """The files that the first release hashed: imported modules and `_` files, but no other data and no conftest."""
-    folder = repro.path.parent
-    private = _private_names(folder)
-    pending = [folder / name for name in private if name.endswith(".py")] + _needed_by(repro.source, folder, private)
-    files = _gather(repro, {repro.path.name: repro.source}, pending, lambda _, text: _needed_by(text, folder, private))
-    return set(files)
+    """Return what the first release hashed: imported modules and `_` files, but no other data and no conftest."""
+    private = _private_names(repro.path.parent)
+    needed = _needed_by(repro.source, repro.path.parent, private)
+    return set(_with_private_modules(repro, private, {repro.path.name: repro.source}, needed))
 
 
 def _without_header(source: str) -> str:

@@ -43,7 +43,7 @@ _CASE_NAME = re.compile(r"\w[\w.+=-]{0,99}")
 
 
 def parse(source: str, path: Path, id: str, known: Collection[str] = ()) -> Repro:
-    """`known` holds the distributions that vendors name, which any condition may use as keys."""
+    """Read a script's header. `known` lists the distributions that vendors name, which conditions may use as keys."""
     block = find_block(source, path)
     if block is None:
         return Repro(id, path, source)
@@ -205,21 +205,16 @@ def _entry(table: Table, names: list[str] | None, keys: frozenset[str]) -> Entry
 
 
 def _signature(table: Table) -> Signature:
-    signature = Signature(_patterns(table), _raises(table), _signal(table), _exit(table), table.flag("hang"))
+    for pattern in (patterns := table.texts("match")):
+        if reason := regex_problem(pattern):
+            raise table.error("match", f"match = {quoted(pattern)} {reason}")
+    signature = Signature(patterns, _raises(table), _signal(table), _exit(table), table.flag("hang"))
     if not (signature.match or signature.raises or signature.signal or signature.exit or signature.hang):
         raise table.error("match", "an xfail entry must say how it fails: give match, raises, signal, exit or hang")
     endings = [key for key in ("hang", "signal", "exit") if getattr(signature, key)]
     if len(endings) > 1:
         raise table.error(endings[1], f"no run ends with both {endings[0]} and {endings[1]}: write an entry for each")
     return signature
-
-
-def _patterns(table: Table) -> tuple[str, ...]:
-    patterns = table.texts("match")
-    for pattern in patterns:
-        if reason := regex_problem(pattern):
-            raise table.error("match", f"match = {quoted(pattern)} {reason}")
-    return patterns
 
 
 def _raises(table: Table) -> str | None:

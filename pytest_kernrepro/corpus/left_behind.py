@@ -16,18 +16,18 @@ from pytest_kernrepro.model import Observation, Repro
 _NOT_FOUND = re.compile(
     r"no such file|not found|not exist|(?:cannot|can't|could not|failed to|unable to) (?:open|find|read|load)", re.I
 )
-_MOST_LINES = 50
+_MAX_LINES = 50
 
 
 def hooks(repro: Repro) -> dict[str, dict[str, Any]]:
-    """The hook that watches the script's look-ups. A folder of nothing but scripts is spared its cost."""
+    """Return the hook that watches the script's look-ups. A folder of nothing but scripts is spared its cost."""
     reaches_further = re.search(r"__file__|\.\./|[\"']\.\.[\"']", repro.source)
     return {} if holds_only_scripts(repro.path.parent) and not reaches_further else {"lookups": {}}
 
 
 def vetted(seen: Observation, notes: Mapping[str, Any], repro: Repro, sent: Collection[str]) -> Observation:
-    """The observation, with a `fault` if the script would have seen more files in its own folder."""
-    missed = sorted({*_noted(notes, repro, sent), *_complained_of(seen, repro)}.difference(sent))
+    """Return the observation, with a `fault` if the script would have seen more files in its own folder."""
+    missed = sorted({*_looked_up(notes, repro, sent), *_reported_missing(seen, repro)}.difference(sent))
     if not missed:
         return seen
     first = missed[0]
@@ -40,7 +40,7 @@ def vetted(seen: Observation, notes: Mapping[str, Any], repro: Repro, sent: Coll
     return replace(seen, fault=f"the script looked for {names}, which did not travel with it: {remedy}")
 
 
-def _noted(notes: Mapping[str, Any], repro: Repro, sent: Collection[str]) -> Iterator[str]:
+def _looked_up(notes: Mapping[str, Any], repro: Repro, sent: Collection[str]) -> Iterator[str]:
     for key in notes:
         for kind in (lookups.FILE, lookups.SEARCH, lookups.LISTING):
             pattern = key.removeprefix(kind)
@@ -57,11 +57,11 @@ def _is_other_script(name: str) -> bool:
     return name.endswith(".py") and "/" not in name
 
 
-def _complained_of(seen: Observation, repro: Repro) -> Iterator[str]:
-    """The files that a failed run's output calls missing. The hook cannot see native code and other programs."""
+def _reported_missing(seen: Observation, repro: Repro) -> Iterator[str]:
+    """Yield the files that a failed run's output calls missing. The hook cannot see native code or other programs."""
     if seen.clean:
         return
     lines = f"{seen.log}\n{seen.message}".split("\n")[::-1]
-    for line in [line for line in lines if len(line) < 2000 and _NOT_FOUND.search(line)][:_MOST_LINES]:
+    for line in [line for line in lines if len(line) < 2000 and _NOT_FOUND.search(line)][:_MAX_LINES]:
         for word in re.findall(r"[\w.+/-]*\w\.\w+", line):
             yield from (n for n in matching(repro.path, glob.escape(word)) if os.path.isfile(repro.path.parent / n))

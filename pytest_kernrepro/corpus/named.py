@@ -7,19 +7,20 @@ reports. A path that is computed while the script runs is caught by `left_behind
 from __future__ import annotations
 
 import ast
+import contextlib
 import glob
 import posixpath
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import islice, product
 
+from pytest_kernrepro.files.parsers import parse_python
 from pytest_kernrepro.model import Case
 
-_MOST_VALUES = 200
-_MOST_DEPTH = 12
+_MAX_VALUES = 200
+_MAX_DEPTH = 12
 
 #: Functions and methods that write to the path that they are given, or only show it.
 _WRITES = re.compile(r"print|\w*(save|dump|write|export)\w*|to_?(file|csv|json)|touch|unlink|remove|mkdir|makedirs")
@@ -47,17 +48,15 @@ _ON_PATHS: dict[str, Callable[..., str]] = {
 
 @lru_cache(maxsize=64)
 def named_in(source: str, name: str) -> frozenset[str]:
-    """The globs for the files that this source reads. `name` is its own path under the script's folder."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return frozenset(_Paths(ast.parse(source), name).globs())
-    except (SyntaxError, ValueError, RecursionError, MemoryError):  # The stack's Python may be newer than ours.
-        return frozenset(re.findall(r"""["']([\w./*-]+\.\w+)["']""", source))
+    """Return the globs for the files that this source reads. `name` is its own path under the script's folder."""
+    if tree := parse_python(source):
+        with contextlib.suppress(ValueError, RecursionError, MemoryError):
+            return frozenset(_Paths(tree, name).globs())
+    return frozenset(re.findall(r"""["']([\w./*-]+\.\w+)["']""", source))
 
 
 def named_by(cases: Iterable[Case]) -> set[str]:
-    """The globs for the files that the cases name in their `args` and `env`."""
+    """Return the globs for the files that the cases name in their `args` and `env`."""
     words = [word.rpartition("=")[2].removeprefix("@") for case in cases for word in case.args]
     words += [value for case in cases for value in case.env.values() if _looks_like_a_path(value)]
     return {glob.escape(word) for word in words}
@@ -67,7 +66,7 @@ def _looks_like_a_path(text: str) -> bool:
     return "." in text or "/" in text
 
 
-def _called(call: ast.AST) -> str:
+def _function_name(call: ast.AST) -> str:
     function = getattr(call, "func", None)
     return str(getattr(function, "attr", getattr(function, "id", "")))
 
@@ -95,7 +94,7 @@ class _Paths:
                 yield from self._used(node, values)
 
     def _used(self, node: ast.expr, values: list[str]) -> Iterable[str]:
-        """Those values that are the paths of files to read, to judge by what is done with the expression."""
+        """Return the values that are paths of files to read, to judge by what is done with the expression."""
         user = self._parents[node]
         if isinstance(user, ast.Assign) and isinstance(user.targets[0], ast.Name):
             # A variable counts where it is read. One that is never read is a list of the files that the script needs.
@@ -106,17 +105,17 @@ class _Paths:
         is_a_part = self._values(user) or isinstance(user, ast.JoinedStr | ast.FormattedValue | ast.BinOp)
         if is_a_part or isinstance(user, ast.Expr | ast.Compare | ast.Assert) or self._writes(user):
             return []
-        reads = _READS.fullmatch(_called(user))
+        reads = _READS.fullmatch(_function_name(user))
         return [glob.escape(each) for each in values if reads or _looks_like_a_path(each)]
 
     def _writes(self, call: ast.AST) -> bool:
-        if isinstance(call, ast.Call) and _called(call) == "open":
+        if isinstance(call, ast.Call) and _function_name(call) == "open":
             given = [*call.args, *(keyword.value for keyword in call.keywords)]
             return any(re.fullmatch("[wxa][bt]?", mode) for each in given for mode in self._values(each))
-        return bool(_WRITES.fullmatch(_called(call)))
+        return bool(_WRITES.fullmatch(_function_name(call)))
 
     def _searched_by(self, call: ast.Call) -> Iterator[str]:
-        name = _called(call)
+        name = _function_name(call)
         if name in ("glob", "iglob", "rglob") and call.args:
             roots = [getattr(call.func, "value", None), *(k.value for k in call.keywords if k.arg == "root_dir")]
             folders = [each for root in roots if root for each in self._values(root)]
@@ -136,10 +135,10 @@ class _Paths:
         return any(isinstance(each, ast.If) or getattr(each, "ifs", None) for each in ast.walk(node))
 
     def _values(self, node: ast.AST, depth: int = 0) -> list[str]:
-        """The texts that an expression may stand for. A list stands for each of its items."""
-        if node not in self._known and depth < _MOST_DEPTH:
+        """Return the texts that an expression may stand for. A list stands for each of its items."""
+        if node not in self._known and depth < _MAX_DEPTH:
             self._known[node] = []  # It stays so for a name that is defined by itself.
-            self._known[node] = list(dict.fromkeys(islice(self._evaluate(node, depth + 1), _MOST_VALUES)))
+            self._known[node] = list(dict.fromkeys(islice(self._evaluate(node, depth + 1), _MAX_VALUES)))
         return self._known.get(node, [])
 
     def _evaluate(self, node: ast.AST, depth: int) -> Iterator[str]:
@@ -161,12 +160,12 @@ class _Paths:
             values = map(("" if isinstance(node.op, ast.Add) else "/").join, each_of(node.left, node.right))
         elif isinstance(node, ast.Attribute) and node.attr in _PARTS_OF_A_PATH:
             values = map(_PARTS_OF_A_PATH[node.attr], self._values(node.value, depth))
-        elif isinstance(node, ast.Call) and _called(node) in _ON_PATHS:
-            values = _applied(_ON_PATHS[_called(node)], product(*self._operands(node, depth)))
+        elif isinstance(node, ast.Call) and _function_name(node) in _ON_PATHS:
+            values = _applied(_ON_PATHS[_function_name(node)], product(*self._operands(node, depth)))
         return (value for value in values if len(value) < 1000)
 
     def _operands(self, call: ast.Call, depth: int = 0) -> list[list[str]]:
-        """The values of a call's arguments, after those of its object unless that is a module or a class."""
+        """Return the values of a call's arguments, after those of its object unless that is a module or a class."""
         owner = getattr(call.func, "value", None)
         name = getattr(owner, "attr", getattr(owner, "id", ""))
         is_variable = isinstance(owner, ast.Name) and name in self._bound
@@ -176,6 +175,6 @@ class _Paths:
 
 def _applied(function: Callable[..., str], arguments: Iterable[tuple[str, ...]]) -> Iterator[str]:
     try:
-        yield from (function(*each) for each in islice(arguments, _MOST_VALUES))
+        yield from (function(*each) for each in islice(arguments, _MAX_VALUES))
     except TypeError:  # It is another function of that name.
         return

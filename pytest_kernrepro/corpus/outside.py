@@ -16,7 +16,7 @@ CLAIMS = "outside-ids.txt"
 
 
 class Ids:
-    """The ids of scripts, for one corpus and one results folder."""
+    """Gives out the ids of scripts, for one corpus and one results folder."""
 
     def __init__(self, repros: Path, results: Path) -> None:
         self._repros = repros
@@ -34,13 +34,13 @@ class Ids:
         return {_identity(path): path for path in reversed(self._corpus.values())}
 
     def in_corpus(self, path: Path) -> Path | None:
-        """The corpus's own name for the file, if the path or a link leads to one of its files."""
+        """Return the corpus's own name for the file, if the path or a link leads to one of its files."""
         if path.is_relative_to(self._repros):
             return path
         return _identity(path) and self._by_identity.get(_identity(path)) or None
 
     def of(self, path: Path, folder: Path | None = None, *, claim: bool = False) -> str:
-        """The script's id. With `claim`, later runs and other workers keep that id for this script.
+        """Return the script's id. With `claim`, later runs and other workers keep that id for this script.
 
         A script from outside is named by its path under the `folder` that the user named, or else by its stem. If that
         id is taken, a hash of its place is added, as in `bug@1a2b3c`.

@@ -6,7 +6,6 @@ import configparser
 import functools
 import os
 import re
-import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
@@ -14,13 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from pytest_kernrepro.corpus.testfile import is_test_file
+from pytest_kernrepro.files.parsers import tomllib
 from pytest_kernrepro.files.text import MIB, read_bytes, read_text
 from pytest_kernrepro.model import KernreproError
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 #: The most that is sent to a stack behind a launcher.
 MAX_SENT = 64 * MIB
@@ -55,18 +50,18 @@ class Project:
         return any(fnmatch(str(path), f"*/{each}") if "/" in each else fnmatch(path.name, each) for each in patterns)
 
     def folders_down_to(self, path: Path) -> list[Path]:
-        """The root, and each folder between it and the file."""
+        """Return the root, and each folder between it and the file."""
         return [folder for folder in reversed(path.parents) if folder.is_relative_to(self.root)]
 
     def tests_folder(self, path: Path) -> Path:
-        """The folder that holds a test file's helpers and data, as opposed to the code under test."""
+        """Return the folder that holds a test file's helpers and data, as opposed to the code under test."""
         below_root = self.folders_down_to(path)[1:]
         return next((folder for folder in below_root if folder.name.lower().startswith("test")), path.parent)
 
 
 @functools.cache
 def project_of(folder: Path) -> Project:
-    """The project of the tests in a folder, found as pytest finds its `rootdir`."""
+    """Return the project of the tests in a folder, found as pytest finds its `rootdir`."""
     upwards = [folder, *folder.parents]
     for each in upwards:
         for name, section in _INI_FILES.items():
@@ -85,7 +80,7 @@ def project_of(folder: Path) -> Project:
 
 
 def _options(path: Path, section: str) -> dict[str, tuple[str, ...]] | None:
-    """The file's pytest options, or None if it is no configuration of pytest's."""
+    """Return the file's pytest options, or None if it is no configuration of pytest's."""
     table: Any = None
     try:
         text = read_text(path, _MAX_FILE)
@@ -115,7 +110,7 @@ def is_suite(folder: Path) -> bool:
 
 
 def _without_main(source: str) -> str:
-    """The part of a file that runs when pytest imports it."""
+    """Return the part of a file that runs when pytest imports it."""
     return re.sub(r"^if +__name__ *== *.__main__.*\n?(?:(?:[ \t#].*)?\n|[ \t].*)*", "", source, flags=re.MULTILINE)
 
 
@@ -134,7 +129,7 @@ def _text(path: Path) -> str:
 
 
 def loaded_first(path: Path) -> list[str]:
-    """The text of each `__init__.py` and `conftest.py` that pytest runs before a test file, in that order."""
+    """Return the text of each `__init__.py` and `conftest.py` that pytest runs before a test file, in that order."""
     return [_text(each) for each in _starting_files(path)]
 
 
@@ -146,7 +141,7 @@ def _starting_files(path: Path) -> list[Path]:
 
 @functools.lru_cache(maxsize=8)
 def modules_needed(path: Path, source: str) -> Mapping[Path, str]:
-    """The project's Python files that run with a test file: its conftests, and all that they or it import."""
+    """Return the project's Python files that run with a test file: its conftests, and all that they or it import."""
     project = project_of(path.parent)
     places = [*project.folders_down_to(path), *(project.root / each for each in project.options.get("pythonpath", ()))]
     found: dict[Path, str] = {}
@@ -161,7 +156,7 @@ def modules_needed(path: Path, source: str) -> Mapping[Path, str]:
 
 
 def _imported(source: str, path: Path, places: list[Path]) -> Iterator[Path]:
-    """The files that the source may import. It is not parsed, since the stack's Python may be newer than ours."""
+    """Yield the files that the source may import. It is not parsed, since the stack's Python may be newer than ours."""
     wanted = [("", name) for name in _QUOTED_NAME.findall(source)] if "pytest_plugins" in source else []
     for dots, origin, bracketed, plain in _IMPORT.findall(source):
         names = (part.split() for part in re.sub("#.*", "", bracketed or plain).split(","))
@@ -177,7 +172,7 @@ def _imported(source: str, path: Path, places: list[Path]) -> Iterator[Path]:
 
 @functools.lru_cache(maxsize=2)
 def files_to_send(path: Path, source: str) -> Mapping[str, str]:
-    """What a machine without the project needs to run a test file, by each file's path under the root.
+    """Return what a machine without the project needs to run a test file, by each file's path under the root.
 
     That is the modules, the ini file, the data in the folder of the tests, and the files and folders that they name.
     """

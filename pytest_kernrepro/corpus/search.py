@@ -31,7 +31,7 @@ def holds_only_scripts(folder: Path) -> bool:
 
 
 def matching(script: Path, pattern: str, *, anywhere: bool = False) -> list[str]:
-    """The matching paths, relative to the script's folder.
+    """Return the matching paths, relative to the script's folder.
 
     Wildcards pass over hidden names, and `**` over virtual environments. Hidden files and those outside the folder
     are found only with `anywhere`.

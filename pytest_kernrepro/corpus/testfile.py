@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 
+from pytest_kernrepro.files.parsers import parse_python
+
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_Definition = _Function | ast.ClassDef
 
 _MENTIONS_A_TEST = re.compile(r"def[ \t]+test|class[ \t]+Test|TestCase")
 _TEST_FILE_NAME = re.compile(r"test_.*\.py|.*_test\.py")
@@ -30,28 +31,22 @@ def is_test_file(source: str, name: str = "") -> bool:
     """Whether the source holds pytest or unittest tests and does not run them itself. `name` is the file's name."""
     if not _MENTIONS_A_TEST.search(source):
         return False
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    if not (tree := parse_python(source)):
         return _looks_like_a_test_file(source)
     statements = list(_top_level(tree.body))
     definitions = {each.name: each for each in statements if isinstance(each, _Definition)}
-    imports = _imports(tree)
+    imports_pytest = any(each.partition(".")[0] == "pytest" for each in _imports(tree).values())
     # Pytest's import or a TestCase leaves no doubt. A function's name alone does.
-    certain = any(each.partition(".")[0] == "pytest" for each in imports.values()) or any(
-        _is_test_case(each, definitions) for each in definitions.values()
-    )
+    certain = imports_pytest or any(_is_test_case(each, definitions) for each in definitions.values())
     named = bool(_TEST_FILE_NAME.fullmatch(name))
     tests = {key for key, each in definitions.items() if _is_test(each, definitions, certain or named)}
-    if not tests or _runs_tests(tree, definitions, tests, imports):
+    if not tests or _runs_tests(tree, definitions, tests):
         return False
     return certain or not _works_at_top_level(statements, definitions, named)
 
 
 def _looks_like_a_test_file(source: str) -> bool:
-    """The answer for syntax that the stack's Python may know and the host's does not."""
+    """Decide by patterns, for syntax that the stack's Python may know and the host's does not."""
     names = re.findall(r"(?<!jit\n)^(?:async )?def (test\w*)", source, re.MULTILINE)
     classes = re.search(r"^class (Test\w*|\w+\(.*TestCase\))", source, re.MULTILINE)
     used = re.findall(r"(?<!def )(?<![\w.])(test\w*)[(\[]", source)
@@ -60,7 +55,7 @@ def _looks_like_a_test_file(source: str) -> bool:
 
 
 def _top_level(body: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """The statements that run when the file is imported, with those inside `if`, `try` and `with`."""
+    """Yield the statements that run when the file is imported, with those inside `if`, `try` and `with`."""
     for node in body:
         if isinstance(node, ast.stmt):
             yield node
@@ -69,7 +64,7 @@ def _top_level(body: Iterable[ast.AST]) -> Iterator[ast.AST]:
 
 
 def _imports(tree: ast.AST) -> dict[str, str]:
-    """The full name behind each name that an import binds."""
+    """Map each name that an import binds to its full name."""
     names = {}
     for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom):
@@ -79,7 +74,7 @@ def _imports(tree: ast.AST) -> dict[str, str]:
 
 
 def _dotted(node: ast.AST) -> str:
-    """The name that an expression such as `a.b(1).c` spells, here `a.b.c`."""
+    """Return the name that an expression such as `a.b(1).c` spells, here `a.b.c`."""
     parts = []
     while isinstance(node, ast.Attribute | ast.Call):
         if isinstance(node, ast.Attribute):
@@ -109,7 +104,7 @@ def _is_test(node: ast.AST, definitions: dict[str, _Definition], has_fixtures: b
 
 
 def _reached(tree: ast.Module, definitions: dict[str, _Definition], tests: set[str]) -> Iterator[ast.AST]:
-    """The code that can run when the file is run: its top level, and the functions that this mentions."""
+    """Yield the code that can run when the file is run: its top level, and the functions that this mentions."""
     pending: list[ast.AST] = list(tree.body)
     unseen = {name: each for name, each in definitions.items() if name not in tests}
     while pending:
@@ -124,9 +119,8 @@ def _reached(tree: ast.Module, definitions: dict[str, _Definition], tests: set[s
             pending += unseen.pop(node.id).body
 
 
-def _runs_tests(
-    tree: ast.Module, definitions: dict[str, _Definition], tests: set[str], imports: dict[str, str]
-) -> bool:
+def _runs_tests(tree: ast.Module, definitions: dict[str, _Definition], tests: set[str]) -> bool:
+    imports = _imports(tree)
     for node in _reached(tree, definitions, tests):
         if isinstance(node, ast.Name) and node.id in tests and isinstance(definitions[node.id], _Function):
             return True

@@ -30,14 +30,16 @@ class Table:
     def only(self, keys: Collection[str], where: str) -> Table:
         for key in self.data:
             if key not in keys:
-                raise self.error(key, f"unknown key {quoted(key)} {where}: {_HOMES.get(key) or suggest(key, keys)}")
+                raise self.error(
+                    key, f"unknown key {quoted(key)} {where}: {_WHERE_KEYS_GO.get(key) or suggest(key, keys)}"
+                )
         return self
 
     def table(self, key: str) -> Table:
         return Table(self.block, (*self.place, key), self.data.get(key, {}))
 
     def tables(self, key: str) -> list[Table]:
-        """A list of tables, or one table by itself."""
+        """Read a list of tables, where a single table counts as a list of one."""
         value = self.data.get(key, [])
         if not isinstance(value, list):
             return [self.table(key)]
@@ -47,7 +49,7 @@ class Table:
         return self._text(key, self.data[key]) if key in self.data else default
 
     def texts(self, key: str) -> tuple[str, ...]:
-        """A list of strings, or one string by itself."""
+        """Read a list of strings, where a single string counts as a list of one."""
         value = self.data.get(key, ())
         return tuple(self._text(key, item) for item in (value if isinstance(value, list | tuple) else [value]))
 
@@ -78,7 +80,7 @@ class Table:
 
 
 # In TOML a key belongs to the table above it, so a right key in the wrong table is the commonest slip.
-_HOMES = {
+_WHERE_KEYS_GO = {
     **dict.fromkeys(("dependencies", "requires-python"), "it goes at the top of the header, above the first table"),
     **dict.fromkeys(("title", "url", "timeout", "requires", "cases"), "it goes directly under [tool.kernrepro]"),
     **dict.fromkeys(("args", "env", "role"), "it goes in a case, under [tool.kernrepro.cases]"),

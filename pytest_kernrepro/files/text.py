@@ -1,4 +1,4 @@
-"""Text files as people save them: any common encoding, any line ends."""
+"""Reads and writes text files in any common encoding and with any line ends, and formats text for messages."""
 
 from __future__ import annotations
 
@@ -85,7 +85,6 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def read_text(path: Path, limit: int) -> str:
-    """The decoded file, if it holds at most `limit` bytes."""
     return decode(read_bytes(path, limit))
 
 
@@ -127,12 +126,12 @@ def write_atomic(path: Path, data: bytes | str) -> None:
 
 
 def with_spaces(text: str, blanks: str = "\xa0\u3000") -> str:
-    """Outside quotes, a space for each of those blanks. Web pages and Chinese keyboards give the default ones."""
+    """Replace those blanks with spaces, except inside quotes. Web pages and Chinese keyboards give the default ones."""
     return re.sub(rf"""("(?:[^"\\\n]|\\.)*"|'[^'\n]*')|[{blanks}]""", lambda found: found[1] or " ", text)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The end of a message about an unknown word: the choice that was probably meant, else the choices."""
+    """Return the end of a message about an unknown word: the choice that was probably meant, or all choices."""
     import difflib
 
     by_lower = {choice.lower(): choice for choice in choices}
@@ -144,16 +143,16 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def flattened(text: str) -> str:
-    """With a blank for each tab, line end and unprintable character."""
+    """Replace each tab, line end and unprintable character with a space."""
     return UNPRINTABLE.sub(" ", text).replace("\t", " ").replace("\n", " ")
 
 
 def quoted(value: object) -> str:
-    """A user's value for a message: short, and free of control characters."""
+    """Format a user's value for a message, short and free of control characters."""
     text = repr(value)
     return text if len(text) <= 100 else f"{text[:97]}..."
 
 
 def shown_path(path: Path) -> str:
-    """From the working folder, if the path is inside it."""
+    """Return the path relative to the working folder, if it is inside it."""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

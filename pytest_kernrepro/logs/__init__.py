@@ -1,1 +1,1 @@
-"""Works out what a log says: its telling lines, its class of fault, and a signature for it."""
+"""Works out what a log says: the lines that identify the failure, its class of fault, and a signature for it."""

@@ -31,11 +31,11 @@ _PLACES = 3
 #: So few texts are quicker to search for one by one.
 _FEW = 20
 _DECORATIONS = ("\x1b", "\r", "[rank", "[default", " pid=")
-_MILD = re.compile(rb"Warning|WARN|warning|INFO|DEBUG")
+_WARNING = re.compile(rb"Warning|WARN|warning|INFO|DEBUG")
 
 
 def condensed(data: bytes, wanted: Iterable[Wanted]) -> str:
-    """The parts of the log that matter, in their order."""
+    """Return the parts of the log that matter, in their order."""
     log = _as_plain_utf8(data)
     candidates = _candidates(log, list(wanted))
     places = {*_first_places(log, candidates), *_last_places(log, candidates)}
@@ -64,7 +64,7 @@ def _as_plain_utf8(data: bytes) -> bytearray:
 
 
 def _candidates(log: bytearray, wanted: list[Wanted]) -> dict[int, list[Wanted]]:
-    """For the start of each chunk, the texts whose letters it holds."""
+    """Map the start of each chunk to the texts whose letters it contains."""
     quartets = frozenset(quartet for text in wanted for quartet in text.quartets)
     alphabet = frozenset(letter for text in wanted for letter in text.alphabet)
     candidates = {}
@@ -79,23 +79,23 @@ def _candidates(log: bytearray, wanted: list[Wanted]) -> dict[int, list[Wanted]]
 
 
 def _first_places(log: bytearray, candidates: dict[int, list[Wanted]]) -> Iterator[int]:
-    """The first few places of each text, and as many outside warnings, which must not hide an error."""
+    """Yield the first few places of each text, and as many outside warnings, which must not hide an error."""
     anywhere: Counter[Wanted] = Counter()
-    firm: Counter[Wanted] = Counter()
+    outside_warnings: Counter[Wanted] = Counter()
     for start, texts in candidates.items():
         chunk = _Chunk(log, start)
-        for text in (text for text in texts if firm[text] < _PLACES):
+        for text in (text for text in texts if outside_warnings[text] < _PLACES):
             places = chunk.first_places(text)
             if anywhere[text] < _PLACES:
                 yield from places
             anywhere[text] += len(places)
-            places = chunk.without_mild_lines.first_places(text) if places else []
-            firm[text] += len(places)
+            places = chunk.without_warnings.first_places(text) if places else []
+            outside_warnings[text] += len(places)
             yield from places
 
 
 def _last_places(log: bytearray, candidates: dict[int, list[Wanted]]) -> Iterator[int]:
-    """Places at or near the last one of each text."""
+    """Yield places at or near the last one of each text."""
     done: set[Wanted] = set()
     for start, texts in reversed(candidates.items()):
         if done.issuperset(texts):
@@ -122,19 +122,19 @@ class _Chunk:
         return self.data.decode("utf-8", "surrogateescape")
 
     @cached_property
-    def without_mild_lines(self) -> _Chunk:
-        """A copy in which warnings and indented lines, which are mostly quoted source, are blank."""
+    def without_warnings(self) -> _Chunk:
+        """Return a copy in which warnings and indented lines, which are mostly quoted source, are blank."""
         copy = _Chunk(self._log, self._start)
         lines = self.data.split(b"\n")
         if self._start and len(lines[0]) < _OVERLAP:  # The chunk before has the whole of this line.
             lines[0] = b" " * len(lines[0])
         copy.data = b"\n".join(
-            [b" " * len(line) if line and (line[0] == 32 or _MILD.search(line, 0, 100)) else line for line in lines]
+            [b" " * len(line) if line and (line[0] == 32 or _WARNING.search(line, 0, 100)) else line for line in lines]
         )
         return copy
 
     def first_places(self, wanted: Wanted) -> list[int]:
-        """The first few offsets in the log at which this chunk has the text."""
+        """Return the first few offsets in the log at which this chunk has the text."""
         if wanted.pattern is None:
             hits = islice(wanted.in_letters.finditer(self.letters), _PLACES)
             return [self._start + self._offset_of_letter(hit.start()) for hit in hits]
@@ -156,7 +156,7 @@ class _Chunk:
 
 
 def _whole_lines(log: bytearray, spans: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
-    """The spans in order, joined where they touch. Each grows to the ends of its lines, if those are near."""
+    """Sort the spans, and join those that touch. Each grows to the ends of its lines, if those are near."""
     joined: list[tuple[int, int]] = []
     for start, end in sorted((max(start, 0), end) for start, end in spans):
         # Quoted source is known by the line above it, so a span starts with a line that is not indented.

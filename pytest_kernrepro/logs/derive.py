@@ -24,8 +24,8 @@ _PASS = re.compile(r"Pipeline failed while executing \[`(\w+)`")
 _KERNEL = re.compile(r"tt\.func public (@\w+)\(")
 
 
-def derive(seen: Observation, *again: Observation, exact: bool = True, varies: bool = False) -> Signature:
-    """The signature of a failure, free of paths, addresses and line numbers.
+def derive(failure: Observation, *again: Observation, exact: bool = True, varies: bool = False) -> Signature:
+    """Return the signature of a failure, free of paths, addresses and line numbers.
 
     `again` are further runs of the same case: numbers on which they disagree are left out. The result need not
     match a run that failed in another way, which is how a caller tells. `varies` says that lost runs disagreed.
@@ -33,31 +33,32 @@ def derive(seen: Observation, *again: Observation, exact: bool = True, varies: b
     Without `exact`, a compiler's own diagnostic stands alone. That follows a bug across releases: one assertion is
     a SIGABRT in Triton 3.2, and a RuntimeError with an IR dump in 3.3.
     """
-    runs = (seen, *again)
-    diagnosed = _agreed([_diagnostic(run) for run in runs], varies)
-    if diagnosed and not exact and not seen.timed_out:
+    runs = (failure, *again)
+    diagnosed = _common_patterns([_diagnostic(run) for run in runs], varies)
+    if diagnosed and not exact and not failure.timed_out:
         return Signature(match=diagnosed)
-    loose = varies or seen.timed_out
-    match = (*diagnosed, *_context(seen, diagnosed)) if diagnosed else _agreed([_words(run) for run in runs], loose)
-    match = tuple(dict.fromkeys(pattern for pattern in match if found(pattern, searched_text(seen))))
-    if seen.timed_out:
+    loose = varies or failure.timed_out
+    patterns = diagnosed or _common_patterns([_last_message(run) for run in runs], loose)
+    context = _context(failure) if diagnosed and "Assertion " in diagnosed[0] else []
+    match = tuple(dict.fromkeys(each for each in (*patterns, *context) if found(each, searched_text(failure))))
+    if failure.timed_out:
         return Signature(match=match, hang=True)
-    if seen.signal:
-        return Signature(match=match, signal=seen.signal)
-    if seen.exception:
-        return Signature(match=match, raises=seen.ending)
-    return Signature(match=match, exit=seen.exit or None)
+    if failure.signal:
+        return Signature(match=match, signal=failure.signal)
+    if failure.exception:
+        return Signature(match=match, raises=failure.ending)
+    return Signature(match=match, exit=failure.exit or None)
 
 
-def is_silent(seen: Observation) -> bool:
-    """Whether the run ended without a word about why, so that any other such end looks the same."""
-    if _diagnostic(seen):
+def is_silent(failure: Observation) -> bool:
+    """Whether the run ended without printing why, so that any other such ending looks the same."""
+    if _diagnostic(failure):
         return False
-    return seen.timed_out or bool(seen.signal) or not _words(seen)
+    return failure.timed_out or bool(failure.signal) or not _last_message(failure)
 
 
-def _agreed(texts: list[list[str]], loose: bool) -> tuple[str, ...]:
-    """A pattern for each telling line of the first run, as far as the others printed it too."""
+def _common_patterns(texts: list[list[str]], loose: bool) -> tuple[str, ...]:
+    """Return a pattern for each of the first run's lines, as far as the other runs printed it too."""
     # How far a hang got is chance, and one number that varies shows that the inputs are random.
     numbers = not loose and len({tuple(_pattern([line], True) for line in lines) for lines in texts}) == 1
     patterns = []
@@ -76,12 +77,12 @@ def _pattern(lines: list[str], numbers: bool) -> str | None:
     return f"{function[1] + '.*' if function else ''}Assertion .*{claim}" if claim else None
 
 
-def _diagnostic(seen: Observation) -> list[str]:
-    """The line in which native code gave its reason, from the telling word on."""
-    text = text_of(seen)
+def _diagnostic(failure: Observation) -> list[str]:
+    """Return the line in which native code gave its reason, from a marker such as `error:` on."""
+    text = text_of(failure)
     fault = classify(text, None)
     named = fault is not None and fault.kind == "compiler" and not fault.symptom
-    if seen.exception and not seen.signal and not named and not _OPAQUE.search(seen.message):
+    if failure.exception and not failure.signal and not named and not _OPAQUE.search(failure.message):
         return []  # the exception speaks for itself, and an `error:` before it may be harmless
     lines = read(text)
     candidates = [line for line in causes(lines) if not re.search(r"encounters error:$|^terminate called", line)]
@@ -95,20 +96,18 @@ def _diagnostic(seen: Observation) -> list[str]:
     return [re.sub(r"\]: reproducer generated.*| +that was explicitly marked illegal", "", line)]
 
 
-def _context(seen: Observation, diagnosed: tuple[str, ...]) -> list[str]:
-    """An assertion names a place in the compiler, which several bugs can reach. The pass and the kernel narrow it."""
-    if "Assertion " not in diagnosed[0]:
-        return []
-    text = plain(seen.log)
+def _context(failure: Observation) -> list[str]:
+    """Return patterns for the pass and the kernel of an assertion, since several bugs can reach the same one."""
+    text = plain(failure.log)
     failed, kernel = _PASS.search(text), _KERNEL.search(text)
     return [*([f"executing .*{failed[1]}"] if failed else []), *([rf"{escape(kernel[1])}\b"] if kernel else [])]
 
 
-def _words(seen: Observation) -> list[str]:
-    """What the exception said, or else the last thing that the script printed."""
-    if seen.exception and not seen.signal and not seen.timed_out:
-        return _message(seen) or _raising_source(seen)
-    lines = read(seen.log)
+def _last_message(failure: Observation) -> list[str]:
+    """Return what the exception said, or else the last thing that the script printed."""
+    if failure.exception and not failure.signal and not failure.timed_out:
+        return _message(failure) or _raising_source(failure)
+    lines = read(failure.log)
     end = last_exception(lines)
     printed = [line for line in (lines if end is None else lines[: end + 1]) if _is_scripts_own(line)]
     return [line.text for line in printed[-1:]]
@@ -118,8 +117,8 @@ def _is_scripts_own(line: Line) -> bool:
     return line.kind != "warning" and not _LOG_RECORD.match(line.text) and bool(re.search(r"[^\W\d]{2}", line.text))
 
 
-def _message(seen: Observation) -> list[str]:
-    message = plain(seen.message)
+def _message(failure: Observation) -> list[str]:
+    message = plain(failure.message)
     lines = [line.strip() for line in message.split("\n") if re.search(r"\w", line)]
     if values := [re.sub(r" at index .*| \(.*", "", line) for line in lines if _VALUES.match(line)]:
         return [lines[0], *values]
@@ -129,6 +128,6 @@ def _message(seen: Observation) -> list[str]:
     return lines[:2] if lines and (lines[0].endswith(":") or "code: F" in lines[0]) else lines[:1]
 
 
-def _raising_source(seen: Observation) -> list[str]:
-    """A bare `assert` has no text but its own source."""
-    return re.findall(r'^ *File ".*", line \d+.*\n +(?!File ")(\S.*)', plain(seen.log), re.MULTILINE)[-1:]
+def _raising_source(failure: Observation) -> list[str]:
+    """Return the source line that raised, which is the only text of a bare `assert`."""
+    return re.findall(r'^ *File ".*", line \d+.*\n +(?!File ")(\S.*)', plain(failure.log), re.MULTILINE)[-1:]

@@ -19,7 +19,7 @@ _CAUSE = re.compile(
     r"|^(?:Status: )?(?:INTERNAL|FAILED_PRECONDITION|INVALID_ARGUMENT|UNIMPLEMENTED): "
 )
 #: A large log is searched for these, to find the lines that `_CAUSE`, `_COMPLAINT` and an exception's name would pick.
-TELLING_PATTERNS = (
+FAILURE_PATTERNS = (
     *("error *:", "Error:", "Error\n", "Exception:", "fatal *:", "Fatal", r"Assertion\b.*failed", "errorStr:"),
     *("Err[Cc]ode:", "terminate called", r"what\(\):", "Segmentation fault", "Xid ", "INTERNAL: ", "UNIMPLEMENTED: "),
     *("FAILED_PRECONDITION: ", "INVALID_ARGUMENT: ", "Interrupt", "ERROR", "failed", "cannot", "mismatch"),
@@ -29,30 +29,27 @@ _COMPLAINT = re.compile(
     r"|(?i:\b(?:error|fail(?:ed|ure)?|fatal|cannot|can't|unable|denied|abort(?:ed)?|mismatch\w*)\b)"
 )
 #: These follow every cause of their kind, and add nothing to it.
-_ECHO = re.compile(
+_FOLLOW_UP = re.compile(
     r"Failures have been detected|aborted due to errors|ERR99999|^`ptxas` stderr|\[Triton\]\[(?:BEG|END)\]"
     r"|error: loading file|^Fatal Python error"
 )
 
 
 def identifying_lines(text: str, patterns: Iterable[str] = ()) -> tuple[str, ...]:
-    """A few bounded lines, safe to print: those that hold `patterns`, the first causes, and the exception."""
-    lines = [line for line in read(text) if not _ECHO.search(line.text)]
-    chosen = [*_holding(plain(text), patterns), *(bounded(line) for line in _telling(lines))]
+    """Return a few short, printable lines: those that match `patterns`, the first causes, and the exception."""
+    lines = [line for line in read(text) if not _FOLLOW_UP.search(line.text)]
+    chosen = [*_matching_lines(plain(text), patterns), *(bounded(line) for line in _failure_lines(lines))]
     return tuple(dict.fromkeys(chosen))[:MAX_LINES]
 
 
 def causes(lines: list[Line]) -> list[str]:
-    """What compilers and runtimes printed about the failure, first things first, each said once."""
-    return _distinct(
-        line.text
-        for line in lines
-        if line.kind == "output" and _CAUSE.search(line.text) and not _ECHO.search(line.text)
-    )
+    """Return what compilers and runtimes printed about the failure, in order and without repeats."""
+    output = (line.text for line in lines if line.kind == "output")
+    return _distinct(text for text in output if _CAUSE.search(text) and not _FOLLOW_UP.search(text))
 
 
 def bounded(line: str, keep: int | None = None) -> str:
-    """One printable line. A long one is cut around position `keep`, or else around its cause."""
+    """Make a line printable. A long one is cut around position `keep`, or else around its cause."""
     if len(line) > MAX_WIDTH:
         if keep is None:
             cause = _CAUSE.search(line)
@@ -63,30 +60,30 @@ def bounded(line: str, keep: int | None = None) -> str:
     return flattened(line).strip()
 
 
-def _holding(text: str, patterns: Iterable[str]) -> list[str]:
-    held = []
+def _matching_lines(text: str, patterns: Iterable[str]) -> list[str]:
+    matching = []
     for hit in filter(None, (found(pattern, text) for pattern in patterns)):
         at = hit.end() - len(hit[0].lstrip()) if hit[0].strip() else hit.start()
         start = text.rfind("\n", 0, at) + 1
-        held.append(bounded(text[start:].partition("\n")[0], at - start))
-    return [line for line in held if line]
+        matching.append(bounded(text[start:].partition("\n")[0], at - start))
+    return [line for line in matching if line]
 
 
-def _telling(lines: list[Line]) -> list[str]:
+def _failure_lines(lines: list[Line]) -> list[str]:
     end = last_exception(lines)
-    spoken = [line.text for line in lines[:end] if line.kind != "warning"]
+    printed = [line.text for line in lines[:end] if line.kind != "warning"]
     before = causes(lines[:end])[:3]
     before = before or _distinct(line.text for line in lines[:end] if line.kind == "exception")[:1]
     if end is None:
-        return before or _distinct(filter(_COMPLAINT.search, spoken))[:3] or _distinct(spoken[-3:])
+        return before or _distinct(filter(_COMPLAINT.search, printed))[:3] or _distinct(printed[-3:])
     message = causes(lines[end + 1 :]) or [line.text for line in lines[end + 1 : end + 4] if line.kind != "warning"]
     # With no diagnostic, the last thing printed is often the wrong value or the driver's complaint.
-    before = before or _distinct(filter(_COMPLAINT.search, spoken))[:2] or spoken[-2:]
+    before = before or _distinct(filter(_COMPLAINT.search, printed))[:2] or printed[-2:]
     return [*before, lines[end].text, *message[:3]]
 
 
 def _distinct(lines: Iterable[str]) -> list[str]:
-    """The first of each set of lines that differ only in their numbers."""
+    """Return the first of each set of lines that differ only in their numbers."""
     firsts: dict[str, str] = {}
     for line in lines:
         firsts.setdefault(re.sub(r"\d+", "", line), line)

@@ -6,7 +6,6 @@ The texts are data, in `catalogue/*.toml`.
 from __future__ import annotations
 
 import re
-import sys
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,15 +14,11 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Literal
 
+from pytest_kernrepro.files.parsers import tomllib
 from pytest_kernrepro.logs.excerpt import bounded
 from pytest_kernrepro.logs.wanted import Wanted
 from pytest_kernrepro.rules.log_lines import Line, crash_frames, last_exception, last_traceback, read
 from pytest_kernrepro.rules.signature import plain
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 #: A limit is something that the way of running the script cannot do.
 Kind = Literal["machine", "compiler", "unclear", "limit"]
@@ -81,7 +76,7 @@ def catalogue() -> tuple[Rule, ...]:
 
 
 def wanted_texts() -> Iterator[Wanted]:
-    """What to keep of a large log so that `classify` gives the answer that it would give for all of it."""
+    """Yield what to keep of a large log so that `classify` gives the answer that it would give for all of it."""
     yield from map(Wanted.regex, ("received signal SIG", "terminated with signal SIG", "\n#0 "))
     for rule in catalogue():
         yield from map(Wanted.phrase, rule.texts)
@@ -92,7 +87,7 @@ def wanted_texts() -> Iterator[Wanted]:
 
 
 def classify(text: str, vendor: str | None = None, *, hints: bool = False, mode: str | None = None) -> Fault | None:
-    """The fault that best explains a failed run's output.
+    """Return the fault that best explains a failed run's output.
 
     With `hints`, a mere warning may be the answer where nothing else explains the text. That suits a pasted log.
     It does not suit a run, which may have died of a silent crash long after a harmless warning.
@@ -103,8 +98,8 @@ def classify(text: str, vendor: str | None = None, *, hints: bool = False, mode:
     hits = [*_hits(lines, catalogue()), *_raised_in(plain(text), lines, end), *_crashed_in(plain(text), lines)]
     hits.sort(key=lambda hit: hit.index)
     hits = [hit for hit in hits if hints or not hit.rule.modes or mode in hit.rule.modes]
-    firm = [hit for hit in hits if _is_firm(hit, lines, end, vendor)]
-    hit = _weigh(firm, end) or next((hit for hit in hits if hints and end is None), None)
+    evidence = [hit for hit in hits if _is_evidence(hit, lines, end, vendor)]
+    hit = _decisive_hit(evidence, end) or next((hit for hit in hits if hints and end is None), None)
     if hit is None:
         return None
     rule = hit.rule
@@ -112,7 +107,7 @@ def classify(text: str, vendor: str | None = None, *, hints: bool = False, mode:
     return Fault(rule.name, rule.kind, rule.meaning, rule.remedy, line, rule.weight == "symptom")
 
 
-def _is_firm(hit: _Hit, lines: list[Line], end: int | None, vendor: str | None) -> bool:
+def _is_evidence(hit: _Hit, lines: list[Line], end: int | None, vendor: str | None) -> bool:
     if hit.line.kind == "warning":
         return hit.rule.weight == "fallback" and vendor != "cpu"
     if hit.rule.weight != "noisy":
@@ -122,28 +117,28 @@ def _is_firm(hit: _Hit, lines: list[Line], end: int | None, vendor: str | None) 
     return hit.index >= end or (hit.line.kind == "exception" and not lines[end].text.startswith("AssertionError"))
 
 
-def _weigh(hits: list[_Hit], end: int | None) -> _Hit | None:
+def _decisive_hit(hits: list[_Hit], end: int | None) -> _Hit | None:
     def among(kind: Kind, *weights: Weight) -> list[_Hit]:
         return [hit for hit in hits if hit.rule.kind == kind and hit.rule.weight in weights]
 
     if limits := among("limit", "cause"):
         return limits[0]
-    # Where one line fits several classes, doubt wins, then the machine. "OutOfMemoryError: out of resource" is a
-    # kernel's appetite, and "LLVM ERROR: out of memory" is no compiler's fault.
-    doubts = among("unclear", "cause")
-    machine = _apart(among("machine", "cause", "noisy", "fallback"), doubts)
-    crashes = _apart(among("compiler", "cause"), doubts + machine)
+    # Where one line fits several classes, "unclear" wins, then the machine. "OutOfMemoryError: out of resource" is a
+    # kernel that needs too much, and "LLVM ERROR: out of memory" is no compiler's fault.
+    unclear = among("unclear", "cause")
+    machine = _on_other_lines(among("machine", "cause", "noisy", "fallback"), unclear)
+    crashes = _on_other_lines(among("compiler", "cause"), unclear + machine)
     sure = [hit for hit in machine if hit.rule.weight == "cause"]
     if end is not None and any(hit.index >= end for hit in machine):
         return (sure or machine)[0]
     if crashes and not (sure and sure[-1].index > crashes[-1].index):  # the process outlived what came before
-        return min(crashes + doubts, key=lambda hit: hit.index)
-    if sure or doubts:  # a kernel that went astray makes the driver complain afterwards
-        return min(sure + doubts, key=lambda hit: hit.index)
+        return min(crashes + unclear, key=lambda hit: hit.index)
+    if sure or unclear:  # a kernel that went astray makes the driver complain afterwards
+        return min(sure + unclear, key=lambda hit: hit.index)
     return next(iter(among("compiler", "symptom") + machine + among("unclear", "symptom")), None)
 
 
-def _apart(hits: list[_Hit], stronger: list[_Hit]) -> list[_Hit]:
+def _on_other_lines(hits: list[_Hit], stronger: list[_Hit]) -> list[_Hit]:
     taken = {hit.index for hit in stronger}
     return [hit for hit in hits if hit.index not in taken]
 
@@ -163,8 +158,8 @@ def _hits(lines: list[Line], rules: tuple[Rule, ...]) -> list[_Hit]:
                     yield _Hit(rule, index, lines[index], at - starts[index])
 
     named = [hit for rule in rules for hit in find(rule, rule.texts, rule.patterns)]
-    numbered = [hit for rule in rules for hit in find(rule, (), _coded(rule.codes, letters))]
-    return named + _apart(numbered, [hit for hit in named if hit.rule.codes])
+    numbered = [hit for rule in rules for hit in find(rule, (), _code_patterns(rule.codes, letters))]
+    return named + _on_other_lines(numbered, [hit for hit in named if hit.rule.codes])
 
 
 def _raised_in(text: str, lines: list[Line], end: int | None) -> list[_Hit]:
@@ -182,8 +177,8 @@ def _crashed_in(text: str, lines: list[Line]) -> Iterator[_Hit]:
             yield _Hit(rule, len(lines), Line(frame, "output"), 0)
 
 
-def _coded(codes: tuple[str, ...], letters: str) -> tuple[str, ...]:
-    """A bare number may be a size or a pid, so it counts only after a word that announces a code."""
+def _code_patterns(codes: tuple[str, ...], letters: str) -> tuple[str, ...]:
+    """Return patterns for error codes. A bare number may be a size or a pid, so a word must announce it."""
     announced = r"(?i:code(?:\s+is)?|result|\bret|failed|error)[\s:=]{1,4}"
     present = (code for code in codes if code.lower() in letters)
     return tuple((announced if code.isdigit() else r"\b") + rf"{code}\b" for code in present)
@@ -199,7 +194,7 @@ def _parts(phrase: str) -> tuple[str, ...]:
 
 
 def _pattern(phrase: str) -> str:
-    """Spacing and punctuation do not count, because forums change them. Nor does case, except in a CONSTANT."""
+    """Return a regex that ignores spacing and punctuation, which forums change, and case, except in a CONSTANT."""
     words = []
     for part in _parts(phrase):
         word = r"[\W_]{0,12}".join(part)

@@ -1,4 +1,4 @@
-"""Reads a log after a forum, a mail program or a chat has had it."""
+"""Repairs a log that a forum, a mail program or a chat has reformatted."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ _NOT_INSIDE_A_NUMBER = r"(?!(?<=\d)\d)"
 
 
 def repair(text: str, may_be_wrapped: bool = True) -> str:
-    """The log as the program printed it, as far as that can be known."""
+    """Return the log as the program printed it, as far as that can be known."""
     text = _TAG.sub("", _BREAK.sub("\n", text))
     text = _ENTITY.sub(lambda entity: html.unescape(f"&{entity[1]};"), text)
     if text.count("\\n") > 2 * text.count("\n"):  # pasted from JSON or a repr
@@ -99,12 +99,12 @@ def _unwrapped(lines: list[str]) -> list[str]:
 
 
 def squashed(text: str) -> str:
-    """The text without the characters that a forum may have changed. Numbers stay apart."""
+    """Return the text without the characters that a forum may have changed. Numbers stay apart."""
     return _FRAGILE_RUN.sub(lambda run: " " if run[1] else "", text)
 
 
 def loosened(pattern: str) -> str | None:
-    """A signature's pattern, rewritten to match `squashed` text; None if nothing of it would be left."""
+    """Rewrite a signature's pattern to match `squashed` text. Return None if nothing of it would be left."""
     loose = _ATOM.sub(lambda token: token["syntax"] or _loose(token["atom"], token["count"] or ""), pattern)
     try:
         with warnings.catch_warnings():

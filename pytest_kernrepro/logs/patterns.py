@@ -31,7 +31,7 @@ _STAND_INS = tuple(_VOLATILE.values())
 
 
 def pattern_for(lines: Sequence[str], *, numbers: bool = True) -> str | None:
-    """A pattern for one line as several runs printed it, or None when they did not print the same thing.
+    """Return a pattern for one line as several runs printed it, or None when they did not print the same thing.
 
     Numbers are kept if `numbers` is set and all the runs agree on them.
     """
@@ -57,7 +57,7 @@ def pattern_for(lines: Sequence[str], *, numbers: bool = True) -> str | None:
 
 
 def escape(text: str) -> str:
-    """Like `re.escape`, but only where it is needed, because people read the result."""
+    """Escape as `re.escape` does, but only where it is needed, because people read the result."""
     return re.sub(r"[.^$*+?{}\[\]\\|()]", r"\\\g<0>", text)
 
 

@@ -10,7 +10,7 @@ from typing import Literal
 
 from pytest_kernrepro.files.text import decode
 from pytest_kernrepro.logs.condense import SMALL, condensed
-from pytest_kernrepro.logs.excerpt import MAX_LINES, TELLING_PATTERNS, causes, identifying_lines
+from pytest_kernrepro.logs.excerpt import FAILURE_PATTERNS, MAX_LINES, causes, identifying_lines
 from pytest_kernrepro.logs.faults import Fault, classify, wanted_texts
 from pytest_kernrepro.logs.generic import identifies
 from pytest_kernrepro.logs.pasted import loosened, repair, squashed
@@ -32,7 +32,7 @@ class Triage:
     lines: tuple[str, ...]
     fault: Fault | None
     known: tuple[Known, ...]  # the likeliest first: two scripts may show one bug
-    similar: tuple[str, ...]  # reproducers of whose signature the log holds only the first pattern
+    similar: tuple[str, ...]  # reproducers of whose signature the log matches only the first pattern
     problems: tuple[str, ...] = ()  # entries that were left out, and why
 
 
@@ -50,10 +50,10 @@ class _Log:
 
     @cached_property
     def complaints(self) -> str:
-        """The lines that are about the failure, as opposed to what the script printed on its way there."""
+        """Return the lines about the failure, as opposed to what the script printed on its way there."""
         return "\n".join([*causes(self.lines), *self.ending, self.fault.line if self.fault else ""])
 
-    def holds(self, pattern: str) -> bool:
+    def matches(self, pattern: str) -> bool:
         return bool(found(pattern, self.text)) or _loosely(pattern, self.squashed)
 
     def _missing_module(self) -> Fault | None:
@@ -72,19 +72,20 @@ def triage_file(data: bytes, repros: Sequence[Repro]) -> Triage:
     if len(data) <= SMALL:
         return triage(decode(data), repros)
     patterns = {pattern for repro in repros for entry in repro.entries for pattern in entry.signature.match}
-    regexes = [Wanted.regex(pattern) for pattern in (*TELLING_PATTERNS, *sorted(patterns))]
+    regexes = [Wanted.regex(pattern) for pattern in (*FAILURE_PATTERNS, *sorted(patterns))]
     # A signature also counts where a prefix or other quotes keep its regex from matching.
-    loose = [Wanted(each.parts) for each in regexes[len(TELLING_PATTERNS) :] if each.parts]
+    loose = [Wanted(each.parts) for each in regexes[len(FAILURE_PATTERNS) :] if each.parts]
     return _triage(_Log(condensed(data, [*wanted_texts(), *regexes, *loose]), may_be_wrapped=False), repros)
 
 
 def _triage(log: _Log, repros: Iterable[Repro]) -> Triage:
-    begun, whole, problems = _candidates(repros, log)
+    first_matched, all_matched, problems = _candidates(repros, log)
     # One bug can change how it ends, so another ending only counts against an entry when a rival has the right one.
-    whole = [each for each in whole if _ends_alike(each.entry.signature, log)] or whole
-    best = {each.repro.id: each for each in reversed(whole)}
+    all_matched = [each for each in all_matched if _ends_alike(each.entry.signature, log)] or all_matched
+    best = {each.repro.id: each for each in reversed(all_matched)}
     known = tuple(sorted(best.values(), key=lambda each: (-_shared_names(each.repro, log), each.repro.id)))
-    similar = () if known else tuple(dict.fromkeys(each.repro.id for each in begun if _telling_start(each.entry)))
+    alike = (each.repro.id for each in first_matched if identifies(Signature(each.entry.signature.match[:1])))
+    similar = () if known else tuple(dict.fromkeys(alike))
     fault = log.fault
     lines = identifying_lines(log.text, known[0].entry.signature.match if known else ())
     # A debugger's frames are never among the identifying lines.
@@ -99,22 +100,18 @@ def _triage(log: _Log, repros: Iterable[Repro]) -> Triage:
 
 
 def _candidates(repros: Iterable[Repro], log: _Log) -> tuple[list[Known], list[Known], tuple[str, ...]]:
-    """The entries whose first pattern is in the log, those of which all are, and those that could not be tried."""
-    begun, whole, problems = [], [], []
+    """Return the entries whose first pattern is in the log, those of which all are, and the errors."""
+    first_matched, all_matched, problems = [], [], []
     for each in (Known(repro, entry) for repro in repros for entry in repro.entries):
         signature = each.entry.signature
         try:
-            if identifies(signature) and log.holds(signature.match[0]) and _plausible(each.entry, log):
-                begun.append(each)
-                if all(map(log.holds, signature.match[1:])):
-                    whole.append(each)
+            if identifies(signature) and log.matches(signature.match[0]) and _plausible(each.entry, log):
+                first_matched.append(each)
+                if all(map(log.matches, signature.match[1:])):
+                    all_matched.append(each)
         except KernreproError as error:
             problems.append(f"{each.repro.path}:{each.entry.line}: {error}")
-    return begun, whole, tuple(problems)
-
-
-def _telling_start(entry: Entry) -> bool:
-    return identifies(Signature(entry.signature.match[:1]))
+    return first_matched, all_matched, tuple(problems)
 
 
 def _loosely(pattern: str, text: str) -> bool:
@@ -123,15 +120,15 @@ def _loosely(pattern: str, text: str) -> bool:
 
 
 def _plausible(entry: Entry, log: _Log) -> bool:
-    """A line of progress, or source that a traceback quotes, counts only if the log also ends as the bug does."""
+    """Whether a match counts. One in a progress line or in quoted source needs the log to end as the bug does."""
     patterns = entry.signature.match
     if any(found(pattern, log.complaints) or _loosely(pattern, squashed(log.complaints)) for pattern in patterns):
         return True
     if log.fault and log.fault.kind == "machine":
         return False
-    said = squashed("\n".join(line.text for line in log.lines))
+    printed = squashed("\n".join(line.text for line in log.lines))
     return _ends_alike(entry.signature, log) or (
-        bool(log.fault and log.fault.kind == "compiler") and any(_loosely(each, said) for each in patterns)
+        bool(log.fault and log.fault.kind == "compiler") and any(_loosely(each, printed) for each in patterns)
     )
 
 
@@ -144,6 +141,6 @@ def _ends_alike(signature: Signature, log: _Log) -> bool:
 
 
 def _shared_names(repro: Repro, log: _Log) -> int:
-    """How many of the script's functions, and of the words in its id, the log mentions."""
+    """Count the script's functions, and the words in its id, that the log mentions."""
     names = {*re.findall(r"def (\w{6,})", repro.source), *re.findall(r"[^/]{3,}", repro.id)}
     return sum(squashed(name) in log.squashed for name in names)

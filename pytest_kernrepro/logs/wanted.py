@@ -18,7 +18,7 @@ _TOKEN = re.compile(rf"(?:{_ATOM})(?P<count>[*+?]+|\{{[\d,]*\}}[?+]?)?", re.DOTA
 
 
 def letters_of(data: bytes) -> bytes:
-    """The letters in lower case, the digits and the line ends."""
+    """Return the letters in lower case, the digits and the line ends."""
     return data.translate(_LOWER_CASE, _FILLER)
 
 
@@ -33,12 +33,12 @@ def quartets_in(letters: bytes, among: frozenset[int]) -> frozenset[int]:
 
 @dataclass(frozen=True, eq=False)
 class Wanted:
-    parts: tuple[bytes, ...]  # runs of letters that the text holds, in their order
-    pattern: str | None = None  # a regex that has the last word
+    parts: tuple[bytes, ...]  # runs of letters that the text contains, in their order
+    pattern: str | None = None  # a regex that must match too
 
     @classmethod
     def phrase(cls, phrase: str) -> Wanted:
-        """A phrase in which `...` stands for other words of the same line."""
+        """Look for a phrase, in which `...` stands for other words of the same line."""
         return cls(tuple(letters_of(part.encode()) for part in phrase.split("...")))
 
     @classmethod
@@ -66,7 +66,7 @@ class Wanted:
 
 
 def _literal_runs(pattern: str) -> list[str]:
-    """Pieces of plain text that every match of the regex holds."""
+    """Return the pieces of plain text that every match of the regex contains."""
     if re.match(r"\(\?\w*x", pattern):  # A verbose regex may hold comments.
         return []
     runs = [""]

@@ -24,7 +24,7 @@ _SIGN_OF_PASTING = re.compile(
 
 
 def as_python(text: str, path: Path) -> str:
-    """The script that the text of this file holds."""
+    """Return the script that the text of this file holds."""
     if notebook.is_notebook(text, path):
         return notebook.script_in(text, path)
     if text.isascii() and path.suffix != ".md" and not _SIGN_OF_PASTING.search(text):

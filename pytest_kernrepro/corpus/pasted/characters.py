@@ -19,7 +19,7 @@ _ENTITY = re.compile(r"&(?:lt|gt|amp|quot|nbsp|#39|#x27);")
 
 
 def retyped(lines: list[str]) -> list[str]:
-    """The lines with the characters that their author typed. Strings and comments stay as they are."""
+    """Return the lines with the characters that their author typed. Strings and comments stay as they are."""
     text = "\n".join(lines)
     if _ENTITY.search(text) and _ENTITY.search(re.sub(COMMENT_OR_STRING, "", text)):
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
@@ -33,7 +33,7 @@ def _plain(piece: re.Match[str]) -> str:
 
 
 def dedented(lines: list[str]) -> list[str]:
-    """The lines without a margin that every statement has."""
+    """Return the lines without a margin that every statement has."""
     statements = [lines[index] for index in statement_starts(lines) if is_code(lines[index])]
     margin = re.split(r"[^ \t]", statements[0], maxsplit=1)[0] if statements else ""
     has_margin = all(line.startswith(margin) for line in statements)

@@ -22,7 +22,7 @@ class _Block:
 
 
 def without_fences(lines: list[str], *, is_markdown: bool) -> list[str]:
-    """The lines with all but the block of Python commented out. Lines without a fence are not Markdown."""
+    """Comment out everything but the block of Python. A text without a fence is not Markdown, and stays as it is."""
     if all(_QUOTE_MARK.match(line) for line in lines if is_code(line)):
         lines = [_QUOTE_MARK.sub("", line) for line in lines]
     if not is_markdown and not any(_FENCE.match(lines[index]) for index in outside_strings(lines)):
@@ -32,7 +32,7 @@ def without_fences(lines: list[str], *, is_markdown: bool) -> list[str]:
 
 
 def _blocks(lines: list[str]) -> Iterator[_Block]:
-    """The fenced blocks. Code that stands before the first fence is one too, since it has only lost its own."""
+    """Yield the fenced blocks. Code before the first fence counts as one, since it has only lost its opening fence."""
     fences = [(index, fence) for index, line in enumerate(lines) if (fence := _FENCE.match(line))]
     first = fences[0][0] if fences else len(lines)
     if any(map(_IMPORTS.match, lines[:first])):
@@ -62,7 +62,7 @@ def _script_among(blocks: list[_Block], lines: list[str]) -> _Block:
 
 
 def _is_python(block: _Block, lines: list[str]) -> bool:
-    """People also mark their tracebacks as Python, and often leave their code unmarked."""
+    """Whether the block is a script. People mark tracebacks as Python too, and often leave their code unmarked."""
     code = [line for line in lines if is_code(line)]
     if not code or _TRACEBACK.search(code[0]):
         return False
@@ -70,5 +70,5 @@ def _is_python(block: _Block, lines: list[str]) -> bool:
         return any(map(_IMPORTS.match, code)) or not any(line.startswith("Traceback (") for line in code)
     is_unmarked = block.language.lower() in ("", "text", "txt")
     # A traceback may quote an import, but a script has one before any frame.
-    telling = next((line for line in code if _IMPORTS.match(line) or _TRACEBACK.search(line)), "")
-    return is_unmarked and bool(_IMPORTS.match(telling))
+    first_sign = next((line for line in code if _IMPORTS.match(line) or _TRACEBACK.search(line)), "")
+    return is_unmarked and bool(_IMPORTS.match(first_sign))

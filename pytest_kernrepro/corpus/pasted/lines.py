@@ -33,12 +33,12 @@ def commented(line: str) -> str:
 
 
 def outside_strings(lines: list[str]) -> list[int]:
-    """The indexes of the lines that do not start inside a string."""
+    """Return the indexes of the lines that do not start inside a string."""
     return [index for index, _ in _line_starts(lines)]
 
 
 def statement_starts(lines: list[str]) -> list[int]:
-    """The indexes of the lines that do not continue an earlier one."""
+    """Return the indexes of the lines that do not continue an earlier one."""
     return [index for index, continues in _line_starts(lines) if not continues]
 
 

@@ -8,12 +8,12 @@ from pytest_kernrepro.corpus.pasted.lines import Refused, commented, is_code, st
 from pytest_kernrepro.files.text import quoted
 
 #: Commands that install what the stack provides, or only show something. The script does the same without them.
-_IDLE_COMMAND = re.compile(
+_DISPENSABLE_COMMAND = re.compile(
     r"(?:sudo +|\w+=\S* +|(?:\S*python[\d.]*|\{sys\.executable\}) +-m +)*"
     r"(?:pip[\d.]*|uv +pip|conda +(?:install|list)|mamba +install|apt(?:-get)?|\w+-[sg]mi|rocminfo|lscpu|uname|ls|pwd"
     r"|echo|which|free|df|cat|grep|head|tail|yes|\S+ +(?:--version|-V))(?: .*)?"
 )
-_IDLE_MAGIC = re.compile(
+_DISPENSABLE_MAGIC = re.compile(
     "pip|conda|mamba|uv|matplotlib|(?:re)?load_ext|autoreload|config|xmode|pdb|tb|whos?|ls|pwd|capture|time|timeit"
 )
 _EXPORTED = re.compile(
@@ -50,7 +50,7 @@ def without_magics(lines: list[str]) -> list[str]:
 
 
 def _translated(statement: str, index: int) -> str:
-    """The Python that does what this statement does, which is "" if the script can do without it."""
+    """Return the Python that does what this statement does, which is "" if the script can do without it."""
     exported = _EXPORTED.match(statement)  # This is how Jupyter writes them when it exports a script.
     if exported and exported["cell"]:
         raise Refused(index, f"this is IPython's magic %%{exported['name']}: write its cell as plain Python")
@@ -59,7 +59,7 @@ def _translated(statement: str, index: int) -> str:
         return _translated(f"!{exported['shell']}" if is_shell else f"%{exported['name']} {exported['rest']}", index)
     if _HELP.fullmatch(statement) or _BARE_INSTALL.fullmatch(statement):
         return ""
-    if statement.startswith("!") and _is_idle(statement.lstrip("! ")):
+    if statement.startswith("!") and _is_dispensable(statement.lstrip("! ")):
         return ""
     if statement.startswith("!") or _CAPTURE.match(statement):
         raise Refused(
@@ -71,10 +71,10 @@ def _translated(statement: str, index: int) -> str:
     return _magic(magic, index) if magic else statement
 
 
-def _is_idle(command: str) -> bool:
+def _is_dispensable(command: str) -> bool:
     command = re.sub(r"""\"[^"]*"|'[^']*'|[\d&]?> ?(?:/dev/null|&\d)|>=""", "_", command)
     parts = re.split(r"&&|\|\|?|;", command)
-    return ">" not in command and all(_IDLE_COMMAND.fullmatch(part.strip()) for part in parts)
+    return ">" not in command and all(_DISPENSABLE_COMMAND.fullmatch(part.strip()) for part in parts)
 
 
 def _magic(magic: re.Match[str], index: int) -> str:
@@ -83,7 +83,7 @@ def _magic(magic: re.Match[str], index: int) -> str:
         return _TIMING_OPTIONS.sub("", rest, count=1)
     if name in ("env", "set_env") and (variable := _VARIABLE.fullmatch(rest)):
         return f"import os; os.environ[{variable[1]!r}] = {variable[2]!r}"
-    if _IDLE_MAGIC.fullmatch(name) or (name == "env" and re.fullmatch(r"\w*", rest)):
+    if _DISPENSABLE_MAGIC.fullmatch(name) or (name == "env" and re.fullmatch(r"\w*", rest)):
         return ""
     raise Refused(
         index,

@@ -19,7 +19,7 @@ _REMEDY = "save it again from Jupyter, or export it with `jupyter nbconvert --to
 
 
 def is_notebook(text: str, path: Path) -> bool:
-    """Its text tells too, because a notebook under another name would be valid Python that does nothing."""
+    """Whether the file is a notebook, by its name or its text. Run as Python, a notebook's JSON might do nothing."""
     return path.suffix == ".ipynb" or bool(_START.match(text))
 
 
@@ -37,7 +37,7 @@ def script_in(text: str, path: Path) -> str:
 
 
 def _code_cells(text: str, path: Path) -> list[tuple[int, str, bool]]:
-    """Each code cell's number and source, and whether Jupyter showed its value."""
+    """Return each code cell's number and source, and whether Jupyter showed its value."""
     try:
         notebook = json.loads(text)
         metadata = notebook.get("metadata", {})

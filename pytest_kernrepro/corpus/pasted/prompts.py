@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
-import warnings
 from dataclasses import dataclass, field
 
 from pytest_kernrepro.corpus.pasted.characters import retyped
 from pytest_kernrepro.corpus.pasted.lines import Refused, commented, is_code, outside_strings
+from pytest_kernrepro.files.parsers import parse_python
 
 _PROMPT = re.compile(r"\s*(?:>>>|(?P<numbered>In\s?\[[\d\s*]*\]:))(?:\s|$)")
 _CONTINUATION = re.compile(r"\s*\.{3,}:?(?:\s|$)")
@@ -33,7 +33,7 @@ class _Input:
 
 
 def without_prompts(lines: list[str]) -> list[str]:
-    """The lines without their prompts, and with the session's banner and output commented out."""
+    """Return the lines without their prompts, and with the session's banner and output commented out."""
     first = next((index for index in outside_strings(lines) if _PROMPT.match(lines[index])), None)
     if first is None:
         return lines
@@ -66,21 +66,17 @@ def _inputs(lines: list[str], first: int) -> list[_Input]:
 
 
 def _require_no_code(output: list[str], start: int) -> None:
-    """Code that passed for output would silently not run."""
+    """Refuse output that looks like code, since it would silently not run."""
     for index, line in enumerate(output, start):
         if _STATEMENT.match(line):
             raise Refused(index, "this line of code has no prompt, while others have one: remove all the prompts")
 
 
 def printing_its_value(cell: list[str]) -> list[str]:
-    """The cell with a `print` around its last expression, whose value an interpreter shows and a script would not."""
+    """Put a `print` around the cell's last expression, whose value an interpreter shows and a script would not."""
     cell = retyped(cell)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            last = ast.parse("\n".join(cell)).body[-1]
-    except (SyntaxError, ValueError, IndexError, RecursionError, MemoryError):
-        return cell
+    tree = parse_python("\n".join(cell))
+    last = tree.body[-1] if tree and tree.body else None
     if not isinstance(last, ast.Expr) or cell[last.lineno - 1].startswith("print("):
         return cell
     encoded = [line.encode("utf-8", "replace") for line in cell]  # The columns count bytes.
