@@ -5,25 +5,20 @@ from __future__ import annotations
 import functools
 from typing import Any, Callable
 
-from ...case import imports
-from . import compile_state, pto, torch_hooks, torch_values, triton_hooks, xla
-from .rewrite import compile_script
+from ...case import giveup, imports
+from ..device import api
+from . import compile_state, pto, triton_hooks, xla
 from .target import CompileTarget
+from .unknowns import torch_values, values
+from .unknowns.rewrite import compile_script
 
 __all__ = ["compile_script", "install"]
-
-_ADAPTERS: tuple[tuple[str, Callable[[CompileTarget, Any], None]], ...] = (
-    ("torch", torch_hooks.adapt),
-    ("torch", torch_values.adapt),
-    ("triton", triton_hooks.adapt),
-    ("jax", xla.adapt),
-    ("pypto", pto.adapt),
-)
 
 
 def install(settings: dict[str, Any]) -> None:
     target = CompileTarget(settings)
-    for package, adapt in _ADAPTERS:
+    adapters = {"torch": _adapt_torch, "triton": triton_hooks.adapt, "jax": xla.adapt, "pypto": pto.adapt}
+    for package, adapt in adapters.items():
         imports.after(package, functools.partial(_adapt, adapt, target))
 
 
@@ -32,3 +27,13 @@ def _adapt(adapt: Callable[[CompileTarget, Any], None], target: CompileTarget, p
         adapt(target, package)
     except (AttributeError, ImportError) as error:
         compile_state.unknown_internals(package, error)
+
+
+def _adapt_torch(target: CompileTarget, torch: Any) -> None:
+    def refuse(*args: Any, **kwargs: Any) -> None:
+        giveup.cannot_run("torch.compile needs the device: here it would compile for the processor")
+
+    torch.compile = lambda model=None, **options: torch.compile if model is None else refuse
+    imports.after("torch._inductor.compile_fx", lambda module: setattr(module, "compile_fx", refuse))
+    api.unmeasured = values.mark_unknown
+    torch_values.adapt(torch)

@@ -11,10 +11,7 @@ from typing import Any, Callable, Iterator
 
 from ...case import notes
 from ...case.giveup import EXIT_SKIP
-from . import guesses
-from .unknown import Unknown
 
-_COMPILERS = {"triton", "jax", "pypto"}
 _MISSED = "the script needs values that no kernel computed: it expects a check on them to fail"
 
 _CASE = os.getpid()
@@ -46,7 +43,6 @@ class Kernel:
 
 def compiled() -> None:
     notes.note(kernels=next(_finished))
-    guesses.launched()
 
 
 def rejected(error: Exception) -> None:
@@ -112,41 +108,10 @@ def trial() -> Iterator[None]:
         raise failures[failed]
 
 
-class Script:
-    """Surrounds the whole script, and refuses it a clean exit after a failure of the compiler."""
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
-        clean = error is None or (isinstance(error, SystemExit) and not error.code)
-        if clean:
-            refuse_clean_exit()
-        elif isinstance(error, SystemExit):
-            exits_badly(error.code)
-        if error and not (clean or _skipped(error) or failures):
-            _refuse_blame_for_guess(error)
-        if not clean and not _skipped(error) and "torch" in sys.modules and not _COMPILERS & sys.modules.keys():
-            notes.note(fault="the script uses no compiler, and failed on the processor that stands in for the device")
-
-
-def _refuse_blame_for_guess(error: BaseException) -> None:
-    place = guesses.cause_of(error, lambda value: isinstance(value, Unknown))
-    if place:
-        notes.note(
-            fault=f"the script needs values that no kernel computed: a library used one at {place}, and "
-            f"{type(error).__name__} followed. Run it on a device, or give the library inputs that no kernel wrote"
-        )
-
-
 def refuse_clean_exit() -> None:
     if failures:
         print("kernrepro: the script went on after this failure of the compiler", file=sys.stderr)
         raise failures[0]
-
-
-def _skipped(error: BaseException | None) -> bool:
-    return isinstance(error, SystemExit) and error.code == EXIT_SKIP
 
 
 def unknown_internals(package: Any, error: Exception) -> None:

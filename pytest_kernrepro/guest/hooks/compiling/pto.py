@@ -10,9 +10,10 @@ from typing import Any
 
 from ...case import giveup, notes
 from ...case.patch import wrap
-from . import compile_state, torch_values
+from . import compile_state
 from .target import CompileTarget
-from .unknown import plain
+from .unknowns import guesses, torch_values
+from .unknowns.values import plain
 
 
 def adapt(target: CompileTarget, pypto: Any) -> None:
@@ -45,3 +46,4 @@ def _compile(compile_: Any, *args: Any, **kwargs: Any) -> None:
     with compile_state.compiling():
         compile_(*args, **kwargs)
     compile_state.compiled()
+    guesses.launched()

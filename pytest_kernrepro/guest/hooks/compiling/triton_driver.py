@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any, Callable
 
 from ..device import triton_driver
-from . import torch_values
 from .target import CompileTarget
 from .triton_releases import Release
-from .unknown import mark_unknown
+from .unknowns import torch_values
+from .unknowns.values import mark_unknown
 
 _ADDRESSING = re.compile(
     r"\s*(%[\w.$-]+) = tt\.(?:splat|addptr|broadcast|expand_dims|reshape|make_tensor_ptr|advance) "

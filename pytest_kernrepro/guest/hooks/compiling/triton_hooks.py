@@ -12,10 +12,11 @@ from ...case import giveup, imports, launches
 from ...case.launches import Launch
 from ...case.patch import wrap
 from ..device.triton_driver import replace_benchmarks
-from . import compile_state, guesses, resources, triton_driver
+from . import compile_state, resources, triton_driver
 from .target import CompileTarget
 from .triton_releases import Release, release_of
-from .unknown import Unknown, leaves, plain
+from .unknowns import guesses
+from .unknowns.values import Unknown, leaves, plain
 
 #: ptxas says that a configuration asks for more than the device has, as `OutOfResources` does.
 _TOO_BIG = re.compile(r"Insufficient registers|uses too much (shared|local|parameter)")
@@ -125,6 +126,7 @@ class _Pipeline:
         if name == self._last:
             triton_driver.sources[result] = self._ttir
             compile_state.compiled()
+            guesses.launched()
         else:
             text = str(result)
             self._kernel.keep(name, text)

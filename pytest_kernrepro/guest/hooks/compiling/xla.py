@@ -20,8 +20,10 @@ from typing import Any, Iterator
 
 from ...case import giveup
 from ...case.patch import wrap
-from . import compile_state, guesses, unknown
+from . import compile_state
 from .target import CompileTarget
+from .unknowns import guesses
+from .unknowns.values import presumed, recognisers
 
 _DESCRIPTION = """
 platform_name: "CUDA"
@@ -55,7 +57,7 @@ def _internal(name: str) -> Any:
 
 
 def adapt(target: CompileTarget, jax: Any) -> None:
-    unknown.recognisers.append(lambda value: isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer))
+    recognisers.append(lambda value: isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer))
     wrap(_internal("interpreters.mlir"), "lower_jaxpr_to_module", functools.partial(_lower, target))
     wrap(_internal("compiler"), "compile_or_get_cached", functools.partial(_compile, target))
     wrap(_internal("interpreters.pxla").MeshExecutable, "xla_extension_executable", _inspected)
@@ -134,6 +136,7 @@ def _compile(target: CompileTarget, compile_: Any, backend: Any, module: Any, *a
     kernel.keep("stablehlo", str(module))
     executable = _compile_for_gpu(_device(target), module, options, kernel)
     compile_state.compiled()
+    guesses.launched()
     with tempfile.TemporaryDirectory() as elsewhere:
         debug = options.executable_build_options.debug_options
         if debug.xla_dump_to:
@@ -176,7 +179,7 @@ def _placeholders(module: Any, name: str) -> Any:
     main = next(op for op in module.body.operations if str(op.attributes["sym_name"]) == '"main"')
     inputs, results = ([str(kind) for kind in kinds] for kinds in (main.type.inputs, main.type.results))
     function = name[len("jit_") :].strip("_")
-    fill = "true" if function == "reduce_all" or unknown.presumed(function) else "false"
+    fill = "true" if function == "reduce_all" or presumed(function) else "false"
     lines = [f"%fill = stablehlo.constant dense<{fill}> : tensor<i1>"]
     for index, result in enumerate(results):
         if not result.startswith("tensor<"):

@@ -92,9 +92,9 @@ def _compile_mode() -> contextlib.AbstractContextManager[None]:
     """On a compile stack, a failure of the compiler is the test's failure even if the test caught it."""
     if not _settings["compiling"]:
         return contextlib.nullcontext()
-    from ..compiling import compile_state
+    from ..compiling.unknowns.checks import Script
 
-    return compile_state.Script()
+    return Script()
 
 
 def _finder(config: Any, compile_script: loading.Compiler) -> loading.Finder:
@@ -104,7 +104,7 @@ def _finder(config: Any, compile_script: loading.Compiler) -> loading.Finder:
     rewrite = getattr(sys.modules[compile_script.__module__], "rewrite", None)
     compiler = loading.with_assertion_messages(config, rewrite)
     if _settings["compiling"]:
-        from ..compiling.rewrite import compile_module as compiler
+        from ..compiling.unknowns.rewrite import compile_module as compiler
 
     def is_helper(path: str) -> bool:
         if not (_settings["compiling"] or rewrite) or not path.startswith(root) or "-packages/" in path[len(root) :]:

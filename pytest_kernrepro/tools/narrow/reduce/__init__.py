@@ -22,7 +22,7 @@ from pytest_kernrepro.tools.narrow.reduce import edits, functions, syntax
 #: An edit can make a loop endless. A variant may take this many times as long as the script, and at least so long.
 _SLOWER, _LEAST_TIME = 5, 10.0
 #: The files in which libraries raise a failed check. Compile mode stands in for some of them.
-_TESTING = re.compile(r"/(testing/|testing\.py|unittest/|\w*test_util\.py|chex/|compiling/checks\.py)")
+_TESTING = re.compile(r"/(testing/|testing\.py|unittest/|\w*test_util\.py|chex/|unknowns/checks\.py)")
 
 
 def lines_of(source: str) -> int:

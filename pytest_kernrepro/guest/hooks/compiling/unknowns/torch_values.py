@@ -6,11 +6,10 @@ import re
 import sys
 from typing import Any
 
-from ...case import giveup
-from ..device import modes
-from ..device.placement import storage_of
-from . import guesses, unknown
-from .target import CompileTarget
+from ....case import giveup
+from ...device import modes
+from ...device.placement import storage_of
+from . import guesses, values
 
 _READS = {"item", "tolist", "numpy", "__array__", "equal", "allclose", "is_nonzero", "__contains__"}
 _CONVERSIONS = {"__bool__", "__int__", "__float__", "__index__"}
@@ -30,18 +29,18 @@ _selections: set[Any] = set()
 _everything = False
 
 
-def adapt(target: CompileTarget, torch: Any) -> None:
+def adapt(torch: Any) -> None:
     class Following(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             return _follow(function, args, kwargs or {})
 
-    unknown.recognisers.append(_is_unknown)
+    values.recognisers.append(_is_unknown)
     modes.enter(Following())
 
 
 def tensors_in(value: Any) -> list[Any]:
     """Triton's descriptors and reinterpreted tensors count as the tensor that they wrap."""
-    found = (leaf if _is_tensor(leaf) else getattr(leaf, "base", None) for leaf in unknown.leaves(value))
+    found = (leaf if _is_tensor(leaf) else getattr(leaf, "base", None) for leaf in values.leaves(value))
     return [tensor for tensor in found if _is_tensor(tensor)]
 
 
@@ -67,15 +66,15 @@ def _follow(function: Any, args: Any, kwargs: Any) -> Any:
     if name == "__get__":
         name = getattr(function.__self__, "__name__", "")
     # Autograd's own operations are out of this mode's sight, so any gradient may have come from a kernel.
-    derived = unknown.holds_unknown((args, kwargs)) or (name == "grad" and bool(_storages))
+    derived = values.holds_unknown((args, kwargs)) or (name == "grad" and bool(_storages))
     if derived and name == "_assert_async":
         return None
     if derived and (
         name in _READS | _CONVERSIONS or (name in _SIZES | {"__len__", "unbind"} and _holds_selection(args))
     ):
         guesses.value_read()
-    result = _on_processor(function, unknown.plain(args), unknown.plain(kwargs), derived)
-    if name in _FROM_SIZES and any(isinstance(size, unknown.Unknown) for size in unknown.leaves(args)):
+    result = _on_processor(function, values.plain(args), values.plain(kwargs), derived)
+    if name in _FROM_SIZES and any(isinstance(size, values.Unknown) for size in values.leaves(args)):
         _selections.update(map(storage_of, tensors_in(result)))
     if "empty" in name:
         return _cleared(result)
@@ -86,11 +85,11 @@ def _follow(function: Any, args: Any, kwargs: Any) -> Any:
     if _selects(name, args) or _holds_selection(args):
         _selections.update(map(storage_of, outputs))
         if name in _SIZES:
-            return unknown.mark_unknown(tuple(result) if isinstance(result, tuple) else result)
-    outcome = unknown.presumed(name, reflected=not unknown.holds_unknown(args[:1]))
+            return values.mark_unknown(tuple(result) if isinstance(result, tuple) else result)
+    outcome = values.presumed(name, reflected=not values.holds_unknown(args[:1]))
     if outcome is not None and result is not NotImplemented:
         result = result.fill_(outcome) if _is_tensor(result) else outcome
-    return unknown.mark_unknown(result) if name in _READS else result
+    return values.mark_unknown(result) if name in _READS else result
 
 
 def _on_processor(function: Any, args: Any, kwargs: Any, derived: bool) -> Any:

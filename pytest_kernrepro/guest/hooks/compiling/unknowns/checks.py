@@ -3,25 +3,14 @@
 from __future__ import annotations
 
 import operator
+import sys
 from typing import Any, Callable
 
-from . import compile_state, guesses
-from .calls import NAME, call, sift, sifted, siftings
-from .compile_state import Script, await_failure, miss_failure, miss_failure_if_status_says
-from .unknown import is_unknown, mark_unknown, plain
-
-# A script reaches these through here too.
-__all__ = [
-    "NAME",
-    "Script",
-    "await_failure",
-    "call",
-    "miss_failure",
-    "miss_failure_if_status_says",
-    "sift",
-    "sifted",
-    "siftings",
-]
+from ....case import notes
+from ....case.giveup import EXIT_SKIP
+from .. import compile_state
+from . import guesses
+from .values import Unknown, is_unknown, mark_unknown, plain
 
 #: Those whose result Python may reduce to a plain `bool`, by the name of their syntax node.
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -108,3 +97,27 @@ def choose(test: Any, yes: Any, no: Any, line: int, column: int) -> Any:
     """`yes if test else no`, between constants."""
     chosen = yes if steer(test, line, column) else no
     return mark_unknown(chosen) if is_unknown(test) else chosen
+
+
+class Script:
+    """Surrounds the whole script, and decides whether the way in which it ends is the build's doing."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if error is None or (isinstance(error, SystemExit) and not error.code):
+            compile_state.refuse_clean_exit()
+            return
+        if isinstance(error, SystemExit):
+            if error.code == EXIT_SKIP:
+                return
+            compile_state.exits_badly(error.code)
+        place = "" if compile_state.failures else guesses.cause_of(error, lambda value: isinstance(value, Unknown))
+        if place:
+            notes.note(
+                fault=f"the script needs values that no kernel computed: a library used one at {place}, and "
+                f"{type(error).__name__} followed. Run it on a device, or give the library inputs that no kernel wrote"
+            )
+        if "torch" in sys.modules and not {"triton", "jax", "pypto"} & sys.modules.keys():
+            notes.note(fault="the script uses no compiler, and failed on the processor that stands in for the device")

@@ -12,10 +12,10 @@ import sys
 from types import CodeType, FrameType
 from typing import Any, Iterator
 
-from ...case import notes
+from ....case import notes
 from . import branches, flow
 from .flow import Flow
-from .launchers import is_plumbing, launches_in, run_at_once
+from .may_launch import is_plumbing, launches_in, run_at_once
 
 #: The files that went through our rewriting: the script, the modules beside it, and tests.
 script_files: set[str] = set()

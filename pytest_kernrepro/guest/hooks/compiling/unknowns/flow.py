@@ -6,9 +6,9 @@ import ast
 from types import FrameType
 from typing import Any, Iterable
 
-from ...case.check_syntax import LAYOUT, called
+from ....case.check_syntax import LAYOUT, called
 from . import branches
-from .launchers import launches_in, run_at_once, tree_of
+from .may_launch import launches_in, run_at_once, tree_of
 
 _READS = ("item", "tolist", "int", "bool", "float")
 _ADDS = ("append", "add", "extend", "update")

@@ -7,9 +7,10 @@ import os
 import sys
 from typing import Any, Callable, Iterable
 
-from ...case.check_syntax import EQUALITY_ASSERTIONS, EXITS, LAYOUT
-from . import compile_state, guesses, torch_values
-from .unknown import derive, each, holds_unknown, is_unknown, mark_unknown, plain
+from ....case.check_syntax import EQUALITY_ASSERTIONS, EXITS, LAYOUT
+from .. import compile_state
+from . import guesses, torch_values
+from .values import derive, each, holds_unknown, is_unknown, mark_unknown, plain
 
 #: The built-in name by which a rewritten script finds this module.
 NAME = "__kernrepro__"

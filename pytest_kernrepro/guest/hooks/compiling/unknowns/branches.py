@@ -6,8 +6,8 @@ import ast
 import re
 from typing import Any, Iterable
 
-from ...case.check_syntax import EXPECTS_ERROR, called, calls_fail, exit_arguments, is_failure
-from ...case.giveup import EXIT_SKIP
+from ....case.check_syntax import EXPECTS_ERROR, called, calls_fail, exit_arguments, is_failure
+from ....case.giveup import EXIT_SKIP
 
 _COMPLAINTS = re.compile(r"fail|err|bad|wrong|mismatch|problem", re.IGNORECASE)
 _REJECTIONS = re.compile("Compil|OutOfResources")

@@ -8,17 +8,21 @@ from __future__ import annotations
 import ast
 import builtins
 import os
-from types import CodeType
+from types import CodeType, SimpleNamespace
 from typing import Any
 
-from ...case import imports
-from ...case.check_syntax import called
-from .. import redirect
-from . import branches, checks, guesses
+from ....case import imports
+from ....case.check_syntax import called
+from ... import redirect
+from .. import compile_state
+from . import branches, calls, checks, guesses
+
+#: A rewritten script finds the functions of these modules under one built-in name.
+_HELPERS = SimpleNamespace(**{**vars(compile_state), **vars(calls), **vars(checks)})
 
 
 def compile_script(source: str, filename: str) -> CodeType:
-    setattr(builtins, checks.NAME, checks)
+    setattr(builtins, calls.NAME, _HELPERS)
     # A script that calls `pytest.main` on itself is then imported by us, and not by pytest's own rewriter.
     os.environ["PYTEST_ADDOPTS"] = f"{os.environ.get('PYTEST_ADDOPTS', '')} --assert=plain"
     imports.compile_siblings(os.path.dirname(os.path.realpath(filename)), compile_module)
@@ -51,7 +55,7 @@ def _must_come_first(node: ast.stmt) -> bool:
 
 
 def _helper(name: str, *args: ast.expr, at: ast.AST) -> ast.expr:
-    function = ast.Attribute(ast.Name(checks.NAME, ast.Load()), name, ast.Load())
+    function = ast.Attribute(ast.Name(calls.NAME, ast.Load()), name, ast.Load())
     return ast.copy_location(ast.Call(function, list(args), []), at)
 
 
