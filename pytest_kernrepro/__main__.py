@@ -1,4 +1,4 @@
-"""`python -m pytest_kernrepro` is the `kernrepro` command."""
+"""Lets `python -m pytest_kernrepro` run the `kernrepro` command."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""The frozen types that every other part speaks in."""
+"""Defines the frozen types that all other parts of the package share."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ CORE_PACKAGES = ("triton", "torch", "jax", "jaxlib", "numpy")
 
 
 class KernreproError(Exception):
-    """Something the user can put right. The message names the file, the place and the remedy."""
+    """A problem that the user can correct. The message names the file, the place and the remedy."""
 
 
 def is_green(verdict: Verdict, declared_flaky: bool) -> bool:
@@ -39,18 +39,18 @@ def is_green(verdict: Verdict, declared_flaky: bool) -> bool:
 
 
 def canonical(distribution: str) -> str:
-    """A distribution's name as `Build.packages` and conditions spell it (PEP 503)."""
+    """Return a distribution's name as `Build.packages` and conditions spell it (PEP 503)."""
     return re.sub(r"[-_.]+", "-", distribution).lower()
 
 
 def digest(text: str) -> str:
-    """The name under which a text is stored by content."""
+    """Return a short hash of the text, which is also the name under which the text is stored."""
     return hashlib.sha256(text.encode("utf-8", "backslashreplace")).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
 class Signature:
-    """How a bug fails. Every part that is given must hold."""
+    """Describes how a bug fails. A run matches it if every part that is given holds."""
 
     match: tuple[str, ...] = ()
     raises: str | None = None
@@ -61,7 +61,7 @@ class Signature:
 
 @dataclass(frozen=True)
 class Entry:
-    """One `[[tool.kernrepro.xfail]]` table: where a bug is known, and where it is known to be fixed."""
+    """Holds one `[[tool.kernrepro.xfail]]` table: where a bug is known, and where it is known to be fixed."""
 
     signature: Signature
     when: Condition = field(default_factory=dict)
@@ -78,7 +78,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Case:
-    """One way to run a script. Its `requires` and `dependencies` add to the script's."""
+    """Describes one way to run a script. Its `requires` and `dependencies` add to the script's."""
 
     name: str = "default"
     args: tuple[str, ...] = ()
@@ -90,14 +90,14 @@ class Case:
     line: int = 1
 
     def command(self, script: str) -> str:
-        """The shell command that runs it, beside a script with that file name."""
+        """Return the shell command that runs this case from the folder of a script with that file name."""
         variables = (f"{name}={shlex.quote(value)}" for name, value in self.env.items())
         return " ".join([*variables, shlex.join(["python", script, *self.args])])
 
 
 @dataclass(frozen=True)
 class Repro:
-    """One script and what its header says."""
+    """Holds a reproducer: one script, and what its header declares."""
 
     id: str
     path: Path
@@ -113,25 +113,25 @@ class Repro:
 
     @property
     def script_name(self) -> str:
-        """The file name for a copy of `source`, which is plain Python also when the file is a notebook."""
+        """Return the file name for a copy of `source`, which is plain Python even if the file is a notebook."""
         return f"{self.path.stem}.py" if self.path.suffix in (".ipynb", ".md") else self.path.name
 
 
 @dataclass(frozen=True)
 class Script:
-    """What the results folder keeps of a reproducer."""
+    """Holds what the results folder keeps of a reproducer."""
 
     id: str
     title: str
     url: str
     source: str
     hash: str  # of the script and its siblings, leaving out the `xfail` tables
-    former_hash: str = ""  # what the first release, which hashed fewer files, made of it; "" when that is `hash`
+    former_hash: str = ""  # the hash by the first release's rule, which covered fewer files; "" if it equals `hash`
 
 
 @dataclass(frozen=True)
 class Stack:
-    """A named place to run, as the matrix describes it."""
+    """Describes a named environment in which cases run, as the matrix declares it."""
 
     name: str
     vendor: str
@@ -147,7 +147,7 @@ class Stack:
     tags: tuple[str, ...] = ()
     memory: int | None = None  # bytes that one case may hold; None: a share of the machine's
     configs: Configs = "all"
-    properties: Mapping[str, str] = field(default_factory=dict)  # of the device that is presented, where none is real
+    properties: Mapping[str, str] = field(default_factory=dict)  # of the simulated device, on a stack with no real one
 
     @property
     def compiles_first_config_only(self) -> bool:
@@ -156,7 +156,7 @@ class Stack:
 
 @dataclass(frozen=True)
 class Build:
-    """What a stack turned out to hold.
+    """Records the hardware and software that a probe found on a stack.
 
     A fact is None when it could not be probed, and "" when the stack has no such thing.
     """
@@ -185,7 +185,7 @@ class Build:
 
     @property
     def label(self) -> str:
-        """The parts that people tell builds apart by."""
+        """Return a one-line description: the vendor, the device and the main versions."""
         place = {
             "device": self.device or self.arch or "unknown device",
             "interpret": f"interpreter on {self.arch}" if self.arch else "interpreter",
@@ -195,14 +195,14 @@ class Build:
         return ", ".join([f"{self.vendor} {place}", *(f"{name} {value}" for name, value in versions.items() if value)])
 
     def version(self, distribution: str) -> str | None:
-        """The installed version, or None when the stack lacks it."""
+        """Return the installed version, or None if the build lacks that distribution."""
         name = canonical(distribution)
         return self.provides.get(name) or self.packages.get(name)
 
 
 @dataclass(frozen=True)
 class Observation:
-    """What one run of one case did, before anybody says what it means."""
+    """Records what one run of one case did, before it is judged."""
 
     exit: int | None = None
     signal: str | None = None
@@ -225,7 +225,7 @@ class Observation:
 
     @property
     def ending(self) -> str:
-        """How it ended, in a few words."""
+        """Return how the run ended, in a few words."""
         if self.timed_out:
             return "hang"
         if self.signal:
@@ -239,7 +239,7 @@ class Observation:
 
 @dataclass(frozen=True)
 class Result:
-    """The verdict on one case on one stack."""
+    """Records the verdict on one case on one stack."""
 
     repro: str
     case: str
@@ -268,7 +268,7 @@ _Stored = TypeVar("_Stored", Build, Observation, Result, Script)
 
 
 def from_plain(kind: type[_Stored], data: Mapping[str, Any]) -> _Stored:
-    """The inverse of `dataclasses.asdict` followed by a trip through JSON. Unknown keys are dropped."""
+    """Rebuild a value from its `dataclasses.asdict` form as read from JSON. Unknown keys are dropped."""
     values = {f.name: data[f.name] for f in dataclasses.fields(kind) if f.name in data}
     values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
     if values.get("observation") is not None:

@@ -1,7 +1,7 @@
-"""The `kernrepro` command.
+"""Implements the `kernrepro` command.
 
-Each subcommand is a module here with `configure(parser)` and `run(args) -> int`. Only the one that
-is asked for gets imported, which keeps `--help` instant.
+Each subcommand is a module here with `configure(parser)` and `run(args) -> int`, and its docstring is the description
+in its `--help`. Only the subcommand that runs is imported, which keeps start-up quick.
 """
 
 from __future__ import annotations
@@ -15,37 +15,40 @@ from pytest_kernrepro import __version__
 
 COMMANDS = {
     "run": "run reproducers, or any script, and record the verdicts",
-    "doctor": "show each stack's build, and run a tiny kernel on it",
-    "cache": "list or clear the installed `packages` stacks",
-    "init": "start a corpus in this repository",
-    "lint": "find mistakes in headers and the matrix, without running anything",
-    "status": "the latest verdict of each case on each stack",
-    "diff": "what changed between two builds, stacks or runs",
-    "log": "when one reproducer broke, was fixed or came back",
-    "merge": "join the shards of a run into one",
-    "accept": "turn confirmed results into header edits",
-    "dashboard": "write the history as a static site",
-    "triage": "say whether a log shows a sick machine or a bug, and which",
-    "add": "run a failing script and put it in the corpus with its signature",
-    "sweep": "search launch options and switches for a workaround",
-    "check": "an oracle for `git bisect run`: 0 gone, 1 the same bug, 125 anything else",
-    "bisect": "find the release that fixed or broke a script",
-    "reduce": "shrink a script while the same bug stays",
+    "doctor": "show what is installed on each stack, and check that tiny kernels run",
+    "cache": "list or delete the packages that were installed for stacks",
+    "init": "set up a matrix and a folder of reproducers in this repository",
+    "lint": "find mistakes in reproducers' headers and the matrix, without running anything",
+    "status": "show the latest verdict of each case on each stack",
+    "diff": "show what changed between two builds, stacks or runs",
+    "log": "show when a reproducer broke, was fixed or broke again",
+    "merge": "gather result files from other machines, and check that no shard is missing",
+    "accept": "record confirmed fixes and new failures in reproducers' headers",
+    "dashboard": "write the recorded results as a static web site",
+    "triage": "tell whether a log shows a broken machine, a known bug or a new one",
+    "add": "run a failing script, and save it as a reproducer",
+    "sweep": "search launch options and environment variables for a workaround",
+    "check": "test whether a bug is present, with an exit status for `git bisect run`",
+    "bisect": "find the release that fixed or introduced a bug",
+    "reduce": "shrink a script for as long as it shows the same bug",
     "report": "write a bug report and its attachments",
 }
 
-#: The exit status after bad input, unless the subcommand's module has its own `EXIT_ERROR`.
+#: The exit status after bad input. A subcommand with its own `EXIT_ERROR` exits with that after any error.
 EXIT_ERROR = 2
 
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    parser = argparse.ArgumentParser(
-        prog="kernrepro", description="Run reproducers of compiler and kernel bugs across vendors' stacks."
+    about = "Run reproducers of compiler and kernel bugs on vendors' stacks, and track each bug from build to build."
+    terms = (
+        "A reproducer is a script that shows a bug, and a case is one way to run it. A stack is a named environment "
+        "to run in, listed in the matrix (matrix.yaml). A build is the hardware and software found on a stack."
     )
+    parser = argparse.ArgumentParser(prog="kernrepro", description=about, epilog=terms)
     parser.add_argument("--version", action="version", version=f"kernrepro {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    parsers = {name: commands.add_parser(name, help=text, description=text) for name, text in COMMANDS.items()}
+    parsers = {name: commands.add_parser(name, help=text) for name, text in COMMANDS.items()}
     if not argv or argv[0] not in COMMANDS:
         parser.parse_args(argv or ["--help"])
         parser.error("the command must come first")
@@ -56,12 +59,17 @@ def _dispatch(parser: argparse.ArgumentParser, name: str, argv: list[str]) -> in
     from pytest_kernrepro.model import KernreproError
 
     command = importlib.import_module(f"{__name__}.{name}")
+    error_status: int = getattr(command, "EXIT_ERROR", EXIT_ERROR)
+    parser.description = command.__doc__
     command.configure(parser)
-    args, rest = parser.parse_known_args(argv)
-    if "rest" in args:  # a subcommand asks for the options it does not know with set_defaults(rest=[])
-        args.rest = rest
-    elif rest:
-        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    try:
+        if parser.get_default("rest") is None:
+            args = parser.parse_args(argv)
+        else:  # the subcommand has asked for the arguments that it does not know
+            args, rest = parser.parse_known_args(argv)
+            args.rest = rest
+    except SystemExit as stop:
+        sys.exit(stop.code and error_status)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
@@ -77,4 +85,9 @@ def _dispatch(parser: argparse.ArgumentParser, name: str, argv: list[str]) -> in
         return 130
     except (KernreproError, OSError) as error:
         print(f"kernrepro {name}: {error}", file=sys.stderr)
-        return int(getattr(command, "EXIT_ERROR", EXIT_ERROR))
+        return error_status
+    except Exception:
+        if error_status == EXIT_ERROR:
+            raise
+        sys.excepthook(*sys.exc_info())  # Python would exit with 1, which is one of this subcommand's answers
+        return error_status

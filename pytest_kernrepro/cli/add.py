@@ -1,4 +1,4 @@
-"""`kernrepro add SCRIPT --name ID`"""
+"""Run a failing script, derive a signature from its failure, and save it among the reproducers as a known bug."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import argparse
 import os
 
 from pytest_kernrepro import corpus, vendors
-from pytest_kernrepro.cli import bug_options, options
+from pytest_kernrepro.cli import options
 from pytest_kernrepro.corpus import edit
 from pytest_kernrepro.engine import lookup
 from pytest_kernrepro.engine.runner import Runner
@@ -18,25 +18,22 @@ from pytest_kernrepro.tools import add
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("script", metavar="SCRIPT", help="a script that fails")
-    parser.add_argument("--name", metavar="ID", help="its id, such as mamba/layer_norm (default: the script's name)")
-    parser.add_argument("--title", default="", metavar="TEXT", help="the bug in one line")
-    parser.add_argument("--url", default="", help="where it was reported")
-    parser.add_argument(
-        "--timeout", type=bug_options.count, metavar="SECONDS", help="after how long a run is a hang (default: 300)"
-    )
-    options.add(parser, "device", "case", "matrix", "results")
+    parser.add_argument("script", metavar="SCRIPT", help="the path of a script that fails")
+    parser.add_argument("--name", metavar="ID", help="the new reproducer's id, as in mamba/norm (default: file name)")
+    parser.add_argument("--title", default="", metavar="TEXT", help="a one-line description of the bug")
+    parser.add_argument("--url", default="", help="a link to where the bug was reported")
+    options.add(parser, "timeout", "one device", "case", "matrix", "results")
 
 
 def run(args: argparse.Namespace) -> int:
-    tell = bug_options.teller("add")
+    tell = options.progress("add")
     matrix = options.matrix(args)
     repro = lookup.find_repro(args.script, matrix)
     path = add.destination(matrix, repro.id if args.name is None else args.name, repro.path)
     source = edit.describe(repro.source, title=args.title, url=args.url, timeout=args.timeout)
     repro = corpus.parse(source, repro.path, corpus.repro_id(path, matrix.repros), vendors.distributions())
     stack = lookup.one_stack(matrix, args.device)
-    tell(f"running {repro.path.name} on {stack.name}, for up to {repro.timeout:g} s, and again if it fails")
+    tell(f"running {repro.path.name} on {stack.name} for up to {repro.timeout:g} s, and once more to confirm a failure")
     with Runner(stack, progress=tell) as runner:
         made = add.draft(repro, args.case, runner)
     warnings = list(add.doubts(made, lookup.whole_corpus(matrix)[0], folder.load(options.results(args))))

@@ -1,4 +1,5 @@
-"""`kernrepro bisect SCRIPT --package NAME --versions OLD..NEW`"""
+"""Find the release of a package that fixed or introduced a script's bug. Without --package or --wheels, it searches the
+stacks that --device lists, oldest first. The exit status is 0 if it finds the release, and 1 if it does not."""
 
 from __future__ import annotations
 
@@ -7,7 +8,6 @@ import re
 
 from pytest_kernrepro.cli import bug_options, options
 from pytest_kernrepro.cli.table import Page
-from pytest_kernrepro.engine import lookup
 from pytest_kernrepro.files.text import quoted
 from pytest_kernrepro.matrix.load import Matrix, select
 from pytest_kernrepro.model import KernreproError, canonical
@@ -17,27 +17,25 @@ from pytest_kernrepro.tools.narrow.releases import Release
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Without --package and --wheels, the stacks that --device lists are the releases, oldest first."
-    parser.add_argument(
-        "--package", type=_names, default=[], metavar="NAME", help="what to vary; jax,jaxlib gives both each version"
-    )
-    parser.add_argument("--versions", metavar="OLD..NEW", help="both ends count and may be left out; or a list: A,B,C")
-    parser.add_argument("--wheels", metavar="DIR", help="take the releases from this folder, and not from pip's index")
-    bug_options.configure(parser)
+    varied = "the package whose releases to try; with several, as in jax,jaxlib, all get the same version"
+    parser.add_argument("--package", type=_names, default=[], metavar="NAME", help=varied)
+    parser.add_argument("--versions", metavar="OLD..NEW", help="an inclusive range, whose ends are optional, or A,B,C")
+    parser.add_argument("--wheels", metavar="DIR", help="take the releases from this folder instead of pip's index")
+    bug_options.configure(parser, device="device")
 
 
 def run(args: argparse.Namespace) -> int:
     matrix = options.matrix(args)
     request = bug_options.request(args, matrix)
-    row = _releases(args, matrix)
-    if len(row) < 2:
+    candidates = _releases(args, matrix)
+    if len(candidates) < 2:
         raise KernreproError(
-            f"there is {f'only {row[0].name}' if row else 'no release'} to try: give --package NAME and "
+            f"there is {f'only {candidates[0].name}' if candidates else 'no release'} to try: give --package NAME and "
             "--versions OLD..NEW with the older first, --wheels DIR, or several stacks with --device"
         )
-    tell = bug_options.teller("bisect")
-    tell(f"{len(row)} releases, from {row[0].name} to {row[-1].name}")
-    answer = bisect(request, row, tell)
+    tell = options.progress("bisect")
+    tell(f"searching {len(candidates)} releases, from {candidates[0].name} to {candidates[-1].name}")
+    answer = bisect(request, candidates, tell)
     (_print_json if args.json else _print)(answer)
     return 0 if answer.change else 1
 
@@ -45,11 +43,9 @@ def run(args: argparse.Namespace) -> int:
 def _releases(args: argparse.Namespace, matrix: Matrix) -> list[Release]:
     wanted = args.versions or ".."
     if args.wheels:
-        return releases.in_folder(
-            lookup.one_stack(matrix, args.device, args.configs), args.package, wanted, args.wheels
-        )
+        return releases.in_folder(bug_options.stack(args, matrix), args.package, wanted, args.wheels)
     if args.package:
-        return releases.published(lookup.one_stack(matrix, args.device, args.configs), args.package, wanted)
+        return releases.published(bug_options.stack(args, matrix), args.package, wanted)
     if args.versions:
         raise KernreproError("--versions needs --package NAME or --wheels DIR")
     return [Release(stack.name, (stack,)) for stack in select(matrix, args.device, args.configs)]
@@ -58,17 +54,14 @@ def _releases(args: argparse.Namespace, matrix: Matrix) -> list[Release]:
 def _print(answer: Answer) -> None:
     page = Page()
     rows = [(name, found.outcome, len(found.runs), found.reason) for name, found in answer.tried.items()]
-    page.table(("release", "outcome", "runs", "how"), rows)
+    page.table(("release", "outcome", "runs", "reason"), rows)
     if not answer.change:
         page.say(f"no answer: {answer.reason}")
-        return
-    last = f"the last release {'with' if answer.change == 'fixed' else 'without'} the bug"
-    if answer.between:
-        page.say(
-            f"{answer.change} after {answer.last_old}, and in {answer.first_new} at the latest: "
-            f"{', '.join(answer.between)} could not be judged"
-        )
+    elif answer.between:
+        unjudged = f"{', '.join(answer.between)} could not be judged"
+        page.say(f"{answer.change} after {answer.last_old}, and in {answer.first_new} at the latest: {unjudged}")
     else:
+        last = f"the last release {'with' if answer.change == 'fixed' else 'without'} the bug"
         page.say(f"{answer.change} in {answer.first_new}; {last} is {answer.last_old}")
 
 
@@ -84,5 +77,5 @@ def _print_json(answer: Answer) -> None:
 def _names(text: str) -> list[str]:
     names = [name.strip() for name in text.split(",")]
     if not all(re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.ASCII) for name in names):
-        raise argparse.ArgumentTypeError(f"{quoted(text)} is not a distribution's name, such as triton")
+        raise argparse.ArgumentTypeError(f"{quoted(text)} is not a package name: give one such as triton")
     return [canonical(name) for name in names]

@@ -1,4 +1,4 @@
-"""`kernrepro cache`."""
+"""List or delete the cached installs of stacks' `packages`. The exit status is 1 if one was in use and was kept."""
 
 from __future__ import annotations
 
@@ -14,16 +14,16 @@ from pytest_kernrepro.model import KernreproError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", nargs="?", choices=["list", "clear"], default="list")
-    parser.add_argument("names", nargs="*", metavar="NAME", help="clear only these: an id, `triton` or `triton==3.0.0`")
-    parser.add_argument("--device", metavar="STACK", help="look at the cache on this stack's machine instead")
+    parser.add_argument("action", nargs="?", choices=["list", "clear"], default="list", help="(default: list)")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="clear only these: a listed id, triton or triton==3.0")
+    parser.add_argument("--device", metavar="STACK", help="use the cache on this stack's machine, not the local one")
     options.add(parser, "matrix", "json")
 
 
 def run(args: argparse.Namespace) -> int:
     entries = _listing(args, args.names if args.action == "clear" else None)
     if args.names and not any(entry["state"] in ("removed", "in use") for entry in entries):
-        raise KernreproError(f"nothing was cleared for {' '.join(args.names)}: `kernrepro cache` lists what there is")
+        raise KernreproError(f"nothing was cleared for {' '.join(args.names)}: run `kernrepro cache` to list the cache")
     if args.json:
         options.print_json(entries)
     else:

@@ -1,4 +1,5 @@
-"""`kernrepro diff`"""
+"""Compare the recorded results of A and B. Without A and B, compare each stack's last run with its earlier results.
+The exit status is 1 if B is worse."""
 
 from __future__ import annotations
 
@@ -17,21 +18,15 @@ from pytest_kernrepro.history.records import DAY, seconds
 from pytest_kernrepro.history.timeline import Change
 from pytest_kernrepro.model import KernreproError
 
-_LISTED = 30
+_MOST_UNCOMPARED_ROWS = 30
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("a", nargs="?", metavar="A", help="a stack, a build id or a run id")
-    parser.add_argument("b", nargs="?", metavar="B", help="the same; with neither, each stack's last run is compared")
-    parser.add_argument(
-        "--since",
-        type=_moment,
-        metavar="WHEN",
-        help="compare each stack with what it was then: 2026-01-31 (UTC), 3d or 12h",
-    )
-    query.add_source(parser)
-    query.add_formats(parser)
-    parser.epilog = "The exit status is 1 when B is worse."
+    parser.add_argument("a", nargs="?", metavar="A", help="the old side: a stack, a build id or a run id")
+    parser.add_argument("b", nargs="?", metavar="B", help="the new side: a stack, a build id or a run id")
+    since = "compare each stack with its results at this time: a UTC date such as 2026-01-31, or an age: 3d, 12h"
+    parser.add_argument("--since", type=_moment, metavar="WHEN", help=since)
+    query.configure(parser)
 
 
 def _moment(text: str) -> float:
@@ -44,11 +39,11 @@ def _moment(text: str) -> float:
 
 def run(args: argparse.Namespace) -> int:
     if args.a is not None and (args.b is None or args.since is not None):
-        raise KernreproError("give two things to compare, or --since, or nothing for each stack's last run")
+        raise KernreproError("give two things to compare (A and B), or only --since, or neither for the last runs")
     history = query.history(args)
     if args.a is None:
         found = compare.with_previous_runs(history, args.since)
-        absent = {standing.stack: standing.error for standing in latest.stack_statuses(history) if standing.error}
+        absent = {status.stack: status.error for status in latest.stack_statuses(history) if status.error}
     else:
         found, absent = compare.between(history, args.a, args.b), {}
     worse = any(comparison.worse for comparison in found)
@@ -62,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
         for comparison in sorted(found, key=lambda each: (not each.worse, not each.changes)):
             if comparison not in quiet:
                 _show(page, history, comparison)
-        _sum_up(page, quiet)
+        _show_quiet(page, quiet)
     return int(worse)
 
 
@@ -72,8 +67,8 @@ def _is_quiet(found: Comparison) -> bool:
     return bool(found.compared) and not (found.changes or found.components or found.only_a or found.only_b)
 
 
-def _sum_up(page: Page, quiet: list[Comparison]) -> None:
-    """Stacks with nothing to tell share a line, so that they do not bury the one that has."""
+def _show_quiet(page: Page, quiet: list[Comparison]) -> None:
+    """List the stacks that have nothing to report on shared lines, so that they do not bury the others."""
     groups: dict[str, list[str]] = {}
     for found in quiet:
         why = "No change" if found.compared else _missing_side(found)
@@ -92,39 +87,29 @@ def _show(page: Page, history: History, found: Comparison) -> None:
         page.say(f"{_missing_side(found)}.")
         return
     page.heading(f"{found.a.name} -> {found.b.name}")
-    page.say(
-        *(
-            f"{name}: {side.build or '-'}, {history.label(side.build)}"
-            for name, side in (("A", found.a), ("B", found.b))
-        ),
-        _summary(found),
-    )
-    if not found.same_mode:
-        page.say("A and B run in different modes, so a difference here need not be a fix or a break.")
-    elif not found.same_hardware:
-        page.say("A and B are for different hardware, so a difference here need not be a fix or a break.")
+    sides = (("A", found.a), ("B", found.b))
+    page.say(*(f"{name}: {side.build or '-'}, {history.label(side.build)}" for name, side in sides), _summary(found))
+    if not (found.same_mode and found.same_hardware):
+        unlike = "are for different hardware" if found.same_mode else "run in different modes"
+        page.say(f"A and B {unlike}, so a difference here need not be a fix or a break.")
     shown = history.outcome
-    page.table(
-        ("Change", "Case", "A", "B", "Note", "Kernel"),
-        (
-            (c.kind, c.after.state.name, c.before and shown(c.before), shown(c.after), _note(c, found), _kernel(c))
-            for c in found.changes
-        ),
+    changes = (
+        (c.kind, c.after.state.name, c.before and shown(c.before), shown(c.after), _note(c, found), _kernel(c))
+        for c in found.changes
     )
+    page.table(("Change", "Case", "A", "B", "Note", "Kernel"), changes)
     page.table(("Workaround that B no longer needs",), ((f"{repro}::{case}",) for repro, case in found.unneeded))
     page.table(("Component", "A", "B"), ((name, old or "-", new or "-") for name, old, new in found.components))
-    in_a, in_b = (
-        {key: shown(point) for key, point in latest.newest(history, side.batches).items()}
-        for side in (found.a, found.b)
-    )
+    in_a, in_b = ({key: shown(p) for key, p in latest.newest(history, side.batches).items()} for _, side in sides)
     rows = [(p.state.name, in_a.get(p.state[:2], "not run"), shown(p)) for p in found.only_b]
     rows += [(p.state.name, shown(p), in_b.get(p.state[:2], "not run")) for p in found.only_a]
-    more = [(f"and {len(rows) - _LISTED} more", "", "")] if rows[_LISTED:] else []
-    page.table(("Not compared", "A", "B"), [*rows[:_LISTED], *more])
+    if unlisted := rows[_MOST_UNCOMPARED_ROWS:]:
+        rows[_MOST_UNCOMPARED_ROWS:] = [(f"and {len(unlisted)} more", "", "")]
+    page.table(("Not compared", "A", "B"), rows)
 
 
 def _note(change: Change, found: Comparison) -> str:
-    """A verdict that a partial run or an error left standing is not one of the build that heads the table."""
+    """Return the change's note, and name the older build of a verdict that a partial run or an error left in place."""
     sides = (("A", change.before, found.a), ("B", change.after, found.b))
     older = [
         f"{name} is from build {p.batch.build}" for name, p, side in sides if p and p.batch.build_key != side.build_key
@@ -133,7 +118,7 @@ def _note(change: Change, found: Comparison) -> str:
 
 
 def _kernel(change: Change) -> str:
-    """The kernel that fails now, or else the one that failed before."""
+    """Return the kernel that fails now or, for a fix, the one that failed before."""
     failure = change.before if change.before and change.kind == "fixed" else change.after
     return one_line(failure.state.failed_kernel, 100)
 

@@ -1,4 +1,5 @@
-"""`kernrepro doctor`"""
+"""Show the hardware and software of each stack, run tiny torch, Triton and JAX programs on it, and suggest a remedy for
+what fails. It records nothing. The exit status is 1 if a check fails."""
 
 from __future__ import annotations
 
@@ -15,29 +16,25 @@ from pytest_kernrepro.files.text import flattened
 from pytest_kernrepro.matrix.load import select
 from pytest_kernrepro.model import CORE_PACKAGES, Build
 from pytest_kernrepro.rules.signature import plain
-from pytest_kernrepro.tools.doctor import Examination, at_hand, examine
+from pytest_kernrepro.tools.doctor import Examination, default_stacks, examine
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add(parser, "matrix", "json")
-    parser.add_argument(
-        "--device",
-        metavar="STACKS",
-        help="stack names, tags or globs, separated by commas "
-        "(default: the accelerator that is present, and the matrix's stacks that have no `packages`)",
-    )
+    default = "the accelerator that is present, and the matrix's stacks that have no `packages`"
+    parser.add_argument("--device", metavar="STACKS", help=f"{options.STACKS} (default: {default})")
 
 
 def run(args: argparse.Namespace) -> int:
     matrix = options.matrix(args)
-    stacks = at_hand(matrix) if args.device is None else select(matrix, args.device)
+    stacks = default_stacks(matrix) if args.device is None else select(matrix, args.device)
     examinations = []
     for stack in stacks:
         examinations.append(examine(stack, _say))
         if not args.json:
             print("\n".join(map(_printable, _lines(examinations[-1]))), end="\n\n", flush=True)
     if args.json:
-        options.print_json([_plain_data(examination) for examination in examinations])
+        options.print_json([_as_json(examination) for examination in examinations])
     others = [name for name in (*matrix.stacks, *matrix.incomplete) if name not in {stack.name for stack in stacks}]
     if args.device is None and matrix.path and others:
         _say(f"Not examined unless --device names them: {', '.join(others)}")
@@ -54,7 +51,7 @@ def _printable(line: str) -> str:
 
 def _lines(examination: Examination) -> Iterator[str]:
     build = examination.build
-    yield f"{examination.stack.name}: {build.label if build else 'no build'}"
+    yield f"{examination.stack.name}: {build.label if build else 'could not be probed'}"
     rows = _facts(build) if build else {}
     rows["cards"] = ", ".join(examination.devices)
     yield from (f"  {name:<10} {'unknown' if value is None else value}" for name, value in rows.items() if value != "")
@@ -76,7 +73,7 @@ def _facts(build: Build) -> dict[str, str | None]:
     }
 
 
-def _plain_data(examination: Examination) -> dict[str, Any]:
+def _as_json(examination: Examination) -> dict[str, Any]:
     stack, build = examination.stack, examination.build
     facts = dataclasses.asdict(build or Build(stack.vendor, stack.mode, None, None, None, None))
     facts["details"].pop(WARNINGS, None)

@@ -1,4 +1,5 @@
-"""`kernrepro init`"""
+"""Set up a repository for reproducers: a matrix.yaml, an example reproducer, and a --device option in conftest.py.
+It writes only what is missing."""
 
 from __future__ import annotations
 
@@ -12,20 +13,18 @@ from pytest_kernrepro.tools.init import init
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "folder", nargs="?", type=Path, default=Path(), metavar="DIR", help="the repository's root (default: here)"
-    )
+    parser.add_argument("folder", nargs="?", default=".", metavar="DIR", help="the repository's root (default: .)")
 
 
 def run(args: argparse.Namespace) -> int:
-    started = init(args.folder)
-    for action, path in started.changed:
+    setup = init(Path(args.folder))
+    for action, path in setup.changed:
         print(f"{action} {one_line(shown_path(path))}")
-    if not started.changed:
-        print("The corpus is already set up.")
+    if not setup.changed:
+        print("This repository is already set up.")
     plugin = "pytest-playwright" if find_spec("pytest_playwright") else ""
-    rival = one_line(shown_path(started.rival)) if started.rival else plugin
-    if rival:
-        print(f"{rival} has a --device of its own, which stays as it is.")
-    print(f"Run the reproducers with: pytest {'--kernrepro-device' if rival else '--device'}=cpu")
+    owner = one_line(shown_path(setup.device_owner)) if setup.device_owner else plugin
+    if owner:
+        print(f"{owner} has a --device of its own, which stays as it is.")
+    print(f"Run the reproducers with: pytest {'--kernrepro-device' if owner else '--device'}=cpu")
     return 0

@@ -1,4 +1,4 @@
-"""`kernrepro lint`"""
+"""Find mistakes in reproducers' headers and the matrix, without running anything. The exit status is 1 on an error."""
 
 from __future__ import annotations
 
@@ -14,9 +14,7 @@ from pytest_kernrepro.tools.lint.checks import lint
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "paths", nargs="*", type=Path, metavar="PATH", help="scripts, folders or a matrix (default: the whole corpus)"
-    )
+    parser.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="script, folder or matrix (default: all)")
     options.add(parser, "matrix", "json")
 
 
@@ -24,17 +22,17 @@ def run(args: argparse.Namespace) -> int:
     named = [path for path in args.paths if path.suffix in (".yaml", ".yml")]
     paths = [path for path in args.paths if path not in named]
     if len({path.resolve() for path in (*named, args.matrix) if path}) > 1:
-        raise KernreproError("name one matrix at a time")
+        raise KernreproError("more than one matrix was given: name one matrix at a time")
     matrix = locate(named[0] if named else args.matrix, Path.cwd())
     if not matrix and not paths:
         raise KernreproError("no matrix.yaml here or above: give --matrix, name some scripts, or run `kernrepro init`")
-    findings, scripts = lint(matrix, paths)
-    errors = sum(finding.level == "error" for finding in findings)
+    problems, scripts = lint(matrix, paths)
+    errors = sum(problem.level == "error" for problem in problems)
     if args.json:
-        options.print_json({"findings": [{**vars(each), "path": shown_path(each.path)} for each in findings]})
+        options.print_json({"findings": [{**vars(each), "path": shown_path(each.path)} for each in problems]})
     else:
-        for each in findings:
+        for each in problems:
             print(one_line(f"{shown_path(each.path)}:{each.line}: {each.level}: {each.message}"))
-        read = f"{count(scripts, 'reproducer')}{' and the matrix' if matrix else ''}"
-        print(f"Checked {read}: {count(errors, 'error')}, {count(len(findings) - errors, 'warning')}.")
+        checked = f"{count(scripts, 'reproducer')}{' and the matrix' if matrix else ''}"
+        print(f"Checked {checked}: {count(errors, 'error')}, {count(len(problems) - errors, 'warning')}.")
     return 1 if errors else 0

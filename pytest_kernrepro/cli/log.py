@@ -1,4 +1,4 @@
-"""`kernrepro log`"""
+"""Show when a reproducer broke, was fixed or broke again on each stack, and what differed between the builds."""
 
 from __future__ import annotations
 
@@ -15,26 +15,22 @@ from pytest_kernrepro.model import KernreproError
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("repro", metavar="REPRO", help="a reproducer's id or path, with ::CASE for one case or test")
-    query.add_source(parser)
-    query.add_formats(parser)
+    query.configure(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     history = query.history(args)
     name, _, case = args.repro.partition("::")
-    repros = query.repros(history, name)
-    lines = timelines(history, repros)
-    found = [line for line in lines if case in ("", line.case)]
-    # As in pytest, a class or a function stands for its tests.
-    found = found or [line for line in lines if line.case.startswith((f"{case}::", f"{case}["))]
+    of_repro = timelines(history, query.find_repros(history, name))
+    found = [line for line in of_repro if case in ("", line.case)]
+    # As in pytest, the name of a class or a function selects its tests.
+    found = found or [line for line in of_repro if line.case.startswith((f"{case}::", f"{case}["))]
     if not found:
-        raise KernreproError(
-            f"{history.folder} has no verdict on {args.repro}: `kernrepro status {name}` shows what it has"
-        )
+        remedy = f"run `kernrepro status {name}` to see which cases have results"
+        raise KernreproError(f"{history.folder} has no verdict on {args.repro}: {remedy}")
     if args.json:
-        options.print_json(
-            {"timelines": [export.timeline(history, line) for line in found], "problems": history.problems}
-        )
+        exported = [export.timeline(history, line) for line in found]
+        options.print_json({"timelines": exported, "problems": history.problems})
         return 0
     page = query.page(args, history)
     for repro in sorted({line.repro for line in found}):
@@ -43,48 +39,23 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _show(page: Page, history: History, found: list[Timeline]) -> None:
-    newest = max((line.spans[-1].last for line in found), key=lambda point: point.batch.time).state
+    newest = max((line.spans[-1].last for line in found), key=lambda ref: ref.batch.time).state
     page.heading(f"{newest.repro}: {newest.title}" if newest.title else newest.repro)
-    page.table(
-        ("Case", "Stack", "Time (UTC)", "Event", "Verdict", "Build", "What differed", "Kernel"),
-        (
-            (
-                line.case,
-                line.track,
-                minute(c.after.batch.time),
-                c.kind,
-                history.outcome(c.after),
-                c.after.batch.build or "-",
-                _why(history, c),
-                one_line(c.after.state.failed_kernel, 100),
-            )
-            for line in found
-            for c in line.changes
-        ),
-    )
-    page.table(
-        ("Case", "Stack", "Now", "Last run (UTC)", "Runs", "Flake rate"),
-        (
-            (
-                line.case,
-                line.track,
-                with_configs(
-                    shown_verdict(line.spans[-1].last.state.verdict, line.mode), line.spans[-1].last.state.configs
-                ),
-                minute(line.spans[-1].last.batch.time),
-                line.observed,
-                _rate(line),
-            )
-            for line in found
-        ),
-    )
+    events = ((line.case, line.track, *_event(history, change)) for line in found for change in line.changes)
+    page.table(("Case", "Stack", "Time (UTC)", "Event", "Verdict", "Build", "What differed", "Kernel"), events)
+    page.table(("Case", "Stack", "Latest verdict", "Last run (UTC)", "Runs", "Flake rate"), map(_totals, found))
 
 
-def _why(history: History, change: Change) -> str:
-    return explain(history, change) if change.before else history.label(change.after.batch.build)
+def _event(history: History, change: Change) -> tuple[str, ...]:
+    batch, kernel = change.after.batch, one_line(change.after.state.failed_kernel, 100)
+    cause = explain(history, change) if change.before else history.label(batch.build)
+    return minute(batch.time), change.kind, history.outcome(change.after), batch.build or "-", cause, kernel
 
 
-def _rate(line: Timeline) -> str:
-    if not line.flakes:
-        return "0%" if line.observed else "-"
-    return f"{line.flakes / line.observed:.1%} ({line.flakes} of {line.observed})"
+def _totals(line: Timeline) -> tuple[object, ...]:
+    last = line.spans[-1].last
+    verdict = with_configs(shown_verdict(last.state.verdict, line.mode), last.state.configs)
+    rate = "0%" if line.observed else "-"
+    if line.flakes:
+        rate = f"{line.flakes / line.observed:.1%} ({line.flakes} of {line.observed})"
+    return line.case, line.track, verdict, minute(last.batch.time), line.observed, rate

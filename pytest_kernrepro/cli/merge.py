@@ -1,4 +1,5 @@
-"""`kernrepro merge`"""
+"""Copy result files from other machines or shards into the results folder, and check that their runs are complete.
+The exit status is 1 if a shard is missing or did not finish, or a source cannot be used."""
 
 from __future__ import annotations
 
@@ -15,15 +16,10 @@ from pytest_kernrepro.model import KernreproError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "sources", nargs="*", type=Path, metavar="SOURCE", help="a results folder, or a result file, to copy in"
-    )
-    parser.add_argument(
-        "--run", metavar="ID", help="the run to check (default: those in the sources, else the last sharded one)"
-    )
+    parser.add_argument("sources", nargs="*", type=Path, metavar="SOURCE", help="a results folder or file to copy in")
+    parser.add_argument("--run", metavar="ID", help="the run to check (default: those copied, else the last sharded)")
     options.add(parser, "matrix", "results")
-    query.add_formats(parser)
-    parser.epilog = "The exit status is 1 when a shard is missing or did not finish, or a source cannot be used."
+    options.add(parser.add_mutually_exclusive_group(), "json", "markdown")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -32,26 +28,19 @@ def run(args: argparse.Namespace) -> int:
     files = {file for names in copied.values() for file in names}
     history = load(folder)
     unusable = [f"{source}: it holds no result file" for source, names in copied.items() if not names]
-    query.warn([*history.problems, *unusable])
-    runs = _to_check(history, args.run, files if copied else None)
+    problems = [*history.problems, *unusable]
+    query.warn(problems)
+    runs = _runs_to_check(history, args.run, files if copied else None)
     complete = not any(run.gaps for run in runs) and not unusable and files <= history.run_of.keys()
     if args.json:
-        options.print_json(
-            {
-                "complete": complete,
-                "runs": [export.run(run) for run in runs],
-                "problems": [*history.problems, *unusable],
-            }
-        )
+        options.print_json({"complete": complete, "runs": [export.run(run) for run in runs], "problems": problems})
     else:
-        Page(args.markdown).table(
-            ("Run", "Files", "Results", "Stacks", "State"),
-            ((run.id, len(run.shards), run.size, ", ".join(run.stacks), run.state) for run in runs),
-        )
+        rows = ((run.id, len(run.shards), run.size, ", ".join(run.stacks), run.state) for run in runs)
+        Page(args.markdown).table(("Run", "Files", "Results", "Stacks", "State"), rows)
     return 0 if complete else 1
 
 
-def _to_check(history: History, id: str | None, files: set[str] | None) -> list[Run]:
+def _runs_to_check(history: History, id: str | None, files: set[str] | None) -> list[Run]:
     if id is not None:
         runs = [run for run in history.runs if run.id == id]
     elif files is not None:

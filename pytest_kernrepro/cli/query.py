@@ -1,4 +1,4 @@
-"""What the subcommands that read the results folder share."""
+"""Loads and selects recorded results for the subcommands that query them."""
 
 from __future__ import annotations
 
@@ -18,33 +18,24 @@ from pytest_kernrepro.history.latest import STALE_DAYS
 from pytest_kernrepro.model import KernreproError
 
 
-def add_source(parser: argparse.ArgumentParser) -> None:
-    options.add(parser, "matrix", "results")
-    parser.add_argument("--device", metavar="STACKS", help="only these stack names, tags or globs, separated by commas")
-
-
-def add_formats(parser: argparse.ArgumentParser) -> None:
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add(parser, "matrix", "results", "recorded device")
     options.add(parser.add_mutually_exclusive_group(), "json", "markdown")
 
 
 def add_stale_after(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--stale-after",
-        type=float,
-        default=STALE_DAYS,
-        metavar="DAYS",
-        help="call a verdict stale when it is older than this (default: %(default)g)",
-    )
+    meaning = "mark a verdict as stale when it is older than this (default: %(default)g)"
+    parser.add_argument("--stale-after", type=float, default=STALE_DAYS, metavar="DAYS", help=meaning)
 
 
 def history(args: argparse.Namespace) -> History:
-    """The results that the options select. Files with problems are named on stderr."""
+    """Load the results that the options select, and warn about files with problems."""
     folder = options.results(args)
-    found = load(folder, selection(args) if args.device else None)
+    found = load(folder, stack_filter(args) if args.device else None)
     warn(found.problems)
     if not any(run.stacks for run in found.runs):
         if args.device and found.runs:
-            raise KernreproError(f"{folder} has no results for {args.device}: without --device, all stacks are shown")
+            raise KernreproError(f"{folder} has no results for {args.device}: leave out --device to see every stack")
         raise KernreproError(f"{folder} has no results yet: run `kernrepro run`, or name another folder with --results")
     return found
 
@@ -55,15 +46,15 @@ def warn(problems: list[str]) -> None:
 
 
 def page(args: argparse.Namespace, found: History) -> Page:
-    """The page to print on. A CI summary has no stderr, so Markdown names the files with problems itself."""
+    """Start the page to print on. Markdown repeats the warnings, because a CI summary does not show stderr."""
     printed = Page(args.markdown)
     if args.markdown:
         printed.say(*(f"Warning: {problem}" for problem in found.problems))
     return printed
 
 
-def repros(found: History, name: str) -> set[str]:
-    """The reproducers that an id, a glob, a folder or a script's path stands for."""
+def find_repros(found: History, name: str) -> set[str]:
+    """Return the ids of the recorded reproducers that an id, a glob, a folder or a script's path selects."""
     known = {state.repro for state in found.states}
     if name in known:
         return {name}
@@ -77,8 +68,8 @@ def repros(found: History, name: str) -> set[str]:
     raise KernreproError(one_line(f"{found.folder} has no results for {quoted(name)}; {suggest(name, sorted(known))}"))
 
 
-def selection(args: argparse.Namespace) -> Callable[[str], bool]:
-    """Unlike a run's --device, this also matches stacks that only other machines' matrices have."""
+def stack_filter(args: argparse.Namespace) -> Callable[[str], bool]:
+    """Return a test of whether --device selects a stack, even one that only another machine's matrix lists."""
     patterns = [pattern.strip().lower() for pattern in args.device.split(",")]
     stacks = options.matrix(args).stacks
 

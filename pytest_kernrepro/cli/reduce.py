@@ -1,4 +1,5 @@
-"""`kernrepro reduce SCRIPT --out FILE`"""
+"""Shrink a script for as long as it shows the same bug. Ctrl-C stops the search, keeps the smallest script so far, and
+exits with 130."""
 
 from __future__ import annotations
 
@@ -21,9 +22,10 @@ _EXIT_INTERRUPTED = 130
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="always holds the best script so far")
-    parser.add_argument("--good", metavar="STACK", help="it must keep passing here; needed for a wrong value or a hang")
-    bug_options.add_jobs(parser)
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="where to keep the smallest script")
+    good = "a stack where the script passes and must keep passing; required if the bug is a wrong value or a hang"
+    parser.add_argument("--good", metavar="STACK", help=good)
+    options.add(parser, "jobs")
     bug_options.configure(parser)
 
 
@@ -32,21 +34,21 @@ def run(args: argparse.Namespace) -> int:
     request = bug_options.request(args, matrix)
     _check_destination(args.out, request.repro)
     stacks = [lookup.one_stack(matrix, name, args.configs) for name in (args.device, *filter(None, [args.good]))]
-    tell = bug_options.teller("reduce")
+    tell = options.progress("reduce")
     with contextlib.ExitStack() as opened:
         runners = [opened.enter_context(Runner(stack, progress=tell)) for stack in stacks]
         reduction = Reduction(request, runners, lambda source: write_atomic(args.out, source), tell)
         try:
-            tell(f"following {reduction.bug}")
+            tell(f"keeping this bug: {reduction.bug}")
             reduction.run(args.jobs)
         except KeyboardInterrupt:
             write_atomic(args.out, reduction.best)
     case = reduction.bug.case.name
     if len(request.repro.cases) > 1:
-        tell(f"only the case {case} was followed: take the others out of the header, or check them")
-    if beside := list(corpus.own_files(replace(request.repro, source=reduction.best)))[1:]:
-        tell(f"it needs these beside it: {', '.join(beside)}")
+        tell(f"only the case {case} was tested: check the other cases, or remove them from the header")
     reduced = replace(request.repro, source=reduction.best)
+    if beside := list(corpus.own_files(reduced))[1:]:
+        tell(f"the reduced script needs these files beside it: {', '.join(beside)}")
     if left := testcopies.project_files(reduced, corpus.own_files(reduced)):
         tell(f"the test ran with {shown_path(left[0])}: keep the result in {shown_path(reduced.path.parent)}")
     before, after = lines_of(request.repro.source), lines_of(reduction.best)
@@ -55,13 +57,14 @@ def run(args: argparse.Namespace) -> int:
         sizes = {"lines_before": before, "lines": after, "variants": reduction.variants}
         options.print_json({**where, **sizes, "finished": reduction.confirmed})
     else:
-        ending = "" if reduction.confirmed else "; interrupted, so it was seen to fail but not confirmed"
-        print(one_line(f"wrote {args.out}: {after} lines, from {before}, after {reduction.variants} variants{ending}"))
+        ending = "" if reduction.confirmed else "; interrupted, so its failure was seen but not confirmed"
+        sizes_in_words = f"{after} lines, down from {before}, after trying {reduction.variants} variants"
+        print(one_line(f"wrote {args.out}: {sizes_in_words}{ending}"))
     return 0 if reduction.confirmed else _EXIT_INTERRUPTED
 
 
 def _check_destination(out: Path, repro: Repro) -> None:
     if os.path.exists(out) and not os.path.isfile(out):
-        raise KernreproError(f"{out}: is not a plain file: give --out the name of a new script")
+        raise KernreproError(f"{out} is not a plain file: give --out the name of a new script")
     if os.path.realpath(out) in (os.path.realpath(repro.path.parent / name) for name in corpus.files_of(repro)):
-        raise KernreproError(f"{out}: is the script, or a file that it needs: give --out another name")
+        raise KernreproError(f"{out} is the script, or a file that it needs: give --out another name")

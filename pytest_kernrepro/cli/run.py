@@ -1,4 +1,5 @@
-"""`kernrepro run`."""
+"""Run reproducers with pytest, and record a verdict for each case on each stack. A PATH is a script, a folder or a
+reproducer's id; without one, every reproducer runs. Other options, such as -k, -x and -n, are passed on to pytest."""
 
 from __future__ import annotations
 
@@ -12,10 +13,6 @@ from pytest_kernrepro.cli import options
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "kernrepro run [PATH...] [options] [pytest's options]"
-    parser.epilog = (
-        "A PATH is a script, a folder or a reproducer's id; without one, the whole corpus runs. "
-        "Other options, such as -k, -x, -n and --kernrepro-isolation, go to pytest."
-    )
     parser.allow_abbrev = False
     options.add(parser, "device", "matrix", "results", "configs", "json")
     parser.set_defaults(rest=[])

@@ -1,4 +1,5 @@
-"""`kernrepro sweep SCRIPT`"""
+"""Search for a workaround: rerun a failing script with other Triton launch options or environment variables, and name
+the smallest change that avoids the bug. The exit status is 0 if a workaround was found, and 1 if none was."""
 
 from __future__ import annotations
 
@@ -10,7 +11,6 @@ from typing import Any
 
 from pytest_kernrepro.cli import bug_options, options
 from pytest_kernrepro.cli.table import Page
-from pytest_kernrepro.engine import lookup
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.files.text import quoted
 from pytest_kernrepro.guest.common import secrets
@@ -19,30 +19,30 @@ from pytest_kernrepro.tools.narrow.sweep import Axis, Sweep, Trial, axis, in_wor
 
 _MEANINGS = {
     "correct": "correct: the script's value check passed",
-    "compiles": "compiles: nothing ran, so check its values on a device",
+    "compiles": "compiles: no kernel ran, so check the values on a device",
     "runs": "runs, but no value check was seen, so it is not known to be a workaround",
 }
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     form: dict[str, Any] = {"action": "append", "dest": "axes", "default": [], "metavar": "NAME=A,B"}
-    parser.add_argument("--set", type=_launch_axis, help="values for a launch option or a kernel's argument", **form)
-    parser.add_argument("--env", type=_env_axis, help="values for an environment variable", **form)
-    bug_options.add_jobs(parser)
+    parser.add_argument("--set", type=_launch_axis, help="values to try for a launch option or kernel argument", **form)
+    parser.add_argument("--env", type=_env_axis, help="values to try for an environment variable", **form)
+    options.add(parser, "jobs")
     bug_options.configure(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     matrix = options.matrix(args)
     request = bug_options.request(args, matrix)
-    tell = bug_options.teller("sweep")
-    with Runner(lookup.one_stack(matrix, args.device, args.configs), progress=tell) as runner:
+    tell = options.progress("sweep")
+    with Runner(bug_options.stack(args, matrix), progress=tell) as runner:
         found = sweep(request, runner, _merged(args.axes), args.jobs, tell)
         build = runner.build
     case = found.bug.case.name
     if args.json:
         where = {"repro": request.repro.id, "case": case, "stack": runner.stack.name, "build": build.id}
-        trials = {"smallest": found.smallest and _plain(found.smallest), "trials": list(map(_plain, found.trials))}
+        trials = {"smallest": found.smallest and _as_json(found.smallest), "trials": list(map(_as_json, found.trials))}
         options.print_json({**where, **trials, "unreached": found.unreached})
     else:
         _print(found, f"{request.repro.id}::{case} on {build.label}")
@@ -53,25 +53,26 @@ def _print(found: Sweep, heading: str) -> None:
     page = Page()
     page.heading(heading)
     page.say(f"bug: {found.bug}")
-    gridded = []
+    in_grid = []
     if len(found.grid) == 2:
         down, across = found.grid
         cells = [[found.at(row, column) for column in across] for row in down]
         words = ([f"{trial.outcome}{'' if trial.change else ' (as written)'}" for trial in row] for row in cells)
         page.table(["", *map(str, across)], [[str(row), *each] for row, each in zip(down, words, strict=True)])
-        gridded = [trial.change for row in cells for trial in row if not trial.reason or trial.outcome == "bug"]
-    rest = [trial for trial in found.trials[1:] if trial.change not in gridded]
+        in_grid = [trial.change for row in cells for trial in row if not trial.reason or trial.outcome == "bug"]
+    rest = [trial for trial in found.trials[1:] if trial.change not in in_grid]
     rows = [(in_words(trial.change), trial.outcome, "" if trial.outcome == "bug" else trial.reason) for trial in rest]
-    page.table(("change", "outcome", "how"), rows)
+    page.table(("change", "outcome", "reason"), rows)
     if found.unreached:
         page.say(f"not tried, since no Triton launch up to the failure takes them: {', '.join(found.unreached)}")
     if found.smallest:
         page.say(f"smallest change: {in_words(found.smallest.change)} ({_MEANINGS[found.smallest.outcome]})")
     else:
-        page.say(f"{'no change avoids the bug' if found.trials[1:] else 'nothing was tried'}: see --set and --env")
+        outcome = "no change avoids the bug" if found.trials[1:] else "nothing was tried"
+        page.say(f"{outcome}: give other values to try with --set or --env")
 
 
-def _plain(trial: Trial) -> dict[str, Any]:
+def _as_json(trial: Trial) -> dict[str, Any]:
     return {
         "set": {each.name: each.value for each in trial.change if not each.in_env},
         "env": {each.name: each.value for each in trial.change if each.in_env},
@@ -82,7 +83,7 @@ def _plain(trial: Trial) -> dict[str, Any]:
 
 
 def _merged(axes: list[Axis]) -> list[Axis]:
-    """A name that is given twice has the values of both."""
+    """Join the values of a name that is given twice, and refuse a variable that looks like a secret."""
     merged: dict[tuple[str, bool], Axis] = {}
     for each in axes:
         key = each[0].name, each[0].in_env
@@ -106,12 +107,12 @@ def _env_axis(text: str) -> Axis:
 def _split(text: str) -> tuple[str, list[str]]:
     name, equals, values = text.partition("=")
     if not (equals and name.isidentifier()):
-        raise argparse.ArgumentTypeError(f"write NAME=A,B and not {quoted(text)}")
+        raise argparse.ArgumentTypeError(f"write NAME=A,B instead of {quoted(text)}")
     return name, [value.replace("\\,", ",") for value in re.split(r"(?<!\\),", values)]
 
 
 def _literal(text: str) -> Any:
-    """A number, a truth value or None as Python spells it. Anything else is text."""
+    """Parse a Python number, string, truth value or None. Anything else stays text."""
     try:
         value = ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):

@@ -1,4 +1,4 @@
-"""Headings, sentences and tables for a terminal or as Markdown. Whatever is put in stays text."""
+"""Prints headings, sentences and tables for a terminal or as Markdown. Their content is never read as markup."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _COLOURS = {
 
 
 def markdown(text: object) -> str:
-    """The text on one line, with nothing that becomes markup, a link or a mention."""
+    """Return the text on one line, escaped so that nothing becomes markup, a link or a mention."""
     escaped = _MARKUP.sub(r"\\\g<0>", one_line(text)).translate(_ENTITIES)
     return re.sub("^>", "&gt;", escaped)
 
@@ -41,12 +41,12 @@ class Page:
         self._block([f"### {markdown(text)}" if self._markdown else self._paint(one_line(text), 1)])
 
     def say(self, *sentences: str) -> None:
-        """One sentence is a paragraph, and several are a list."""
+        """Print one sentence as a paragraph, or several as a list."""
         bullet = "- " if len(sentences) > 1 else ""
         self._block([bullet + markdown(each) if self._markdown else one_line(each) for each in sentences])
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        """Columns that are empty all the way down are left out, and so is a table without rows."""
+        """Print a table without its empty columns. A table with no rows prints nothing."""
         clean = functools.cache(markdown if self._markdown else one_line)  # columns repeat themselves
         body = [list(map(clean, row)) for row in rows]
         columns = [[name, *(row[i] for row in body)] for i, name in enumerate(header) if any(row[i] for row in body)]

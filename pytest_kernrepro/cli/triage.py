@@ -1,4 +1,5 @@
-"""`kernrepro triage LOG`"""
+"""Read the log of a failure, and tell whether the machine or a compiler bug is at fault. If a reproducer has the same
+signature, show its latest verdicts and its workarounds."""
 
 from __future__ import annotations
 
@@ -13,7 +14,7 @@ from pytest_kernrepro.cli.table import Page
 from pytest_kernrepro.engine.lookup import whole_corpus
 from pytest_kernrepro.files.text import MIB, read_bytes
 from pytest_kernrepro.history import folder, latest, summary
-from pytest_kernrepro.history.display import one_line, shown_verdict, with_configs
+from pytest_kernrepro.history.display import shown_verdict, with_configs
 from pytest_kernrepro.logs.triage import Known, triage_file
 from pytest_kernrepro.model import Case, KernreproError
 
@@ -21,7 +22,7 @@ MAX_LOG = 64 * MIB
 _HEADINGS = {
     "machine": "machine: the machine or its installation is at fault, not a compiler",
     "bug": "bug: a fault of the compiler or the framework, not of the machine",
-    "unknown": "unknown: this log does not settle whether it is the machine or a bug",
+    "unknown": "unknown: this log does not show whether the machine or a bug is at fault",
 }
 _NEXT = "Run `kernrepro doctor` on that machine. If it is healthy, put the script in the corpus with `kernrepro add`."
 
@@ -36,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
     repros, problems = whole_corpus(options.matrix(args))
     found = triage_file(data, repros)
     for problem in (*problems, *found.problems):
-        print(f"kernrepro triage: left out {one_line(problem)}", file=sys.stderr)
+        options.progress("triage")(f"left out {problem}")
     history = folder.load(options.results(args)) if found.known else None
     cells = latest.cells(history) if history else []
     facts = {
@@ -45,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
         "fault": found.fault and found.fault.name,
         "meaning": found.fault.meaning if found.fault else "",
         "remedy": found.fault.remedy if found.fault else "" if found.known else _NEXT,
-        "known": [_facts(each, history, cells) for each in found.known if history],
+        "known": [_known_bug(each, history, cells) for each in found.known if history],
         "similar": list(found.similar),
     }
     if args.json:
@@ -63,11 +64,20 @@ def _read(name: str) -> bytes:
     return data
 
 
-def _facts(known: Known, history: folder.History, cells: list[latest.Cell]) -> dict[str, Any]:
+def _known_bug(known: Known, history: folder.History, cells: list[latest.Cell]) -> dict[str, Any]:
     repro = known.repro
     own = [cell for cell in cells if cell.ref.state.repro == repro.id]
     states = [cell.ref.state for cell in own]  # The cases of a test file are known only from its results.
     covered = {state.case for state in states if known.entry.covers(Case(state.case, role=state.role))}
+    workarounds = [
+        {
+            "case": case.name,
+            "command": case.command(repro.path.name),
+            "proven_on": summary.proven_on(history, own, case),
+        }
+        for case in repro.cases
+        if case.role == "workaround"
+    ]
     return {
         "repro": repro.id,
         "title": repro.title,
@@ -75,15 +85,7 @@ def _facts(known: Known, history: folder.History, cells: list[latest.Cell]) -> d
         "when": summary.in_words(known.entry.when),
         "fixed": [summary.in_words(each) for each in known.entry.fixed],
         "status": [asdict(status) for status in summary.statuses(history, own) if status.case in covered],
-        "workarounds": [
-            {
-                "case": case.name,
-                "command": case.command(repro.path.name),
-                "proven_on": summary.proven_on(history, own, case),
-            }
-            for case in repro.cases
-            if case.role == "workaround"
-        ],
+        "workarounds": workarounds,
     }
 
 
@@ -94,23 +96,28 @@ def _print(facts: dict[str, Any]) -> None:
     page.say(*(f"{key.capitalize()}: {facts[key]}" for key in ("meaning", "remedy") if facts[key]))
     for known in facts["known"]:
         page.heading(f"Known: {known['repro']}")
-        page.say(*_about(known))
-        columns = ("case", "stack", "verdict", "build", "time")
+        page.say(*_describe(known))
         rows = (
-            {**status, "verdict": with_configs(shown_verdict(status["verdict"], status["mode"]), status["configs"])}
-            for status in known["status"]
+            (
+                s["case"],
+                s["stack"],
+                with_configs(shown_verdict(s["verdict"], s["mode"]), s["configs"]),
+                s["build"],
+                s["time"],
+            )
+            for s in known["status"]
         )
-        page.table(columns, ([row[key] for key in columns] for row in rows))
+        page.table(("case", "stack", "verdict", "build", "time"), rows)
     if facts["similar"]:
         page.say(f"Not a known bug, but the log holds a part of the signature of {', '.join(facts['similar'])}.")
     elif not facts["known"] and facts["class"] != "machine":
         page.say("No reproducer in the corpus has this signature.")
 
 
-def _about(known: dict[str, Any]) -> list[str]:
+def _describe(known: dict[str, Any]) -> list[str]:
     lines = [known["title"], known["url"], known["when"] and f"Fails with: {known['when']}"]
     lines.append(f"Fixed with: {'; or '.join(known['fixed'])}" if known["fixed"] else "No fix is known.")
     for each in known["workarounds"]:
-        proof = f"right values on {', '.join(each['proven_on'])}" if each["proven_on"] else "no result proves it yet"
+        proof = f"right values on {', '.join(each['proven_on'])}" if each["proven_on"] else "not yet verified by a run"
         lines.append(f"Workaround {each['case']}: {each['command']} ({proof})")
     return [*filter(None, lines), *([] if known["status"] else ["The results folder has no verdict on it."])]

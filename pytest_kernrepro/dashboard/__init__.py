@@ -1,1 +1,1 @@
-"""The history as a static site. `site.write` is the way in."""
+"""Writes the recorded results as a static site. The entry point is `site.write`."""

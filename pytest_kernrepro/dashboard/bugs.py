@@ -1,17 +1,18 @@
-"""How many bugs each vendor has had open, and for how long."""
+"""Works out which bugs each vendor has had open, and for how long."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 from math import inf
 
 from pytest_kernrepro.dashboard.names import MODES
 from pytest_kernrepro.history.records import CLEAN, DAY, FAILING, ResultRef
 from pytest_kernrepro.history.timeline import Timeline
 
-#: A case that its stack has not run for this long has been removed, and stops being counted.
+#: A case that its stack has not run for this long is taken to be removed, and is no longer counted.
 RETIRED_DAYS = 30
 #: On a shorter axis, the order in which one night's stacks ran would look like a trend.
 SHORTEST_AXIS = 7 * DAY
@@ -20,7 +21,7 @@ WIDTH, HEIGHT = 300, 100
 
 @dataclass(frozen=True)
 class Bug:
-    """One reproducer that is open for one vendor in one mode."""
+    """Describes a reproducer whose bug is open for one vendor in one mode."""
 
     vendor: str
     mode: str
@@ -41,7 +42,7 @@ class Plot:
         return max(count for _, count in self.steps)
 
     def path(self, start: float, end: float, top: int) -> tuple[str, tuple[float, float]]:
-        """The step line in a box of WIDTH by HEIGHT, and where it ends."""
+        """Return the SVG path of the step line in a box of WIDTH by HEIGHT, and the point where it ends."""
         steps = [*self.steps, (self.end, self.steps[-1][1])]
         xs = {round(WIDTH - (end - time) / (end - start or 1) * WIDTH): count for time, count in steps}
         corners = [(x, round(HEIGHT - count / top * HEIGHT, 1)) for x, count in xs.items()]
@@ -49,7 +50,7 @@ class Plot:
 
 
 def open_periods(line: Timeline, latest: float) -> Iterator[tuple[float, float]]:
-    """From each first failure to the next clean run; `inf` for a bug that is still open at `latest`."""
+    """Yield each period from a first failure to the next clean run. One still open at `latest` ends at `inf`."""
     since = None
     for span in line.spans:
         state, time = span.first.state, span.first.batch.time
@@ -64,8 +65,8 @@ def open_periods(line: Timeline, latest: float) -> Iterator[tuple[float, float]]
         yield since, retired if retired < latest else inf
 
 
-def survey(timelines: Iterable[Timeline]) -> tuple[list[Bug], list[Plot]]:
-    """The open bugs, oldest first, and a plot for each vendor and mode."""
+def open_bugs(timelines: Iterable[Timeline]) -> tuple[list[Bug], list[Plot]]:
+    """Return the open bugs, oldest first, and a plot for each vendor and mode."""
     groups: dict[tuple[str, str], list[Timeline]] = {}
     for line in timelines:
         groups.setdefault((line.vendor, line.mode), []).append(line)
@@ -74,15 +75,15 @@ def survey(timelines: Iterable[Timeline]) -> tuple[list[Bug], list[Plot]]:
         start = min(line.spans[0].first.batch.time for line in lines)
         end = max(line.spans[-1].last.batch.time for line in lines)
         periods: dict[str, list[tuple[float, float]]] = {}
-        still: dict[str, list[Timeline]] = {}
+        still_open: dict[str, list[Timeline]] = {}
         for line in lines:
             for period in open_periods(line, end):
                 periods.setdefault(line.repro, []).append(period)
                 if period[1] == inf:
-                    still.setdefault(line.repro, []).append(line)
+                    still_open.setdefault(line.repro, []).append(line)
         joined = {repro: _union(each) for repro, each in periods.items()}
-        for repro, where in still.items():
-            last = max((line.spans[-1].last for line in where), key=lambda point: point.batch.time)
+        for repro, where in still_open.items():
+            last = max((line.spans[-1].last for line in where), key=lambda ref: ref.batch.time)
             bugs.append(Bug(vendor, mode, joined[repro][-1][0], last, sorted({line.track for line in where})))
         plots.append(Plot(vendor, mode, _steps(start, [period for each in joined.values() for period in each]), end))
     return sorted(bugs, key=lambda bug: (bug.since, bug.last.state.repro)), plots
@@ -102,8 +103,5 @@ def _steps(start: float, periods: list[tuple[float, float]]) -> list[tuple[float
     deltas = Counter({start: 0})
     deltas.update(opened for opened, _ in periods)
     deltas.subtract(closed for _, closed in periods if closed != inf)
-    steps, count = [], 0
-    for time, delta in sorted(deltas.items()):
-        count += delta
-        steps.append((time, count))
-    return steps
+    times = sorted(deltas)
+    return list(zip(times, accumulate(deltas[time] for time in times), strict=True))

@@ -1,4 +1,4 @@
-"""The builds in the order in which each stack met them."""
+"""Works out when each build was in use, and which build it replaced."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from pytest_kernrepro.model import digest
 
 @dataclass(eq=False)
 class BuildPeriod:
-    """One build's time on record."""
+    """Holds the results of one build, and links to the builds before and after it."""
 
     id: str
-    before: BuildPeriod | None  # what its first stack held until then
+    before: BuildPeriod | None  # the build that it replaced on the first stack that had it
     batches: list[ResultBatch] = field(default_factory=list)
     after: list[str] = field(default_factory=list)
 
@@ -32,23 +32,23 @@ class BuildPeriod:
         return len({batch.run for batch in self.batches})
 
 
-def stays(history: History) -> dict[str, BuildPeriod]:
+def periods(history: History) -> dict[str, BuildPeriod]:
     found: dict[str, BuildPeriod] = {}
-    held: dict[str, BuildPeriod] = {}
+    current: dict[str, BuildPeriod] = {}
     for batch in history.batches:
         if batch.build is None:
             continue
         if batch.build not in found:
-            found[batch.build] = BuildPeriod(batch.build, held.get(batch.track))
-            if batch.track in held:
-                held[batch.track].after.append(batch.build)
-        held[batch.track] = found[batch.build]
+            found[batch.build] = BuildPeriod(batch.build, current.get(batch.track))
+            if batch.track in current:
+                current[batch.track].after.append(batch.build)
+        current[batch.track] = found[batch.build]
         found[batch.build].batches.append(batch)
     return found
 
 
-def fingerprint(history: History, stay: BuildPeriod) -> str:
-    """Changes whenever the build's page would."""
-    batches = [*stay.batches, *(stay.before.batches if stay.before else ())]
+def fingerprint(history: History, period: BuildPeriod) -> str:
+    """Return a hash that changes whenever the build's page would."""
+    batches = [*period.batches, *(period.before.batches if period.before else ())]
     files = [(s.file, s.track, s.build, s.build_key, s.run, s.misdated, history.checksums[s.file]) for s in batches]
-    return digest(repr((files, stay.after, history.build(stay.id) is None)))
+    return digest(repr((files, period.after, history.build(period.id) is None)))

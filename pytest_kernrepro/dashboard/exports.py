@@ -1,4 +1,4 @@
-"""Badges and CSV, for other people's pages."""
+"""Renders the badges and CSV files that other sites and tools can use."""
 
 from __future__ import annotations
 
@@ -50,34 +50,26 @@ def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def _cell(value: object) -> str:
-    """A spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first."""
+    """Return a CSV cell. One that begins like a formula gets an apostrophe, or a spreadsheet would run it."""
     return re.sub(r"^(?=[-=+@])", "'", "" if value is None else one_line(value))
 
 
 def stack_badge(label: str, states: Sequence[State], stale: bool) -> str:
-    if stale:
-        return _badge(label, "stale", _GREY)
-    if not any(state.verdict in CLEAN | FAILING for state in states):
-        return _badge(label, "no verdict", _GREY)
+    if stale or not any(state.verdict in CLEAN | FAILING for state in states):
+        return _badge(label, "stale" if stale else "no verdict")
     bugs = {state.repro for state in states if _shows_bug(state)}
-    return _badge(label, _qualified(count(len(bugs), "open bug"), states), _colour(states))
+    return _badge(label, count(len(bugs), "open bug"), states)
 
 
 def repro_badge(label: str, states: Sequence[tuple[str, State]]) -> str:
-    """`states` are those of its cases, each with its track."""
+    """Return a reproducer's badge, given the track and the state of each of its cases."""
     bugs = [(stack, state) for stack, state in states if state.role == "bug" and state.verdict not in ("skip", "error")]
     tried, failing = {stack for stack, _ in bugs}, {stack for stack, state in bugs if _shows_bug(state)}
     if not tried:
-        return _badge(label, "no verdict", _GREY)
+        return _badge(label, "no verdict")
     stacks = count(len(tried), "stack")
     message = f"open on {len(failing)} of {stacks}" if failing else f"not seen on {stacks}"
-    shown = [state for _, state in bugs]
-    return _badge(label, _qualified(message, shown), _colour(shown))
-
-
-def _qualified(message: str, states: Sequence[State]) -> str:
-    """A count of failures may be too low where only each autotuner's first configuration was compiled."""
-    return with_configs(message, "first" if any(state.partial for state in states) else "all")
+    return _badge(label, message, [state for _, state in bugs])
 
 
 def _shows_bug(state: State) -> bool:
@@ -87,17 +79,19 @@ def _shows_bug(state: State) -> bool:
 def _colour(states: Sequence[State]) -> str:
     if any(state.verdict in FAILING - {"xfail"} for state in states):
         return _RED
-    return _AMBER if any(map(_shows_bug, states)) else _GREEN
+    return _AMBER if any(map(_shows_bug, states)) else _GREEN if states else _GREY
 
 
-def _badge(label: str, message: str, colour: str) -> str:
+def _badge(label: str, message: str, states: Sequence[State] = ()) -> str:
+    # A count of failures may be too low where only each autotuner's first configuration was compiled.
+    message = with_configs(message, "first" if any(state.partial for state in states) else "all")
     label = one_line(label, 60)
     left, right = (round(6.3 * cell_len(text)) + 14 for text in (label, message))
     label = escape(label)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{left + right}" height="20" role="img">'
         f"<title>{label}: {message}</title>"
-        f'<rect width="{left + right}" height="20" rx="3" fill="{colour}"/>'
+        f'<rect width="{left + right}" height="20" rx="3" fill="{_colour(states)}"/>'
         f'<path d="M3 0H{left}V20H3a3 3 0 0 1-3-3V3a3 3 0 0 1 3-3" fill="#424a53"/>'
         '<g fill="#fff" font-family="Verdana,DejaVu Sans,sans-serif" font-size="11">'
         f'<text x="7" y="14" textLength="{left - 14}" lengthAdjust="spacingAndGlyphs">{label}</text>'

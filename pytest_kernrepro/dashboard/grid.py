@@ -1,4 +1,4 @@
-"""The first page: what changed, and reproducers by stacks."""
+"""Lays out the first page: the recent changes, and the grid of reproducers by stacks."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Column:
 
     @property
     def notes(self) -> list[str]:
-        """What stands under the stack's name: where it runs, and the package that it is named after or else Triton."""
+        """Return the lines under the stack's name: its hardware, and the package that it is named after, or Triton."""
         if (build := self.build) is None:
             return []
         on_device = build.mode == "device"
@@ -45,7 +45,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Mark:
-    """What one square of the grid shows."""
+    """Describes one square of the grid."""
 
     verdict: str
     case: str
@@ -66,53 +66,50 @@ class Row:
 
 @dataclass(frozen=True)
 class News:
-    """One thing that happened to a reproducer, with every place where it did."""
+    """Groups the changes of one kind and cause that happened to a reproducer, on any stack."""
 
     kind: str
     changes: list[Change]
     why: str
 
     @property
-    def point(self) -> ResultRef:
+    def ref(self) -> ResultRef:
         return self.changes[0].after
 
 
-def place(history: History, cell: Cell, standing: StackStatus) -> tuple[str, str, str]:
-    """An `error` without a build goes under its stack's last build; no other result leaves its own mode."""
+def _column_of(history: History, cell: Cell, status: StackStatus) -> tuple[str, str, str]:
+    """Return a cell's track, vendor and mode. An `error` without a build goes under its stack's last build."""
     batch = cell.ref.batch
-    build = history.build(standing.build) if batch.build is None and cell.ref.state.verdict == "error" else None
+    build = history.build(status.build) if batch.build is None and cell.ref.state.verdict == "error" else None
     return (batch.track, build.vendor, build.mode) if build else place_of(history, batch)
 
 
 def layout(
     history: History, cells: Sequence[Cell], stack_statuses: Sequence[StackStatus], stale_before: float
 ) -> tuple[tuple[Column, ...], list[Row]]:
-    by_track = {standing.track: standing for standing in stack_statuses}
-    places = [place(history, cell, by_track[cell.ref.batch.track]) for cell in cells]
+    by_track = {status.track: status for status in stack_statuses}
+    places = [_column_of(history, cell, by_track[cell.ref.batch.track]) for cell in cells]
     builds = {place_of(history, batch): batch.build for batch in history.batches}
-    silent = by_track.keys() - {track for track, _, _ in places}
-    order = sorted(
-        {*places, *((track, "", "") for track in silent)}, key=lambda p: (list(MODES).index(p[2]), p[1], p[0])
-    )
+    without_results = [(track, "", "") for track in by_track.keys() - {track for track, _, _ in places}]
+    order = sorted({*places, *without_results}, key=lambda p: (list(MODES).index(p[2]), p[1], p[0]))
     columns = []
     for each in order:
-        standing, id = by_track[each[0]], builds.get(each)
-        columns.append(Column(standing.stack, *each, id, history.build(id), standing.stale(stale_before)))
+        status, id = by_track[each[0]], builds.get(each)
+        columns.append(Column(status.stack, *each, id, history.build(id), status.stale(stale_before)))
     numbers = {each: number for number, each in enumerate(order)}
     placed = [(numbers[each], cell) for each, cell in zip(places, cells, strict=True)]
     rows = []
     for _, of_repro in groupby(placed, key=lambda pair: pair[1].ref.state.repro):
         pairs = list(of_repro)
-        cases = [
-            _row(list(group), columns, stale_before, []) for _, group in groupby(pairs, lambda p: p[1].ref.state.case)
-        ]
+        by_case = groupby(pairs, key=lambda pair: pair[1].ref.state.case)
+        cases = [_row(list(group), columns, stale_before, []) for _, group in by_case]
         cases.sort(key=lambda row: row.state.role)
         rows.append(_row(pairs, columns, stale_before, cases) if cases[1:] else cases[0])
     return tuple(columns), sorted(rows, key=_urgency)
 
 
 def _urgency(row: Row) -> tuple[bool, int, int]:
-    """What needs attention comes first, then the bugs that are open on the most stacks, then those tried on most."""
+    """Sort red rows first, then by the number of stacks where the bug is open, then by the number where it ran."""
     marks = [mark for mark in row.marks if mark]
     failing = sum(mark.verdict in FAILING | {"flaky"} for mark in marks)
     return not any(mark.red for mark in marks), -failing, -sum(mark.verdict != "skip" for mark in marks)
@@ -127,9 +124,7 @@ def _row(placed: list[tuple[int, Cell]], columns: list[Column], stale_before: fl
         # A control that passes must not make a reproducer look well where its bug case did not run.
         if not has_bug or state.role == "bug" or state.red:
             squares[number].append(cell)
-    marks = [
-        _mark(square, column, stale_before) if square else None for square, column in zip(squares, columns, strict=True)
-    ]
+    marks = [_mark(each, column, stale_before) if each else None for each, column in zip(squares, columns, strict=True)]
     newest = max(cells, key=lambda cell: (bool(cell.ref.state.source), cell.ref.batch.time))
     return Row(newest.ref.state, marks, cases, cells)
 
@@ -139,13 +134,12 @@ def _mark(square: list[Cell], column: Column, stale_before: float) -> Mark:
     state, batch = worst.ref.state, worst.ref.batch
     verdicts: list[str] = [cell.ref.state.verdict for cell in square if cell.ref.state.verdict != "skip"]
     alike = verdicts.count(state.verdict)
+    is_of_another_build = column.build_id not in (batch.build or column.build_id, batch.build_key)
     return Mark(
         verdict=state.verdict,
         case=state.case,
         share=f"{alike}/{len(verdicts)}" if alike < len(verdicts) else "",
-        old=batch.time < stale_before
-        or batch.misdated
-        or column.build_id not in (batch.build or column.build_id, batch.build_key),
+        old=batch.time < stale_before or batch.misdated or is_of_another_build,
         erred=any(cell.error for cell in square),
         red=state.red,
         first_only=any(c.ref.state.configs == "first" for c in square if c.ref.state.verdict == state.verdict),
@@ -153,7 +147,7 @@ def _mark(square: list[Cell], column: Column, stale_before: float) -> Mark:
 
 
 def news(history: History, timelines: Iterable[Timeline], since: float) -> list[News]:
-    """The changes from `since` on, worst first. A first result is news only if it was not the expected one."""
+    """Return the changes from `since` on, worst first. A first result is news only if it is red."""
     groups: dict[tuple[str, str, str], list[Change]] = {}
     for change in (change for line in timelines for change in line.changes if change.after.batch.time >= since):
         state = change.after.state
@@ -162,7 +156,7 @@ def news(history: History, timelines: Iterable[Timeline], since: float) -> list[
         kind = change.kind if change.before else state.verdict
         groups.setdefault((kind, state.repro, why(history, change)), []).append(change)
     found = [News(kind, changes, cause) for (kind, _, cause), changes in groups.items()]
-    found.sort(key=lambda item: (_NEWS_ORDER.index(item.kind), -item.point.batch.time))
+    found.sort(key=lambda item: (_NEWS_ORDER.index(item.kind), -item.ref.batch.time))
     # One bad upgrade must not push every fix off the first screen.
     turns = [(turn, item) for _, items in groupby(found, lambda item: item.kind) for turn, item in enumerate(items)]
     first = {id(item) for _, item in sorted(turns, key=lambda pair: pair[0])[:HEADLINES]}

@@ -1,4 +1,4 @@
-"""What the site calls things, and where it puts them."""
+"""Defines the site's words for verdicts and modes, and its file names."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ from pytest_kernrepro.model import digest
 #: Worst first.
 VERDICTS = {
     "regressed": "a bug that was fixed is back",
-    "fail": "fails, and no known bug explains it",
-    "changed": "a known bug, failing in a new way",
-    "flaky": "runs disagree",
-    "xfail": "a known bug, failing in the known way",
-    "error": "a fault of the machine; says nothing of the build",
+    "fail": "it fails, and no known bug explains that",
+    "changed": "it has a known bug, but fails in a different way",
+    "flaky": "repeated runs gave different results",
+    "xfail": "it has a known bug, and fails in the known way",
+    "error": "the run could not be judged, so it says nothing about the bug",
     "fixed": "a known bug is gone",
-    "pass": "ran clean; on a compile-only stack, it compiles",
-    "skip": "cannot run here",
+    "pass": "it ran without failing; on a compile-only stack, it compiles",
+    "skip": "it cannot run on this stack",
 }
 MODES = {
     "device": ("Hardware", "ran on the device"),
@@ -32,7 +32,7 @@ _WEB = re.compile(r"https?://[^\s/\\@]+(?:/\S*)?", re.IGNORECASE)
 
 @functools.cache
 def slug(name: str) -> str:
-    """A file name that is safe in a URL, and that no other name gets."""
+    """Return a file name for it that is safe in a URL, and that no other name gets."""
     if len(name) <= 120 and _PLAIN_NAME.fullmatch(name):
         return name.replace("/", "--")
     return f"_{re.sub(r'[^A-Za-z0-9]+', '-', name)[:60]}-{digest(name)[:10]}"

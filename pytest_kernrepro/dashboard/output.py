@@ -1,4 +1,4 @@
-"""The folder that the site is written to."""
+"""Writes the site's files into its folder."""
 
 from __future__ import annotations
 
@@ -16,14 +16,12 @@ _REMOVABLE = re.compile(r"(?:repros|builds|logs|badges/(?:stacks|repros))/[\w.+-
 
 
 class Output:
-    """Remembers what it wrote, so as to skip the pages that are up to date and to remove only its own."""
+    """Remembers what it wrote, so that it can skip pages that are up to date and remove only its own files."""
 
     def __init__(self, folder: Path) -> None:
         index = folder / "index.html"
         if index.exists() and _GENERATOR not in index.read_bytes():
-            raise KernreproError(
-                f"{index} is not a kernrepro dashboard and would be lost: name another folder with --out"
-            )
+            raise KernreproError(f"{index} is not a kernrepro dashboard and would be lost: give --out another folder")
         self._folder = folder
         self._new: dict[str, str] = {}
         try:

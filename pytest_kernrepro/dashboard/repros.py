@@ -1,4 +1,4 @@
-"""What a reproducer's page shows."""
+"""Gathers what a reproducer's page shows."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _MOST_SPANS = 60
 
 @dataclass(frozen=True)
 class FailureDetails:
-    point: ResultRef
+    ref: ResultRef
     result: Result
     log: str
     note: str
@@ -29,34 +29,26 @@ class FailureDetails:
 class Workaround:
     case: str
     command: str
-    points: list[ResultRef]  # where it ran clean while the bug was there
+    refs: list[ResultRef]  # where it ran clean while the bug was there
     compiled_only: bool
 
 
-def evidence(history: History, cell: Cell, lines: Sequence[Timeline]) -> Iterator[FailureDetails]:
-    """A later error, the result itself unless it is clean, and else the last failure."""
+def failure_details(history: History, cell: Cell, lines: Sequence[Timeline]) -> Iterator[FailureDetails]:
+    """Yield any later error, and then the cell's result or, if that is clean, the last failure before it."""
     state, track = cell.ref.state, cell.ref.batch.track
-    point: ResultRef | None = cell.ref
+    ref: ResultRef | None = cell.ref
     if state.verdict in CLEAN:
         spans = (span for line in lines if (line.case, line.track) == (state.case, track) for span in line.spans)
-        point = next((span.last for span in reversed(list(spans)) if span.last.state.verdict in FAILING), None)
-    for each in filter(None, (cell.error, point)):
+        ref = next((span.last for span in reversed(list(spans)) if span.last.state.verdict in FAILING), None)
+    for each in filter(None, (cell.error, ref)):
         result, note = history.result(each), history.log_note(each)
         yield FailureDetails(each, result, text_of(result.observation).strip("\n") if result.observation else "", note)
 
 
-def has_failure(items: Sequence[FailureDetails]) -> bool:
-    return any(item.result.verdict != "skip" for item in items)
-
-
-def always_clean(line: Timeline) -> bool:
-    return all(change.kind == "first good" for change in line.changes)
-
-
 def workarounds(history: History, cells: Sequence[Cell], source: str) -> list[Workaround]:
     verified: dict[str, list[ResultRef]] = {}
-    for point in proven_workarounds(cells):
-        verified.setdefault(point.state.case, []).append(point)
+    for ref in proven_workarounds(cells):
+        verified.setdefault(ref.state.case, []).append(ref)
     commands = _commands(cells[0].ref.state.repro, source) if verified else {}
     return [
         Workaround(case, commands.get(case, ""), where, all(place_of(history, p.batch)[2] == "compile" for p in where))
@@ -73,8 +65,8 @@ def _commands(id: str, source: str) -> dict[str, str]:
     return {case.name: case.command(name) for case in repro.cases}
 
 
-def strip(line: Timeline) -> Iterator[tuple[Span, float, float]]:
-    """The latest spans, each with its left edge and width in per cent. Even a single run stays visible."""
+def timeline_blocks(line: Timeline) -> Iterator[tuple[Span, float, float]]:
+    """Yield the latest spans, each with its left edge and width in per cent. Even a single run stays visible."""
     spans = line.spans[-_MOST_SPANS:]
     least = sum(span.count for span in spans) / 80
     weights = [max(span.count, least) for span in spans]

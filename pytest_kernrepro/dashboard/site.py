@@ -47,7 +47,7 @@ class _Site:
         self.stack_statuses = latest.stack_statuses(history)
         self.badge_names = sorted({name for each in self.stack_statuses for name in (each.stack, each.track)})
         self.timelines = timelines(history)
-        self.stays = builds.stays(history)
+        self.periods = builds.periods(history)
         self.columns, self.rows = grid.layout(history, self.cells, self.stack_statuses, stale_before)
         self.templates = _templates(history)
 
@@ -57,7 +57,7 @@ class _Site:
 
     def write_overviews(self) -> None:
         last = max(part.time for run in self.history.runs for part in run.shards)
-        open_bugs, plots = bugs.survey(self.timelines)
+        open_bugs, plots = bugs.open_bugs(self.timelines)
         values = {
             "now": self.now,
             "last": last,
@@ -70,7 +70,7 @@ class _Site:
             "repeated": any(line.observed > 1 for line in self.timelines),
             "bugs": open_bugs,
             "plots": plots,
-            "stays": self.stays,
+            "periods": self.periods,
         }
         for asset in (resources.files(__package__) / "static").iterdir():
             self.out.put(asset.name, asset.read_text(encoding="utf-8"))
@@ -88,50 +88,59 @@ class _Site:
         order = {column.track: number for number, column in enumerate(self.columns)}
         cells = sorted(row.cells, key=lambda c: (c.ref.state.role, c.ref.state.case, order[c.ref.batch.track]))
         changes = [change for line in lines for change in line.changes if change.kind != "first good"]
-        ran = sorted(
-            (line for line in lines if line.observed),
-            key=lambda line: (line.spans[-1].last.state.role, line.case, order[line.track]),
-        )
-        results = [(cell, list(repros.evidence(self.history, cell, lines))) for cell in cells]
-        results.sort(key=lambda pair: pair[0].ref.state.verdict in records.CLEAN)
+        observed = [line for line in lines if line.observed]
+        observed.sort(key=lambda line: (line.spans[-1].last.state.role, line.case, order[line.track]))
+        clean: list[Timeline] = []
+        eventful: list[Timeline] = []
+        for line in observed:
+            (clean if all(change.kind == "first good" for change in line.changes) else eventful).append(line)
+        failures: list[object] = []
+        others: list[object] = []
+        for cell in sorted(cells, key=lambda cell: cell.ref.state.verdict in records.CLEAN):
+            details = list(repros.failure_details(self.history, cell, lines))
+            (failures if any(each.result.verdict != "skip" for each in details) else others).append((cell, details))
         return self.render(
             "repro",
             "../",
             row=row,
             columns=self.columns,
             source=source,
-            eventful=[line for line in ran if not repros.always_clean(line)],
-            clean=[line for line in ran if repros.always_clean(line)],
+            eventful=eventful,
+            clean=clean,
             changes=sorted(changes, key=lambda change: -change.after.batch.time),
-            failures=[pair for pair in results if repros.has_failure(pair[1])],
-            others=[pair for pair in results if not repros.has_failure(pair[1])],
+            failures=failures,
+            others=others,
             workarounds=repros.workarounds(self.history, cells, source),
             shorten=self._shorten,
         )
 
     def _shorten(self, log: str) -> tuple[str, str]:
-        """What of the log goes in the page, and the file that has all of it if that is less."""
+        """Return the part of a log that goes in the page and, if that is not all, the file that has the whole log."""
         if len(log) <= _LOG_IN_PAGE:
             return log, ""
         name = f"logs/{digest(log)}.txt"
-        self.out.keep(name, "log", lambda: "\ufeff" + UNPRINTABLE.sub("\ufffd", log))  # the mark: .txt has no charset
+        # The byte order mark tells a browser the encoding, which a .txt file cannot declare.
+        self.out.keep(name, "log", lambda: "\ufeff" + UNPRINTABLE.sub("\ufffd", log))
         return log[-_LOG_IN_PAGE:], name
 
     def write_builds(self) -> None:
-        design = digest(repr([__version__, *(_source(self.templates, name) for name in ("base", "parts", "build"))]))
-        for stay in self.stays.values():
-            fingerprint = design + builds.fingerprint(self.history, stay)
-            self.out.keep(f"builds/{slug(stay.id)}.html", fingerprint, partial(self._build, stay))
+        sources = [
+            (resources.files(__package__) / f"templates/{n}.html").read_bytes() for n in ("base", "parts", "build")
+        ]
+        design = digest(repr([__version__, names.VERDICTS, names.MODES, *sources]))
+        for period in self.periods.values():
+            fingerprint = design + builds.fingerprint(self.history, period)
+            self.out.keep(f"builds/{slug(period.id)}.html", fingerprint, partial(self._build, period))
 
-    def _build(self, stay: builds.BuildPeriod) -> str:
-        points = latest.known(self.history, stay.batches)
-        states = [points[key].state for key in sorted(points)]
+    def _build(self, period: builds.BuildPeriod) -> str:
+        refs = latest.known(self.history, period.batches)
+        states = [refs[key].state for key in sorted(refs)]
         return self.render(
             "build",
             "../",
-            stay=stay,
-            build=self.history.build(stay.id),
-            found=stay.before and compare(self.history, stay.before.side, stay.side),
+            period=period,
+            build=self.history.build(period.id),
+            found=period.before and compare(self.history, period.before.side, period.side),
             counts=Counter(state.verdict for state in states),
             partial=sum(state.partial for state in states),
             failing=[state for state in states if state.verdict in records.FAILING | {"flaky"}],
@@ -152,12 +161,12 @@ class _Site:
 
     def _stack_badge(self, name: str) -> str:
         """Return the badge of a track, or of a stack name, which counts the bugs on all its hardware."""
-        stack_statuses = [standing for standing in self.stack_statuses if name in (standing.stack, standing.track)]
-        build = self.history.build(max(stack_statuses, key=lambda standing: standing.run.time).build)
+        stack_statuses = [status for status in self.stack_statuses if name in (status.stack, status.track)]
+        build = self.history.build(max(stack_statuses, key=lambda status: status.run.time).build)
         mode = build.mode if build else ""
-        points = (cell.ref for cell in self.cells if name in (cell.ref.batch.stack, cell.ref.batch.track))
-        own = [point.state for point in points if place_of(self.history, point.batch)[2] == mode]
-        stale = all(standing.stale(self.stale_before) for standing in stack_statuses)
+        refs = (cell.ref for cell in self.cells if name in (cell.ref.batch.stack, cell.ref.batch.track))
+        own = [ref.state for ref in refs if place_of(self.history, ref.batch)[2] == mode]
+        stale = all(status.stale(self.stale_before) for status in stack_statuses)
         return exports.stack_badge(f"{name} ({names.MODES[mode][0].lower()})", own, stale)
 
 
@@ -181,7 +190,7 @@ def _templates(history: History) -> jinja2.Environment:
         label=history.label,
         mode_of=lambda batch: place_of(history, batch)[2],
         why=partial(grid.why, history),
-        strip=repros.strip,
+        timeline_blocks=repros.timeline_blocks,
         MODES=names.MODES,
         VERDICTS=names.VERDICTS,
         NEWS_DAYS=NEWS_DAYS,
@@ -195,8 +204,3 @@ def _templates(history: History) -> jinja2.Environment:
     repeated = {name: cache(getattr(parts, name)) for name in fragments}
     templates.globals["parts"] = SimpleNamespace(**repeated, repro_link=parts.repro_link, squares=parts.squares)
     return templates
-
-
-def _source(templates: jinja2.Environment, name: str) -> str:
-    assert templates.loader
-    return templates.loader.get_source(templates, f"{name}.html")[0]

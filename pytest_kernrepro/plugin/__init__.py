@@ -1,4 +1,4 @@
-"""The pytest plugin's entry point.
+"""Defines the pytest plugin's options, and turns the rest of the plugin on.
 
 Every pytest run on the machine loads this module, so it imports nothing else of ours until a project opts in.
 """
@@ -24,31 +24,25 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--kernrepro-device",
         dest="kernrepro_device",  # shared with the alias, which may have been added first
         metavar="STACKS",
-        help="stack names, tags or globs, separated by commas; `--device` where conftest.py adds that alias "
-        "(default: the accelerator that is present, else cpu)",
+        help="where to run reproducers: stack names, tags or globs, separated by commas; also `--device` if "
+        "conftest.py adds that alias (default: the accelerator that is present, else cpu)",
     )
-    group.addoption("--kernrepro-matrix", metavar="FILE", help="the matrix (default: the nearest matrix.yaml)")
-    group.addoption("--kernrepro-results", metavar="DIR", help="the results folder (default: beside the matrix)")
-    group.addoption(
-        "--kernrepro-isolation",
-        choices=["fork", "process"],
-        default="fork",
-        help="fork each case from a warm parent (default), or give each a new interpreter",
-    )
-    group.addoption(
-        "--kernrepro-configs",
-        choices=["all", "first"],
-        help="how many of an autotuner's configurations a compile stack compiles (default: the stack's `configs`)",
-    )
-    group.addoption("--kernrepro-shard", metavar="K/N", help="run only the K-th of N equal parts of the cases")
-    group.addoption("--kernrepro-run-id", metavar="ID", help="a name that makes several shards one run")
-    group.addoption("--kernrepro-standalone", action="store_true", help=argparse.SUPPRESS)
-    parser.addini("kernrepro_matrix", "the matrix, relative to this file; turns the plugin on")
-    parser.addini("kernrepro_strict_fixed", "whether `fixed` fails the run (default: true)", type="bool", default=True)
+    add = group.addoption
+    add("--kernrepro-matrix", metavar="FILE", help="the file that lists stacks (default: the nearest matrix.yaml)")
+    add("--kernrepro-results", metavar="DIR", help="where to record results (default: results/ beside the matrix)")
+    isolation = "fork each case from a process that has done the slow imports (default), or start a new Python for each"
+    add("--kernrepro-isolation", choices=["fork", "process"], default="fork", help=isolation)
+    configs = "which autotuner configurations a compile-only stack compiles (default: the stack's `configs`)"
+    add("--kernrepro-configs", choices=["all", "first"], help=configs)
+    add("--kernrepro-shard", metavar="K/N", help="split the cases into N equal shards, and run only the K-th")
+    add("--kernrepro-run-id", metavar="ID", help="the run's name; give each shard of a run the same one")
+    add("--kernrepro-standalone", action="store_true", help=argparse.SUPPRESS)
+    parser.addini("kernrepro_matrix", "the path of the matrix, relative to this file; setting it turns the plugin on")
+    parser.addini("kernrepro_strict_fixed", "fail when a known bug is gone (default: true)", type="bool", default=True)
 
 
 def add_device_option(parser: pytest.Parser, matrix: Path | None = None) -> None:
-    """Make `--device` mean `--kernrepro-device`, unless something else owns that name. For a root conftest.py.
+    """Make `--device` an alias of `--kernrepro-device`, unless that name is taken. Call it from a root conftest.py.
 
     With `matrix`, reproducers run when a device is given or a path in their folder is named, and a bare
     `pytest` is left to the project's own tests.
@@ -57,12 +51,12 @@ def add_device_option(parser: pytest.Parser, matrix: Path | None = None) -> None
     with contextlib.suppress(argparse.ArgumentError, ValueError):
         group.addoption("--kernrepro-home", default=str(matrix or ""), help=argparse.SUPPRESS)
         if not _loading_conftests:
-            group.addoption("--device", dest="kernrepro_device", metavar="STACKS", help="--kernrepro-device")
+            group.addoption("--device", dest="kernrepro_device", metavar="STACKS", help="short for --kernrepro-device")
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Generator[None, None, None]:
-    """Resolve the alias last: if we took the name first, a conftest that wants it would crash."""
+    """Resolve the alias after the conftests have loaded, because one that defines `--device` too would crash."""
     global _loading_conftests
     _loading_conftests = True
     try:
@@ -78,12 +72,13 @@ def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Gen
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "kernrepro(id): skip while that reproducer's bug is open on the present build")
+    config.addinivalue_line(
+        "markers", "kernrepro(id): skip this test while that reproducer's bug is open on this build"
+    )
     options = ("kernrepro_device", "kernrepro_matrix", "kernrepro_results", "kernrepro_standalone", "kernrepro_shard")
     given = any(config.getoption(name) not in (None, False) for name in options)
-    if (
-        given or config.getoption("kernrepro_home", "") or config.getini("kernrepro_matrix")
-    ) and not config.option.help:
+    opted_in = given or config.getoption("kernrepro_home", "") or config.getini("kernrepro_matrix")
+    if opted_in and not config.option.help:
         from pytest_kernrepro.plugin import activate
 
         activate.configure(config)

@@ -2,16 +2,34 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 from pytest_kernrepro.model import KernreproError
 from pytest_kernrepro.plugin import settings
-from pytest_kernrepro.plugin.collection import Collection, Exclusion
+from pytest_kernrepro.plugin.collection import Collection
 from pytest_kernrepro.plugin.recorder import Recorder
-from pytest_kernrepro.plugin.runners import Engine
+from pytest_kernrepro.plugin.runners import Runners
 from pytest_kernrepro.plugin.settings import Settings
+
+
+@dataclass(eq=False)
+class _Exclusion:
+    """Keeps pytest from importing reproducers in a run that is not about them."""
+
+    repros: Path
+    device_is_taken: bool
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        return True if collection_path == self.repros else None
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self.device_is_taken:  # this is not said in the header, because `-q` hides that
+            note = "--device belongs to another plugin or conftest here, so no reproducer ran: use --kernrepro-device"
+            terminalreporter.write_line(f"kernrepro: {note}", yellow=True)
 
 
 def configure(config: pytest.Config) -> None:
@@ -29,20 +47,20 @@ def _configure(config: pytest.Config, asked: Settings) -> None:
     reached = any(repros.is_relative_to(path) for path in paths)
     opted_in = asked.device is not None or config.option.kernrepro_matrix or config.getini("kernrepro_matrix")
     if not (named or (reached and opted_in)):
-        config.pluginmanager.register(Exclusion(repros, settings.device_was_swallowed(config)), "kernrepro-exclusion")
+        config.pluginmanager.register(_Exclusion(repros, settings.device_is_taken(config)), "kernrepro-exclusion")
         return
-    if settings.device_was_swallowed(config):
+    if settings.device_is_taken(config):
         raise KernreproError("--device belongs to another plugin or conftest here: use --kernrepro-device")
-    engine = Engine(config, asked)
-    config.pluginmanager.register(engine, "kernrepro-engine")
-    collection = Collection(config, engine)
+    runners = Runners(config, asked)
+    config.pluginmanager.register(runners, "kernrepro-engine")
+    collection = Collection(config, runners)
     config.pluginmanager.register(collection, "kernrepro-collection")
-    if engine.runs_cases and not hasattr(config, "workerinput"):
-        config.pluginmanager.register(Recorder(config, engine, collection.id_of), "kernrepro-recorder")
+    if runners.runs_cases and not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Recorder(config, runners, collection.id_of), "kernrepro-recorder")
 
 
 def _complete_paths(config: pytest.Config, asked: Settings) -> None:
-    """A device asks for the reproducers, also where `testpaths` or `addopts` leaves them out."""
+    """Add the reproducers' folder to pytest's paths when a device is given, even if `testpaths` leaves it out."""
     repros = asked.matrix.repros
     if settings.paths_were_typed(config):
         if asked.standalone:
@@ -50,16 +68,15 @@ def _complete_paths(config: pytest.Config, asked: Settings) -> None:
     elif asked.standalone or asked.device is not None or config.option.kernrepro_matrix:
         if not repros.is_dir():
             raise KernreproError(f"there is no folder {repros}: create it, or set `repros` in the matrix")
+        named = settings.named_paths(config)
         if asked.standalone:
             config.args[:] = [str(repros)]
-        elif not any(
-            repros.is_relative_to(path) or path.is_relative_to(repros) for path in settings.named_paths(config)
-        ):
+        elif not any(repros.is_relative_to(path) or path.is_relative_to(repros) for path in named):
             config.args.append(str(repros))
 
 
 def _path_for(arg: str, repros: Path) -> str:
-    """`kernrepro run` takes a reproducer's id too."""
+    """Turn a reproducer's id, which `kernrepro run` accepts too, into its path."""
     name, colons, case = arg.partition("::")
     for path in (Path(name), repros / f"{name}.py", repros / name):
         if path.exists():

@@ -8,7 +8,6 @@ import os
 from collections.abc import Generator
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
 
 import pytest
 
@@ -17,68 +16,47 @@ from pytest_kernrepro.corpus import project
 from pytest_kernrepro.plugin import settings
 from pytest_kernrepro.plugin.items import AbsentStack, CaseItem, OurItem, ReproFile, encodable, marks_of
 from pytest_kernrepro.plugin.origin import Origin, belongs_to_suite
-from pytest_kernrepro.plugin.runners import Engine
+from pytest_kernrepro.plugin.runners import Runners
 from pytest_kernrepro.plugin.selection import Selection
 
 
-class Exclusion:
-    """Keeps pytest from importing reproducers in a run that is not about them."""
-
-    def __init__(self, repros: Path, device_was_swallowed: bool) -> None:
-        self._repros = repros
-        self._device_was_swallowed = device_was_swallowed
-
-    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        return True if collection_path == self._repros else None
-
-    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        """Not in the header, which `-q` hides."""
-        if self._device_was_swallowed:
-            note = "--device belongs to another plugin or conftest here, so no reproducer ran: use --kernrepro-device"
-            terminalreporter.write_line(f"kernrepro: {note}", yellow=True)
-
-
 class Collection:
-    def __init__(self, config: pytest.Config, engine: Engine) -> None:
+    def __init__(self, config: pytest.Config, runners: Runners) -> None:
         self._config = config
-        self._engine = engine
-        repros = engine.settings.matrix.repros
-        named = settings.named_paths(config) if engine.settings.standalone else []
+        self._runners = runners
+        repros = runners.settings.matrix.repros
+        named = settings.named_paths(config) if runners.settings.standalone else []
         self._scripts = {path for path in named if not path.is_dir() and not path.is_relative_to(repros)}
         self._scripts.update(path for path in named if path.is_file() and path.suffix != ".py")
         self._folders = [repros, *(path for path in named if path.is_dir())]
         self._prefixes = tuple(os.path.join(folder, "") for folder in self._folders)
         self._is_suite = functools.cache(project.is_suite)
-        self._selection = Selection(config, lambda path: engine.settings.standalone or path.is_relative_to(repros))
+        self._selection = Selection(config, lambda path: runners.settings.standalone or path.is_relative_to(repros))
         config.pluginmanager.register(self._selection, "kernrepro-selection")
-        for name in {"bug", "control", "workaround", *(mark for stack in engine.stacks for mark in marks_of(stack))}:
+        for name in {"bug", "control", "workaround", *(mark for stack in runners.stacks for mark in marks_of(stack))}:
             config.addinivalue_line("markers", f"{name}: reproducers' cases with this role, or on stacks with this tag")
 
     def _folder_of(self, path: Path) -> Path | None:
         text = os.path.join(path, "")
-        return next(
-            (folder for folder, start in zip(self._folders, self._prefixes, strict=True) if text.startswith(start)),
-            None,
-        )
+        folders = zip(self._folders, self._prefixes, strict=True)
+        return next((folder for folder, prefix in folders if text.startswith(prefix)), None)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection(self) -> Generator[None, object, object]:
-        """Items live to the end of the run. Looking for garbage among them took a quarter of the time."""
-        paused = gc.isenabled()
+        """Pause garbage collection, which took a quarter of the time, although items live to the end of the run."""
+        was_enabled = gc.isenabled()
         gc.disable()
         try:
             return (yield)
         finally:
-            if paused:
+            if was_enabled:
                 gc.enable()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        """`norecursedirs` would silently drop a folder of reproducers that is named `build` or `dist`."""
+        """Override `norecursedirs`, which would silently drop a folder of reproducers named `build` or `dist`."""
         name = collection_path.name
-        if not str(collection_path).startswith(self._prefixes):
-            return None
-        if name.endswith(".py"):
+        if not str(collection_path).startswith(self._prefixes) or name.endswith(".py"):
             return None
         if name.startswith(("_", ".")) or (collection_path / "pyvenv.cfg").exists():
             return True
@@ -88,15 +66,15 @@ class Collection:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collect_directory(self, path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-        """Never a `Package`, whose `__init__.py` pytest would run on the host."""
-        ours = self._engine.settings.standalone or self._folder_of(path)
+        """Collect our folders as plain ones, because pytest would run a package's `__init__.py` on the host."""
+        ours = self._runners.settings.standalone or self._folder_of(path)
         return pytest.Dir.from_parent(parent, path=path) if ours else None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
-        """pytest passes over a link to nothing, and a reproducer would drop out unnoticed."""
+        """Add broken links as reproducers, so that they give an error. pytest would skip them silently."""
         report = yield
         if isinstance(collector, pytest.Dir) and report.passed and self._folder_of(collector.path):
             hook = collector.ihook
@@ -110,49 +88,49 @@ class Collection:
     def pytest_collect_file(
         self, file_path: Path, parent: pytest.Collector
     ) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
-        """Replaces the other plugins' answers, each of which would import the script."""
+        """Replace the other plugins' collectors, each of which would import the script."""
         others = yield
-        ours = self._engine.settings.standalone or self._folder_of(file_path)
+        ours = self._runners.settings.standalone or self._folder_of(file_path)
         return self._files(file_path, parent) if ours else others
 
     def _files(self, path: Path, parent: pytest.Collector) -> list[pytest.Collector]:
         folder = path.parent if path in self._scripts else self._folder_of(path)
         if folder is None or not (path in self._scripts or corpus.is_repro(path, folder)):
             return []
-        own = self._engine.ids.in_corpus(path)
+        own = self._runners.ids.in_corpus(path)
         suite = folder if not own and path not in self._scripts and self._is_suite(folder) else None
         if suite and not belongs_to_suite(path):
             return []
         origin = Origin(own or path, self.id_of(path), suite, self._selection.names_a_test(path))
-        shipped = self._engine.settings.shipped
+        shipped = self._runners.settings.shipped
         base = shipped.parent if shipped and path.is_relative_to(shipped) else self._config.rootpath
         nodeid = encodable(os.path.relpath(path, base))
-        return [ReproFile.from_parent(parent, path=path, nodeid=nodeid, origin=origin, engine=self._engine)]
+        return [ReproFile.from_parent(parent, path=path, nodeid=nodeid, origin=origin, runners=self._runners)]
 
     def id_of(self, path: Path) -> str:
-        """The id under which the results of a script of this run are filed."""
+        """Return the id under which this script's results are recorded."""
         folder = None if path in self._scripts else self._folder_of(path)
-        return self._engine.ids.of(path, folder, claim=self._engine.runs_cases)
+        return self._runners.ids.of(path, folder, claim=self._runners.runs_cases)
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> None:
         ours = [*(item for item in items if isinstance(item, OurItem)), *self._selection.uncollected]
-        order = {stack.name: place for place, stack in enumerate(self._engine.stacks)}
+        order = {stack.name: place for place, stack in enumerate(self._runners.stacks)}
         ours.sort(key=lambda item: order[item.stack.name])
-        if self._engine.settings.shard:
-            ours = self._shard(ours, *self._engine.settings.shard)
-        # An absent stack is one error, and no verdict on any bug.
-        absent = {name: probed.error for name, probed in self._engine.probed.items() if probed.error}
+        if self._runners.settings.shard:
+            ours = self._shard(ours, *self._runners.settings.shard)
+        # A stack that could not be probed gives one error, and no verdict on any bug.
+        absent = {name: probed.error for name, probed in self._runners.probed.items() if probed.error}
         errors = [
             AbsentStack.from_parent(session, stack=stack, reason=absent[stack.name])
-            for stack in self._engine.stacks
+            for stack in self._runners.stacks
             if stack.name in absent
         ]
         ours = [item for item in ours if not (isinstance(item, CaseItem) and item.stack.name in absent)]
         items[:] = [*(item for item in items if not isinstance(item, OurItem)), *ours, *errors]
 
     def _shard(self, items: list[OurItem], number: int, count: int) -> list[OurItem]:
-        """Dealt out in turn from the sorted ids, which are the same on every node."""
+        """Keep every `count`-th item of the sorted ids, which are the same on every machine."""
         mine = set(sorted(item.nodeid for item in items)[number - 1 :: count])
         self._config.hook.pytest_deselected(items=[item for item in items if item.nodeid not in mine])
         return [item for item in items if item.nodeid in mine]

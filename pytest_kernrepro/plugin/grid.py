@@ -1,4 +1,4 @@
-"""The closing grid of reproducers by stacks."""
+"""Lays out the grid of reproducers by stacks that ends the terminal's output."""
 
 from __future__ import annotations
 
@@ -7,23 +7,23 @@ from collections.abc import Iterator, Sequence
 from pytest_kernrepro.history.display import shown_verdict
 from pytest_kernrepro.model import Stack, Verdict
 
-#: Of a reproducer's cases, a cell shows the verdict that comes first here.
-_NOTABLE: tuple[Verdict, ...] = ("regressed", "fail", "changed", "error", "fixed", "flaky", "xfail", "pass", "skip")
+#: A cell shows the verdict that comes first here among those of the reproducer's cases.
+_WORST_FIRST: tuple[Verdict, ...] = ("regressed", "fail", "changed", "error", "fixed", "flaky", "xfail", "pass", "skip")
 _MODES = {"device": "hardware", "interpret": "interpreter", "compile": "compile only"}
 _FEW_ROWS = 20
 _MOST_ROWS = 100
 
-#: A row's name, then a stack's, then the verdicts of the cases there.
+#: The verdicts of the cases, by row name and then by stack name.
 Cells = dict[str, dict[str, list[Verdict]]]
 #: A piece of a line, and the verdict that colours it.
 Piece = tuple[str, Verdict | None]
 
 
 def lines(cells: Cells, stacks: Sequence[Stack], width: int) -> Iterator[list[Piece]]:
-    """Stacks that do not fit the width go into further blocks."""
+    """Yield the grid's lines. Stacks that do not fit the width go into further blocks."""
     rows = sorted(cells)
     if len(rows) > _MOST_ROWS:
-        rows = [row for row in rows if any(_notable(each) not in ("pass", "skip") for each in cells[row].values())]
+        rows = [row for row in rows if any(set(each) - {"pass", "skip"} for each in cells[row].values())]
     first = max(map(len, rows), default=0) + 2
     for number, block in enumerate(_blocks(cells, stacks, width - first) if rows else ()):
         here = {row: {verdict for stack, _ in block for verdict in cells[row].get(stack.name, ())} for row in rows}
@@ -46,14 +46,10 @@ def _mode(stack: Stack) -> str:
     return "processor" if (stack.vendor, stack.mode) == ("cpu", "device") else _MODES[stack.mode]
 
 
-def _notable(verdicts: Sequence[Verdict]) -> Verdict:
-    return min(verdicts, key=_NOTABLE.index)
-
-
 def _cell(verdicts: Sequence[Verdict], stack: Stack) -> Piece:
     if not verdicts:
         return "", None
-    verdict = _notable(verdicts)
+    verdict = min(verdicts, key=_WORST_FIRST.index)
     word = shown_verdict(verdict, stack.mode)
     count = verdicts.count(verdict)
     return (word if count == len(verdicts) else f"{word} {count}/{len(verdicts)}"), verdict

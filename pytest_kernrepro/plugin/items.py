@@ -1,4 +1,4 @@
-"""The pytest nodes, and how each verdict becomes an outcome.
+"""Defines the pytest nodes, and turns each verdict into a pytest outcome.
 
 A case runs in `setup()`, because only a failure there is an error to the terminal and to JUnit.
 """
@@ -10,12 +10,13 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.engine import rerun, results
+from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.engine.testfiles import OneTest
 from pytest_kernrepro.engine.testverdicts import FileWideEntries
 from pytest_kernrepro.guest.common import secrets
@@ -24,35 +25,24 @@ from pytest_kernrepro.model import Case, KernreproError, Repro, Result, Script, 
 from pytest_kernrepro.plugin import explain
 from pytest_kernrepro.plugin.origin import Origin
 from pytest_kernrepro.plugin.payload import Payload
-
-if TYPE_CHECKING:
-    from pytest_kernrepro.engine.runner import Runner
-    from pytest_kernrepro.plugin.runners import Engine
+from pytest_kernrepro.plugin.runners import Runners
 
 _MARKS_WITH_EFFECTS = (
-    "skip",
-    "skipif",
-    "xfail",
-    "parametrize",
-    "usefixtures",
-    "filterwarnings",
-    "timeout",
-    "kernrepro",
-    "xdist_group",
-)
+    "skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings", "timeout", "kernrepro", "xdist_group",
+)  # fmt: skip
 
 
 class Failure(Exception):
-    """The case failed. Its text is the whole report."""
+    """Signals that a case failed. Its text is the whole report."""
 
 
 def encodable(path: Path | str) -> str:
-    """A file name that is not UTF-8 would kill an xdist worker, and the JUnit writer."""
+    """Escape a file name that is not UTF-8, which would crash an xdist worker and the JUnit writer."""
     return os.fsencode(path).decode("utf-8", "backslashreplace")
 
 
 def marks_of(stack: Stack) -> list[str]:
-    """The stack's tags that `-m` can select."""
+    """Return the stack's tags that `-m` can select."""
     return _harmless(stack.tags)
 
 
@@ -67,30 +57,30 @@ def _mark(name: str) -> pytest.MarkDecorator:
 
 
 class ReproFile(pytest.File):
-    def __init__(self, *, origin: Origin, engine: Engine, **kwargs: Any) -> None:
+    def __init__(self, *, origin: Origin, runners: Runners, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.origin = origin
         self.file_wide_entries: dict[str, FileWideEntries] = {}  # by stack, for a file of tests
-        self.engine = engine
+        self.runners = runners
 
     def collect(self) -> Iterator[pytest.Item]:
         try:
             repro = corpus.load(self.origin.path, self.origin.id, vendors.distributions())
         except KernreproError as error:  # a collection error would stop the other reproducers too
-            stack = self.engine.stacks[0]
+            stack = self.runners.stacks[0]
             yield BrokenHeader.from_parent(self, name="header", stack=stack, repro_id=self.origin.id, reason=str(error))
             return
-        cases = [(case, stack) for case in repro.cases for stack in self.engine.stacks]
+        cases = [(case, stack) for case in repro.cases for stack in self.runners.stacks]
         if self.origin.runs_as_tests(repro):
             suite = self.origin.suite_that_decides(repro)
             cases = []
-            for stack in self.engine.stacks:
-                tests = self.engine.tests_of(repro, stack, suite)
+            for stack in self.runners.stacks:
+                tests = self.runners.tests_of(repro, stack, suite)
                 self.file_wide_entries[stack.name] = FileWideEntries(tests)
                 cases += [(test, stack) for test in tests]
         for case, stack in cases:
             name = f"{case.name}[{stack.name}]"
-            yield CaseItem.from_parent(self, name=name, stack=stack, repro=repro, case=case, engine=self.engine)
+            yield CaseItem.from_parent(self, name=name, stack=stack, repro=repro, case=case, runners=self.runners)
 
 
 class OurItem(pytest.Item):
@@ -105,12 +95,12 @@ class OurItem(pytest.Item):
         self.stack = stack
 
     def record(self, payload: Payload) -> None:
-        """Once only: a plugin that reruns failures sets the item up again."""
+        """Keep only the first result, because a plugin that reruns failures sets the item up again."""
         if not self._recorded:
             self.payload, self._recorded = payload, True
 
     def runtest(self) -> None:
-        """Nothing is left to do for an item whose `setup()` has failed."""
+        """Do nothing. Only a `CaseItem` gets past `setup()`."""
 
     def reportinfo(self) -> tuple[Path, int, str]:
         # pytest would turn the dot of `.py` into `::` if the node id ended in this heading.
@@ -142,38 +132,36 @@ class CaseItem(OurItem):
     _report = ""  # of a case that failed
     _error = ""
 
-    def __init__(self, *, repro: Repro, case: Case, engine: Engine, **kwargs: Any) -> None:
+    def __init__(self, *, repro: Repro, case: Case, runners: Runners, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.repro = repro
         self.case = case
-        self.engine = engine
+        self.runners = runners
         self.line = case.line
         for name in (case.role, *marks_of(self.stack)):
             self.add_marker(_mark(name))
         # For `-m`. In a project's own pytest, another plugin could act on such a mark.
-        for name in _harmless(case.marks) if isinstance(case, OneTest) and engine.settings.standalone else ():
+        for name in _harmless(case.marks) if isinstance(case, OneTest) and runners.settings.standalone else ():
             if not any(line.partition(":")[0] == name for line in self.config.getini("markers")):
                 self.config.addinivalue_line("markers", f"{name}: a mark of the tests")
             self.add_marker(_mark(name))
 
     def setup(self) -> None:
         # A verdict is confirmed already. Rerunning the case until it is green would hide a `flaky`.
-        if self.engine.runs_cases and not self._recorded:
+        if self.runners.runs_cases and not self._recorded:
             self._judge()
         if self._error:
             pytest.fail(self._error, pytrace=False)
 
     def _judge(self) -> None:
-        runner = self.engine.runner(self.stack)
+        runner = self.runners.runner(self.stack)
         try:
             result = self._result(runner)
         except pytest.fail.Exception as stopped:  # by pytest-timeout's alarm
-            reason = f"pytest stopped the case: {stopped}"
-            result = Result(
-                self.repro.id, self.case.name, self.stack.name, None, "error", self.case.role, reason=reason
-            )
+            result = Result(self.repro.id, self.case.name, self.stack.name, None, "error", self.case.role)
+            result = replace(result, reason=f"pytest stopped the case: {stopped}")
         profile = runner.last_profile
-        probed = self.engine.probed[self.stack.name].profile
+        probed = self.runners.probed[self.stack.name].profile
         build = profile.build if profile and result.build else None
         self.record(Payload(result, None if probed and probed.build.id == result.build else build, self._script()))
         self.user_properties += [("verdict", result.verdict), ("build", result.build or "")]
@@ -187,7 +175,7 @@ class CaseItem(OurItem):
             self._error = report
             return
         if result.green or result.verdict == "fixed":
-            strict = result.verdict == "fixed" and self.engine.settings.strict_fixed
+            strict = result.verdict == "fixed" and self.runners.settings.strict_fixed
             reason = report if strict else explain.headline(result, self.repro, self.stack)
             self.add_marker(pytest.mark.xfail(reason=reason, strict=strict, raises=Failure))
         is_clean = result.observation is not None and result.observation.clean and result.verdict != "xfail"
@@ -199,10 +187,10 @@ class CaseItem(OurItem):
         return results.result_of(runner, self.repro, self.case, self.parent.file_wide_entries.get(self.stack.name))
 
     def _stored_log(self, result: Result) -> Path | None:
-        """Keep the log of a red result in a file of the results folder, for the report to name."""
+        """Store a red result's log in the results folder, and return its path for the report."""
         if result.green or not (result.observation and result.observation.log):
             return None
-        folder, log = self.engine.settings.results, result.observation.log
+        folder, log = self.runners.settings.results, result.observation.log
         try:
             return texts.path_of(folder, texts.store(folder, texts.log_name(log), log))
         except (OSError, KernreproError):

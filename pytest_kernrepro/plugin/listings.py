@@ -12,7 +12,7 @@ from pytest_kernrepro.model import digest
 
 
 def shared(folder: Path, key: str, make: Callable[[], tuple[OneTest, ...]]) -> tuple[OneTest, ...]:
-    """The first worker to ask for a key makes the list, and the others wait for it and read it from the folder."""
+    """Return the tests for a key. The first worker to ask lists them, and the others wait and read its file."""
     with open(folder / digest(key), "a+", encoding="ascii") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         file.seek(0)

@@ -1,4 +1,4 @@
-"""`@pytest.mark.kernrepro("fla/kkt")`: skips an ordinary test while that bug is open on the present build."""
+"""Implements `@pytest.mark.kernrepro("ID")`, which skips an ordinary test while that bug is open on this build."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def apply(item: pytest.Item, mark: pytest.Mark) -> None:
 
 
 def _is_open(repro: Repro, build: Build, stack: str) -> bool:
-    """A case that cannot run here can never be accepted as fixed here, so it must not hold a test back."""
+    """Return whether the bug is open for a case that can run here. No other case could ever be seen to be fixed."""
     of_tests = corpus.holds_tests(repro)  # its one case stands for all its tests, which only a run can list
     return any(
         (of_tests or entry.covers(case))
@@ -59,7 +59,9 @@ def _present(config: pytest.Config) -> _Present:
     if _PRESENT not in config.stash:
         try:
             matrix = settings.matrix_of(config)
-            stack = _own(select(matrix, config.option.kernrepro_device))
+            # Prefer the first stack that is this very Python, where the marked tests run.
+            stacks = select(matrix, config.option.kernrepro_device)
+            stack = min(stacks, key=lambda s: bool(s.launcher or s.python or s.packages or s.mode == "compile"))
             with Runner(stack) as runner:
                 config.stash[_PRESENT] = _Present(matrix, stack, runner.build)
         except KernreproError as error:
@@ -70,18 +72,10 @@ def _present(config: pytest.Config) -> _Present:
     return present
 
 
-def _own(stacks: tuple[Stack, ...]) -> Stack:
-    """Of the selected stacks, the first that is this very Python, where the marked tests run."""
-    return min(
-        stacks, key=lambda stack: bool(stack.launcher or stack.python or stack.packages or stack.mode == "compile")
-    )
-
-
 def _find(matrix: Matrix, repro_id: str) -> Repro:
     path = matrix.repros / f"{repro_id}.py"
     if not (path.is_file() and corpus.is_repro(path, matrix.repros)):
         known = [corpus.repro_id(path, matrix.repros) for path in corpus.discover(matrix.repros)]
-        raise KernreproError(
-            f"there is no reproducer {quoted(repro_id)} in {matrix.repros}: {suggest(repro_id, known)}"
-        )
+        hint = suggest(repro_id, known)
+        raise KernreproError(f"there is no reproducer {quoted(repro_id)} in {matrix.repros}: {hint}")
     return corpus.load(path, repro_id, vendors.distributions())

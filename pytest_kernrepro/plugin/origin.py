@@ -1,4 +1,4 @@
-"""Decides how a file runs, by the way in which the run came to it: as a script, as tests, or not at all."""
+"""Decides from how a file was selected whether it runs as a script, as tests, or not at all."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _OUR_HEADER = re.compile(r"^#[ \t]*(\[+[ \t]*)?tool\.kernrepro\b", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Origin:
-    """A file that this run has come to."""
+    """Records how this run came to collect a file."""
 
     path: Path  # the corpus's own, if the user named one of its files through a link
     id: str
@@ -24,16 +24,16 @@ class Origin:
     names_a_test: bool  # the user gave a node id such as `file.py::test_one`
 
     def runs_as_tests(self, repro: Repro) -> bool:
-        """In a suite, and for a node id, pytest imports the file, so a `__main__` block that runs the tests is idle."""
+        """Return whether pytest imports the file. In a suite or for a node id it does, so `__main__` is ignored."""
         return self.names_a_test or bool(self.suite_that_decides(repro)) or corpus.holds_tests(repro)
 
     def suite_that_decides(self, repro: Repro) -> Path | None:
-        """The suite whose configuration may leave the file out. A file with our header always runs."""
+        """Return the suite whose configuration may leave the file out. A file with our header always runs."""
         return None if _OUR_HEADER.search(repro.source) else self.suite
 
 
 def belongs_to_suite(path: Path) -> bool:
-    """Whether a file of a suite may have cases: pytest looks for tests in it, or it has our header."""
+    """Return whether a file of a suite may have cases: pytest looks for tests in it, or it has our header."""
     if project.project_of(path.parent).names_tests(path):
         return True
     try:

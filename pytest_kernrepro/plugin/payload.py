@@ -1,4 +1,4 @@
-"""What an item tells the controller. It travels as one ASCII string, since anything richer can kill a worker."""
+"""Carries an item's result to the controller as one ASCII string, because anything richer can crash a worker."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The controller's part: probes the stacks, writes each result as it arrives, and sums up."""
+"""Runs in the controller: probes the stacks, writes each result as it arrives, and prints the summary."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ import pytest
 from pytest_kernrepro.files.text import shown_path
 from pytest_kernrepro.history.display import shown_verdict
 from pytest_kernrepro.history.writer import RunWriter
-from pytest_kernrepro.model import Build, KernreproError, Result, Verdict
+from pytest_kernrepro.model import KernreproError, Result, Verdict
 from pytest_kernrepro.plugin import grid, payload, settings
 from pytest_kernrepro.plugin.explain import printable
 from pytest_kernrepro.plugin.payload import Payload
-from pytest_kernrepro.plugin.runners import Engine
+from pytest_kernrepro.plugin.runners import Runners
 
 _COLOURS: dict[Verdict | None, str] = {"pass": "green", "xfail": "yellow", "flaky": "purple", "skip": "light"}
 _IR_SHOWN = 20
@@ -27,10 +27,10 @@ _REASONS_SHOWN = 3
 
 
 class Recorder:
-    def __init__(self, config: pytest.Config, engine: Engine, id_of: Callable[[Path], str]) -> None:
+    def __init__(self, config: pytest.Config, runners: Runners, id_of: Callable[[Path], str]) -> None:
         self._id_of = id_of
         self._config = config
-        self._engine = engine
+        self._runners = runners
         self._writer: RunWriter | None = None
         self._session: pytest.Session | None = None
         self._selected: set[str] = set()
@@ -38,11 +38,11 @@ class Recorder:
         self._recorded: set[str] = set()
         self._cells: grid.Cells = {}
         self._counts: Counter[str] = Counter()
-        self._modes = {stack.name: stack.mode for stack in engine.stacks}
+        self._modes = {stack.name: stack.mode for stack in runners.stacks}
         self._skips: Counter[str] = Counter()
         self._lost = 0
         self._ir: list[str] = []
-        self._problems: list[str] = []
+        self._problems: list[str] = []  # may hold repeats
         self._internal_error = False
 
     @property
@@ -52,23 +52,19 @@ class Recorder:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._session = session
-        asked = self._engine.settings
+        asked = self._runners.settings
         if missing := [path for path in settings.named_paths(self._config) if not path.exists()]:
             raise pytest.UsageError(f"file or directory not found: {missing[0]}")
         try:
             self._writer = RunWriter(asked.results, run_id=asked.run_id, shard=asked.shard)
-            self._engine.probe()
-            for name, probed in self._engine.probed.items():
-                self._writer.stack(name, self._build(name), probed.error)
+            self._runners.probe()
+            for name, probed in self._runners.probed.items():
+                self._writer.stack(name, probed.build, probed.error)
         except KernreproError as error:
             raise pytest.UsageError(str(error)) from None
 
-    def _build(self, stack: str) -> Build | None:
-        profile = self._engine.probed[stack].profile
-        return profile.build if profile else None
-
     def pytest_report_header(self) -> list[str]:
-        builds = {name: self._build(name) for name in self._engine.probed}
+        builds = {name: probed.build for name, probed in self._runners.probed.items()}
         return [
             printable(f"kernrepro {name}: {f'{build.label} ({build.id})' if build else 'not available'}")
             for name, build in builds.items()
@@ -83,7 +79,7 @@ class Recorder:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport) -> None:
-        if self._unjudged(crashitem, ""):
+        if self._error_result(crashitem, ""):
             report.when = "teardown" if crashitem in self._recorded else "setup"  # an error, and not a failure
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -93,12 +89,12 @@ class Recorder:
             self._record(report.nodeid, payload.decode(text))
         elif report.failed and report.nodeid not in self._recorded:  # a dead worker, or another plugin's timeout
             cause = report.longreprtext.strip().rpartition("\n")[2][:300]
-            if result := self._unjudged(report.nodeid, f"pytest did not finish the case: {cause}"):
+            if result := self._error_result(report.nodeid, f"pytest did not finish the case: {cause}"):
                 self._record(report.nodeid, Payload(result))
 
-    def _unjudged(self, nodeid: str, reason: str) -> Result | None:
-        """An `error` for the case behind a node id, if it is one of ours."""
-        asked, stacks = self._engine.settings, "|".join(map(re.escape, self._engine.probed))
+    def _error_result(self, nodeid: str, reason: str) -> Result | None:
+        """Return an `error` for the case with that node id, or None if the node is not one of ours."""
+        asked, stacks = self._runners.settings, "|".join(map(re.escape, self._runners.probed))
         node = re.fullmatch(rf"(?P<path>.*?)::(?P<case>.+)\[(?P<stack>{stacks})\](?:@.*)?", nodeid)
         if node is None:
             return None
@@ -122,17 +118,14 @@ class Recorder:
             folder = shown_path(Path(result.observation.ir))
             self._ir.append(f"IR of {result.repro}::{result.case}[{result.stack}]: {folder}")
         try:
-            self._writer.add(result, sent.build or (self._build(result.stack) if result.build else None), sent.script)
+            build = sent.build or (self._runners.probed[result.stack].build if result.build else None)
+            self._writer.add(result, build, sent.script)
         except KernreproError as error:
             self._lost += 1
-            self._problem(str(error))
+            self._problems.append(str(error))
             self._session.shouldfail = "results cannot be written"
             if distributed := self._config.pluginmanager.get_plugin("dsession"):  # xdist's loop has a flag of its own
                 distributed.shouldstop = self._session.shouldfail
-
-    def _problem(self, text: str) -> None:
-        if text not in self._problems:
-            self._problems.append(text)
 
     def pytest_internalerror(self) -> None:
         self._internal_error = True  # under xdist, pytest can go on to exit 0
@@ -141,32 +134,30 @@ class Recorder:
         assert self._writer
         if self._internal_error:
             session.exitstatus = pytest.ExitCode.INTERNAL_ERROR
-        finished = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED) and not (
-            self._selected - self._reported
-        )
-        if session.exitstatus == pytest.ExitCode.OK and not finished:
-            self._problem(f"{len(self._selected - self._reported)} of the selected cases have no result")
-        if self._engine.settings.shard:  # a small shard may have nothing to run; `kernrepro merge` sees the whole
+        unreported = self._selected - self._reported
+        finished = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED) and not unreported
+        if session.exitstatus == pytest.ExitCode.OK and unreported:
+            self._problems.append(f"{len(unreported)} of the selected cases have no result")
+        if self._runners.settings.shard:  # a small shard may have nothing to run; `kernrepro merge` sees the whole
             if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and not self._filtered():
                 session.exitstatus, finished = pytest.ExitCode.OK, True
         elif session.exitstatus == pytest.ExitCode.OK and self._nothing_ran():
-            self._problem("no case ran, so this run says nothing")
-            for reason, count in self._skips.most_common(_REASONS_SHOWN):
-                self._problem(f"{count} skipped: {reason}")
+            self._problems.append("no case ran, so this run says nothing about any bug")
+            self._problems += [f"{count} skipped: {why}" for why, count in self._skips.most_common(_REASONS_SHOWN)]
         try:
             self._writer.close(whole=finished and not self._filtered(), finished=finished)
         except KernreproError as error:
-            self._problem(str(error))
+            self._problems.append(str(error))
         if self._problems and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def _nothing_ran(self) -> bool:
-        """A filter that leaves only the project's own tests is no mistake."""
+        """Return whether no case ran, except when a filter left only the project's own tests."""
         return set(self._counts) == {"skip"} or not (self._counts or self._filtered())
 
     def _filtered(self) -> bool:
-        """Whether the user asked for less than the whole corpus."""
-        repros = self._engine.settings.matrix.repros
+        """Return whether the user asked for less than the whole corpus."""
+        repros = self._runners.settings.matrix.repros
         options = ("keyword", "markexpr", "deselect", "lf", "stepwise", "ignore", "ignore_glob")
         whole = any(repros.is_relative_to(path) for path in settings.named_paths(self._config))
         return not whole or any(self._config.getoption(name, None) for name in options)
@@ -174,7 +165,7 @@ class Recorder:
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminal = terminalreporter
         terminal.section("reproducers")
-        for pieces in grid.lines(self._cells, self._engine.stacks, shutil.get_terminal_size().columns):
+        for pieces in grid.lines(self._cells, self._runners.stacks, shutil.get_terminal_size().columns):
             for place, (text, verdict) in enumerate(pieces, 1):
                 colour = {_COLOURS.get(verdict, "red"): True} if verdict else {}
                 terminal.write(text if place < len(pieces) else text.rstrip(), **colour)
@@ -182,9 +173,9 @@ class Recorder:
         for line in self._ir[:_IR_SHOWN]:
             terminal.write_line(printable(line))
         if self._ir[_IR_SHOWN:]:
-            terminal.write_line(f"the result file names the IR of {len(self._ir) - _IR_SHOWN} more")
+            terminal.write_line(f"{len(self._ir) - _IR_SHOWN} more IR folders are named in the result file")
         counts = ", ".join(f"{count} {verdict}" for verdict, count in self._counts.most_common()) or "no verdicts"
         but = f"all but {self._lost} " if self._lost else ""
         terminal.write_line(printable(f"{counts}; {but}recorded in {shown_path(self.path) if self.path else ''}"))
-        for problem in self._problems:
+        for problem in dict.fromkeys(self._problems):
             terminal.write_line(printable(f"kernrepro: {problem}"), red=True, bold=True)

@@ -1,4 +1,4 @@
-"""Gives a pytest process its stacks: probed once by the controller, and run by whoever has the item."""
+"""Gives a pytest process a runner for each stack. The controller probes the stacks once, and tells the workers."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from pytest_kernrepro.corpus.outside import Ids
 from pytest_kernrepro.engine import lookup, testfiles
 from pytest_kernrepro.engine.jobs import Card, ProbedStack
 from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.matrix.load import select
 from pytest_kernrepro.model import Build, KernreproError, Repro, Stack, from_plain
 from pytest_kernrepro.plugin import listings
 from pytest_kernrepro.plugin.explain import printable
@@ -38,25 +39,29 @@ class Probed:
     profile: ProbedStack | None
     error: str = ""
 
+    @property
+    def build(self) -> Build | None:
+        return self.profile.build if self.profile else None
 
-class Engine:
+
+class Runners:
     def __init__(self, config: pytest.Config, settings: Settings) -> None:
         self.settings = settings
-        self.stacks = settings.stacks()
+        self.stacks = select(settings.matrix, settings.device, settings.configs)
         self.runs_cases = not any(config.getoption(name, False) for name in _ONLY_LISTING)
         shared = json.loads(getattr(config, "workerinput", {}).get("kernrepro", "{}"))
         self._token: str = shared.get("token") or os.urandom(8).hex()
         self.probed = {name: _probed_from(data) for name, data in shared.get("probed", {}).items()}
         # pytest captures descriptor 2 while a case runs, and progress has to show then.
         self._terminal = os.dup(2)
-        self._runners = {stack.name: self._runner(stack) for stack in self.stacks}
+        self._by_stack = {stack.name: self._new_runner(stack) for stack in self.stacks}
         self._in_use = self.stacks[0].name
         self.ids = Ids(settings.matrix.repros, settings.results)
         self._is_worker = hasattr(config, "workerinput")
         #: The folder in which xdist's workers share their lists of tests.
         self._listings: str | None = shared.get("listings")
 
-    def _runner(self, stack: Stack) -> Runner:
+    def _new_runner(self, stack: Stack) -> Runner:
         def progress(text: str) -> None:
             os.write(self._terminal, f"kernrepro: {stack.name}: {printable(text)}\n".encode())
 
@@ -70,25 +75,25 @@ class Engine:
         )
 
     def runner(self, stack: Stack) -> Runner:
-        """Only one stack is kept warm at a time. Items are ordered by stack, so little is lost."""
+        """Return the stack's runner, and close the one in use. Items are ordered by stack, so this seldom happens."""
         if self._in_use != stack.name:
-            self._runners[self._in_use].close()
+            self._by_stack[self._in_use].close()
             self._in_use = stack.name
-        return self._runners[stack.name]
+        return self._by_stack[stack.name]
 
     def tests_of(self, repro: Repro, stack: Stack, suite: Path | None) -> tuple[testfiles.OneTest, ...]:
-        """The cases of a test file on a stack. A stack that is absent has none."""
+        """Return the tests of a test file on a stack. A stack that could not be probed has none."""
         if stack.name in self.probed and self.probed[stack.name].error:
             return ()
 
         def make() -> tuple[testfiles.OneTest, ...]:
             stays_warm = not stack.launcher and stack in self.stacks[:_WARM_FOR_LISTING]
-            return lookup.list_tests(repro, self._runners[stack.name] if stays_warm else self.runner(stack), suite)
+            return lookup.list_tests(repro, self._by_stack[stack.name] if stays_warm else self.runner(stack), suite)
 
         return listings.shared(Path(self._listings), f"{stack.name} {repro.path}", make) if self._listings else make()
 
     def pytest_collection_finish(self) -> None:
-        for name, runner in self._runners.items():
+        for name, runner in self._by_stack.items():
             if name != self._in_use:
                 runner.close()
 
@@ -109,7 +114,7 @@ class Engine:
         self.probed = {stack.name: found[stack.name] for stack in self.stacks}
 
     def _probe(self, stack: Stack) -> Probed:
-        runner = self._runners[stack.name]
+        runner = self._by_stack[stack.name]
         try:
             return Probed(runner.profile)
         except KernreproError as error:
@@ -142,7 +147,7 @@ class Engine:
             shutil.rmtree(self._listings, ignore_errors=True)
 
     def _close(self) -> None:
-        for runner in self._runners.values():
+        for runner in self._by_stack.values():
             runner.close()
 
 

@@ -26,7 +26,7 @@ class Selection:
         for index, arg in enumerate(config.args):
             name, _, test = arg.partition("::")
             path = Path(os.path.abspath(config.invocation_params.dir / name))
-            if test and is_ours(path) and _is_a_test(path, test):
+            if test and is_ours(path) and _names_a_test(path, test):
                 self._wanted.setdefault(path, []).append(test)
                 config.args[index] = name
             elif not test:
@@ -38,7 +38,7 @@ class Selection:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         tests = list({item.nodeid: item for item in items if _is_test(item)}.values())
-        self.uncollected = [item for item in tests if isinstance(item, CaseItem) and _is_whole_file(item)]
+        self.uncollected = [t for t in tests if isinstance(t, CaseItem) and t.case.name == testfiles.WHOLE_FILE]
         self._refuse_unknown(tests)
         kept = {item for item in tests if item not in self.uncollected and self._is_wanted(item)}
         items[:] = [item for item in items if item in kept or not _is_test(item)]
@@ -53,29 +53,21 @@ class Selection:
             listed = [item.name for item in tests if item.path == path and item not in self.uncollected]
             unknown = [name for name in names if not any(testfiles.is_selected(each, name) for each in listed)]
             if listed and unknown and not any(item.path == path for item in self.uncollected):
-                raise pytest.UsageError(f"{path}: there is no test {unknown[0]!r}: --collect-only lists the tests")
+                raise pytest.UsageError(f"{path}: there is no test {unknown[0]!r}: list the tests with --collect-only")
 
 
 def _is_test(item: pytest.Item) -> bool:
     return isinstance(item, CaseItem) and isinstance(item.case, testfiles.OneTest)
 
 
-def _is_whole_file(item: CaseItem) -> bool:
-    return item.case.name == testfiles.WHOLE_FILE
-
-
-def _is_a_test(path: Path, name: str) -> bool:
-    """Whether a node id names a test, and not a case of a script."""
+def _names_a_test(path: Path, name: str) -> bool:
+    """Return whether a node id names a test, and not a case of a script."""
     try:
         repro = corpus.load(path, "", vendors.distributions())
     except KernreproError:
         return False
     if corpus.holds_tests(repro):
         return True
-    is_a_case = any(name.partition("[")[0] == case.name for case in repro.cases)
-    plain = [case.name for case in repro.cases] == [testfiles.WHOLE_FILE]
-    return (
-        plain
-        and not is_a_case
-        and (name.lower().startswith("test") or project.project_of(path.parent).names_tests(path))
-    )
+    if [case.name for case in repro.cases] != [testfiles.WHOLE_FILE] or name.partition("[")[0] == testfiles.WHOLE_FILE:
+        return False
+    return name.lower().startswith("test") or project.project_of(path.parent).names_tests(path)

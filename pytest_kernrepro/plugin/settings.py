@@ -1,4 +1,4 @@
-"""Reads pytest's options into what this run is to do."""
+"""Reads this run's settings from pytest's options."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from pytest_kernrepro.engine.runner import Isolation
-from pytest_kernrepro.matrix.load import Matrix, find_matrix, select
-from pytest_kernrepro.model import Configs, KernreproError, Stack
+from pytest_kernrepro.matrix.load import Matrix, find_matrix
+from pytest_kernrepro.model import Configs, KernreproError
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,8 @@ class Settings:
 
     @property
     def shipped(self) -> Path | None:
-        """The installed reproducers, where they stand in for a project's. Their node ids are those of a checkout."""
+        """Return the package's own reproducers if there is no matrix. They get the same node ids as in a checkout."""
         return None if self.matrix.path else self.matrix.repros
-
-    def stacks(self) -> tuple[Stack, ...]:
-        return select(self.matrix, self.device, self.configs)
 
 
 def read(config: pytest.Config) -> Settings:
@@ -58,7 +55,7 @@ def read(config: pytest.Config) -> Settings:
 
 
 def matrix_of(config: pytest.Config) -> Matrix:
-    """Where none lies above the working directory, `pytest project/repros` means that project's."""
+    """Find the matrix above the working directory, or else above the first path on the command line."""
     matrix = find_matrix(_named_matrix(config), config.invocation_params.dir)
     if matrix.path is None and config.args_source == pytest.Config.ArgsSource.ARGS:
         beside = find_matrix(None, named_paths(config)[0])
@@ -67,23 +64,20 @@ def matrix_of(config: pytest.Config) -> Matrix:
 
 
 def named_paths(config: pytest.Config) -> list[Path]:
-    """Where pytest will collect: the paths on its command line, or else its `testpaths`."""
+    """Return where pytest will collect: the paths on its command line, or else its `testpaths`."""
     return [Path(os.path.abspath(config.invocation_params.dir / arg.partition("::")[0])) for arg in config.args]
 
 
 def paths_were_typed(config: pytest.Config) -> bool:
-    """Whether the command itself names a path, and not only `addopts`."""
+    """Return whether the command line itself names a path, and not only `addopts`."""
     typed = set(map(str, config.invocation_params.args))
     return config.args_source == pytest.Config.ArgsSource.ARGS and not typed.isdisjoint(config.args)
 
 
-def device_was_swallowed(config: pytest.Config) -> bool:
-    """Whether `--device` was given, and went to another plugin or conftest."""
-    args = [
-        *config.invocation_params.args,
-        *config.getini("addopts"),
-        *shlex.split(os.environ.get("PYTEST_ADDOPTS", "")),
-    ]
+def device_is_taken(config: pytest.Config) -> bool:
+    """Return whether `--device` was given, but went to another plugin or conftest."""
+    from_environment = shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))
+    args = [*config.invocation_params.args, *config.getini("addopts"), *from_environment]
     return config.option.kernrepro_device is None and any(str(arg).partition("=")[0] == "--device" for arg in args)
 
 

@@ -1,4 +1,4 @@
-"""`kernrepro run`: pytest with this plugin alone, whatever configuration lies around."""
+"""Runs pytest for `kernrepro run`: with this plugin alone, and without any project's pytest configuration."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pytest_kernrepro.guest.common import cache
 from pytest_kernrepro.model import digest
 
 
-class _Finder:
+class _ResultFileFinder:
     path: Path | None = None
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -21,7 +21,7 @@ class _Finder:
 
 
 def run(args: Sequence[str]) -> tuple[int, Path | None]:
-    """pytest's exit status, and the result file if one was written."""
+    """Return pytest's exit status, and the result file if one was written."""
     os.environ.pop("PYTEST_ADDOPTS", None)
     os.environ.pop("PYTEST_PLUGINS", None)
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
@@ -30,5 +30,5 @@ def run(args: Sequence[str]) -> tuple[int, Path | None]:
     fixed += ["-c", os.devnull, f"--rootdir={here}", "-o", f"cache_dir={cache.folder()}/pytest/{digest(str(here))}"]
     if any(re.match(r"-[a-z]*n|--(numprocesses|dist|max-worker-restart)", arg) for arg in args):
         fixed += ["-p", "xdist.plugin"]
-    finder = _Finder()
+    finder = _ResultFileFinder()
     return int(pytest.main([*fixed, *args], plugins=[finder])), finder.path

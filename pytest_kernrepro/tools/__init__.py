@@ -1,1 +1,1 @@
-"""Does the work of the subcommands. Each tool has a room of its own, and none imports another."""
+"""Does the work of the subcommands. Each tool is a module or package of its own, and none imports another."""

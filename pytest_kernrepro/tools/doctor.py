@@ -1,4 +1,4 @@
-"""Examines a stack: its build, whether tiny kernels run on it, and the remedy for what does not."""
+"""Examines a stack: probes its build, runs tiny kernels on it, and suggests a remedy for what fails."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ import os
 import torch
 
 x = torch.arange(256, dtype=torch.float32).to(os.environ["KERNREPRO_DEVICE"])
-assert (x + x).sum().item() == 65280, "torch adds wrongly"
+assert (x + x).sum().item() == 65280, "torch computed a wrong sum"
 """
 
 _TRITON = """\
@@ -40,7 +40,7 @@ x = torch.arange(128, dtype=torch.float32).to(os.environ["KERNREPRO_DEVICE"])
 y = torch.zeros_like(x)
 double[(1,)](x, y, BLOCK=128)
 if os.environ["KERNREPRO_MODE"] != "compile":
-    assert torch.equal(y.cpu(), x.cpu() * 2), "the kernel doubles wrongly"
+    assert torch.equal(y.cpu(), x.cpu() * 2), "a Triton kernel that doubles its input computed wrong values"
 """
 
 _JAX = """\
@@ -50,7 +50,7 @@ import numpy
 
 total = jax.jit(lambda x: (x + x).sum())(numpy.arange(256, dtype=numpy.float32))
 if os.environ["KERNREPRO_MODE"] != "compile":
-    assert float(total) == 65280, "JAX adds wrongly"
+    assert float(total) == 65280, "JAX computed a wrong sum"
 """
 
 #: Each check's script, and the distributions that it needs.
@@ -78,8 +78,8 @@ class Examination:
         return all(check.outcome != "fail" for check in self.checks)
 
 
-def at_hand(matrix: Matrix) -> tuple[Stack, ...]:
-    """The default stack, and those of the project's matrix that need nothing installed."""
+def default_stacks(matrix: Matrix) -> tuple[Stack, ...]:
+    """Return the default stack, and the stacks of the project's matrix that have no `packages` to install."""
     listed = [stack for stack in matrix.stacks.values() if matrix.path and not stack.packages]
     default = [] if listed and vendors.present() is None else select(matrix, None)
     return tuple({stack.name: stack for stack in (*default, *listed)}.values())
@@ -102,10 +102,10 @@ def _probe_remedy(stack: Stack, message: str) -> str:
         return fault.remedy
     if stack.mode == "device" and "looked for" in message:
         return (
-            "Run where the hardware is, with the vendor's own Python (the stack's `python` and `setup`). "
-            "Without the hardware, use --device=cpu."
+            "Run this on the machine that has the hardware, and set the stack's `python` and `setup` to the vendor's "
+            "own Python. Without the hardware, use --device=cpu."
         )
-    return "Correct the stack in the matrix, or its machine, as the message says."
+    return "Correct the stack's entry in the matrix, or its machine, as the message above says."
 
 
 def _check(runner: Runner, name: str) -> Check:
@@ -114,33 +114,31 @@ def _check(runner: Runner, name: str) -> Check:
         remedy = f"Install {missing[0]} into the stack's Python to run the reproducers that need it."
         return Check(name, "skip", f"{missing[0]} is not installed", remedy)
     try:
-        seen = runner.observe(Repro(f"doctor/{name}", Path(f"/nonexistent/check_{name}.py"), source), Case())
+        run = runner.observe(Repro(f"doctor/{name}", Path(f"/nonexistent/check_{name}.py"), source), Case())
     except KernreproError as error:
-        seen = Observation(fault=str(error))
-    return _diagnosis(name, seen, runner.build)
-
-
-def _diagnosis(name: str, seen: Observation, build: Build) -> Check:
-    if seen.clean:
+        run = Observation(fault=str(error))
+    if run.clean:
         return Check(name, "pass")
-    last = "".join(plain(seen.log).strip().splitlines()[-1:])[:300]
-    if seen.exit == EXIT_SKIP and not seen.fault:
-        return Check(name, "skip", last)
-    if fault := faults.classify(text_of(seen), build.vendor):
-        return Check(name, "fail", seen.fault or fault.line, f"{fault.meaning} {fault.remedy}")
-    if seen.fault:
-        return Check(name, "fail", seen.fault, "Its reproducers give `error` on this stack until that is put right.")
-    remedy = f"Reinstall {name} in a release that matches the stack's SDK, driver and other packages."
-    return Check(name, "fail", last if seen.exception else f"{seen.ending}: {last}".rstrip(": "), remedy)
+    last_line = "".join(plain(run.log).strip().splitlines()[-1:])[:300]
+    if run.exit == EXIT_SKIP and not run.fault:
+        return Check(name, "skip", last_line)
+    if fault := faults.classify(text_of(run), runner.build.vendor):
+        return Check(name, "fail", run.fault or fault.line, f"{fault.meaning} {fault.remedy}")
+    if run.fault:
+        return Check(
+            name, "fail", run.fault, f"Until this is corrected, reproducers that use {name} give `error` here."
+        )
+    remedy = f"Install a release of {name} that matches the stack's SDK, driver and other packages."
+    return Check(name, "fail", last_line if run.exception else f"{run.ending}: {last_line}".rstrip(": "), remedy)
 
 
 def _unknown_facts(build: Build) -> list[str]:
     vendor = vendors.get(build.vendor)
-    tool = f"see that `{vendor.tools[0].split()[0]}` is on PATH and answers" if vendor.tools else "check the driver"
+    tool = f"check that `{vendor.tools[0].split()[0]}` is on PATH and works" if vendor.tools else "check the driver"
     root = f"set {vendor.sdk.variables[0]} to its folder" if vendor.sdk.variables else "use the vendor's own torch"
     remedies = {"sdk": root, "driver": tool, "arch": "use the vendor's own torch"}
     return [
-        f"the {fact} is unknown, so a condition on it gives `error`: {remedy}"
+        f"the {fact} is unknown, so a header's condition on `{fact}` gives `error` on this stack: {remedy}"
         for fact, remedy in remedies.items()
         if getattr(build, fact) is None
     ]

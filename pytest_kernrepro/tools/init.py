@@ -16,8 +16,8 @@ from pytest_kernrepro.matrix.load import FILE_NAMES, load_matrix, matrix_in
 from pytest_kernrepro.model import KernreproError
 
 _MATRIX = """\
-# Where the reproducers run: `pytest --device=NAME`, or a tag, a glob, or several with commas.
-# Every vendor (nvidia, amd, metax, ascend, ...) is also a stack without being listed: this Python on that hardware.
+# The stacks that reproducers run on. Select them with `pytest --device=NAME`; tags, globs and commas work too.
+# Each vendor's name (nvidia, amd, metax, ascend, ...) works without being listed: it is this Python on its hardware.
 version: 1
 {folders}stacks:
   cpu: {{vendor: cpu}}  # Triton's interpreter, and JAX and torch on the processor
@@ -41,9 +41,9 @@ _EXAMPLE = '''\
 # raises = "AssertionError"
 # match = 'the sum is 0\\.0, not 1\\.0'
 # ///
-"""The shape of a reproducer: a plain script that exits 0 when the stack behaves.
+"""This is what a reproducer looks like: a plain script that exits 0 unless the bug is present.
 
-Delete it once `kernrepro add SCRIPT --name ID` has brought in a real one.
+Delete it once you have added a real one with `kernrepro add SCRIPT --name ID`.
 """
 
 import functools
@@ -56,7 +56,7 @@ total = math.fsum(terms) if "--exact" in sys.argv else functools.reduce(operator
 assert total == 1.0, f"the sum is {total}, not 1.0"
 '''
 
-# Under a name of its own, the hook stands beside any `pytest_addoption` that the file has or gains.
+# With a name of its own, the hook does not clash with a `pytest_addoption` that the file has or gains.
 _HOOK = '''\
 @pytest.hookimpl(specname="pytest_addoption")
 def pytest_addoption_kernrepro(parser):
@@ -73,21 +73,21 @@ _OWN_DEVICE = re.compile(r"""\baddoption\(\s*(?:["'][^"'\n]*["']\s*,\s*)*["']--d
 
 
 @dataclass(frozen=True)
-class Started:
+class Setup:
     changed: list[tuple[str, Path]]  # "created" or "updated", and the file
-    rival: Path | None  # a conftest that defines `--device` for itself, and keeps it
+    device_owner: Path | None  # a conftest that already defines `--device`, and keeps it
 
 
-def init(root: Path) -> Started:
-    """Only what is missing gets written, so it can be run again."""
+def init(root: Path) -> Setup:
+    """Write only the files that are missing, so that it is safe to run again."""
     root = Path(os.path.abspath(root))
     if root.exists() and not root.is_dir():
         raise KernreproError(f"{root} is a file: name the repository's folder")
     conftest = root / "conftest.py"
     before = read_source(conftest) if os.path.lexists(conftest) else ""
-    matrix, repros, results, files = _corpus(root)
+    matrix, repros, results, files = _plan_corpus(root)
     after = _with_hook(before, conftest, matrix.name)
-    files.update(_ignoring(root, results))
+    files.update(_plan_gitignore(root, results))
     if not corpus.discover(repros):
         files[repros / "example.py"] = _EXAMPLE
     changed = [("updated" if path.exists() else "created", path) for path in [*files, *[conftest] * (after != before)]]
@@ -97,18 +97,18 @@ def init(root: Path) -> Started:
         edit.save(conftest, before, after)
     elif after != before:
         write_atomic(conftest, after)
-    return Started(changed, _rival(root))
+    return Setup(changed, _device_owner(root))
 
 
-def _corpus(root: Path) -> tuple[Path, Path, Path, dict[Path, str | bytes]]:
-    """The matrix, its two folders, and the file to write if there is none. Names that are taken are left alone."""
+def _plan_corpus(root: Path) -> tuple[Path, Path, Path, dict[Path, str | bytes]]:
+    """Return the paths of the matrix and its two folders, and the files to write. Names in use are avoided."""
     path = matrix_in(root)
     if path:
         matrix = load_matrix(path)
         return path, matrix.repros, matrix.results, {}
     path = root / (FILE_NAMES[-1] if os.path.lexists(root / FILE_NAMES[0]) else FILE_NAMES[0])
     if os.path.lexists(path):
-        raise KernreproError(f"{root} has a {FILE_NAMES[0]} and a {path.name} that are no matrices: rename one")
+        raise KernreproError(f"{root} has a {FILE_NAMES[0]} and a {path.name}, and neither lists stacks: rename one")
     folders = {
         "repros": "kernrepro-repros" if _holds_other_code(root / "repros") else "repros",
         "results": "kernrepro-results" if _holds_other_results(root / "results") else "results",
@@ -135,7 +135,7 @@ def _text(path: Path) -> str:
         return ""
 
 
-def _rival(root: Path) -> Path | None:
+def _device_owner(root: Path) -> Path | None:
     conftests = (path for depth in ("", "*/", "*/*/") for path in sorted(root.glob(f"{depth}conftest.py")))
     return next((path for path in conftests if _OWN_DEVICE.search(_text(path))), None)
 
@@ -154,8 +154,8 @@ def _with_hook(source: str, path: Path, matrix: str) -> str:
     return "\n\n\n".join([*parts, _HOOK.format(matrix=matrix)])
 
 
-def _ignoring(root: Path, results: Path) -> dict[Path, str | bytes]:
-    """A `.gitignore` that covers the results, where git is in use and nobody has started to keep them."""
+def _plan_gitignore(root: Path, results: Path) -> dict[Path, str | bytes]:
+    """Return a `.gitignore` that covers the results folder, if git is in use and that folder does not exist yet."""
     path = root / ".gitignore"
     uses_git = path.is_file() or any((folder / ".git").exists() for folder in (root, *root.parents))
     if not uses_git or not results.is_relative_to(root) or results.exists():

@@ -28,7 +28,7 @@ def test_an_error_or_a_partial_run_does_not_erase_a_verdict(project):
     ]
     assert [bool(r["later_error"]) for r in results] == [True, False, False, False]
     table = project.kernrepro("status").stdout
-    assert "error since: the card fell off the bus" in table and "is partial: did not finish" in table
+    assert "a later run gave an error: the card fell off the bus" in table and "is partial: did not finish" in table
 
 
 def test_a_stack_that_is_silent_or_gives_only_errors_is_stale(project):

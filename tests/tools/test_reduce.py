@@ -71,7 +71,7 @@ def test_a_crash_keeps_its_header_and_does_not_slide_to_another(project):
     script = project.repro("bug", CRASH, "[[tool.kernrepro.xfail]]\nsignal = 'SIGABRT'")
     before = script.read_text()
     done, small = reduced(project, "--jobs=2")
-    assert done.returncode == 0 and "it needs these beside it: library.py" in done.stderr
+    assert done.returncode == 0 and "the reduced script needs these files beside it: library.py" in done.stderr
     assert small.startswith(before[: before.index("\n'''")]) and script.read_text() == before
     assert len(ast.parse(small).body) <= 3 and "unroll=2" in small and "def " not in small
     assert project.run(sys.executable, "repros/small.py").returncode == -signal.SIGABRT

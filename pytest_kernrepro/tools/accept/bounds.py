@@ -1,4 +1,4 @@
-"""Writes conditions that say no more than what was observed."""
+"""Builds conditions that claim no more than the results show."""
 
 from __future__ import annotations
 
@@ -8,35 +8,36 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from pytest_kernrepro import vendors
 from pytest_kernrepro.guest.common.treenames import CHECKOUT
 from pytest_kernrepro.model import CORE_PACKAGES, Build, Case, Condition, Entry, Repro
 from pytest_kernrepro.rules import conditions, versions
 
 #: Components that decide how another behaves: jaxlib holds XLA, and torch.compile writes Triton.
-_BRINGS = {"jax": ("jaxlib",), "torch": ("triton",)}
+_DEPENDS_ON = {"jax": ("jaxlib",), "torch": ("triton",)}
 
 
 class BuildOnStack(NamedTuple):
-    """A build, and the stack that held it."""
+    """Pairs a build with the name of the stack on which it was found."""
 
     build: Build
     stack: str
 
 
-def components(repro: Repro, case: Case, build: Build, vendors_own: Collection[str]) -> list[str]:
-    """The condition keys of the parts of a build that can decide how this case behaves."""
+def components(repro: Repro, case: Case, build: Build) -> list[str]:
+    """Return the condition keys of the parts of a build that can decide how this case behaves."""
     used = {conditions.dependency_name(each) for each in (*repro.dependencies, *case.dependencies)}
     used.update(re.findall(rf"\b(?:import|from)\s+({'|'.join(CORE_PACKAGES)})\b", repro.source))
     used = used or set(CORE_PACKAGES)
     if "triton" in used and build.mode == "interpret":
         used.add("numpy")
-    used.update(brought for name in list(used) for brought in _BRINGS.get(name, ()))
+    used.update(other for name in list(used) for other in _DEPENDS_ON.get(name, ()))
     used.update(key for entry in repro.entries for key in entry.when if key not in conditions.FACT_KEYS)
-    return [*sorted(used.union(vendors_own)), "sdk", "driver", "python"]
+    return [*sorted(used.union(vendors.distributions())), "sdk", "driver", "python"]
 
 
-def moved(keys: Sequence[str], before: Build, after: Build) -> dict[str, str]:
-    """For each component whose version differs, a comparison that holds of `after` and not of `before`."""
+def version_changes(keys: Sequence[str], before: Build, after: Build) -> dict[str, str]:
+    """Return, for each component whose version differs, a comparison that holds of `after` and not of `before`."""
     found = {}
     for key in keys:
         old, new = (conditions.fact(key, build, "") for build in (before, after))
@@ -56,13 +57,13 @@ def _bound(old: str, new: str) -> str | None:
         try:
             if versions.satisfies(new, bound) and not (old and versions.satisfies(old, bound)):
                 return bound
-        except ValueError:  # a vendor's text that is no version
+        except ValueError:  # the vendor's text is not a version
             continue
     return None
 
 
-def place(build: Build, within: Entry | None = None) -> dict[str, tuple[str, ...]]:
-    """The vendor, mode and architecture of a build, less what the entry's `when` already settles."""
+def target_condition(build: Build, within: Entry | None = None) -> dict[str, tuple[str, ...]]:
+    """Return a condition on the build's vendor, mode and arch, without what the entry's `when` already settles."""
     when = within.when if within else {}
     found: dict[str, tuple[str, ...]] = {"vendor": (build.vendor,)}
     on_device_only = "vendor" in when and "mode" not in when and build.vendor != "cpu"
@@ -74,30 +75,30 @@ def place(build: Build, within: Entry | None = None) -> dict[str, tuple[str, ...
 
 
 def excluding(
-    condition: Condition, seen: BuildOnStack, others: Sequence[BuildOnStack], keys: Sequence[str] = ()
+    condition: Condition, target: BuildOnStack, others: Sequence[BuildOnStack], keys: Sequence[str] = ()
 ) -> Condition:
-    """Narrow a condition that holds of `seen` until it holds of none of the others, as far as that can be done.
+    """Narrow a condition that holds of `target` until it holds of none of the others, as far as that can be done.
 
     It tries the hardware first, then the versions of the components in `keys`, and last the stack's name.
     """
     for key in ("arch", "device"):
-        condition = _by_name(condition, key, seen, others)
+        condition = _narrow_by_name(condition, key, target, others)
     for other in others:
         for key in sorted(keys, key=lambda key: key not in condition):
             if may_hold(condition, other):
-                condition = _by_version(condition, key, seen, other)
-    return _by_name(condition, "stack", seen, others)
+                condition = _narrow_by_version(condition, key, target, other)
+    return _narrow_by_name(condition, "stack", target, others)
 
 
-def _by_name(condition: Condition, key: str, seen: BuildOnStack, others: Sequence[BuildOnStack]) -> Condition:
-    value = _exactly(key, conditions.fact(key, *seen))
+def _narrow_by_name(condition: Condition, key: str, target: BuildOnStack, others: Sequence[BuildOnStack]) -> Condition:
+    value = _exactly(key, conditions.fact(key, *target))
     helps = value and any(may_hold(condition, other) and not may_hold({key: value}, other) for other in others)
     return {**condition, key: value} if helps else condition
 
 
-def _by_version(condition: Condition, key: str, seen: BuildOnStack, other: BuildOnStack) -> Condition:
-    own, theirs = conditions.fact(key, *seen), conditions.fact(key, *other)
-    bound = moved([key], other.build, seen.build).get(key, "")
+def _narrow_by_version(condition: Condition, key: str, target: BuildOnStack, other: BuildOnStack) -> Condition:
+    own, theirs = conditions.fact(key, *target), conditions.fact(key, *other)
+    bound = version_changes([key], other.build, target.build).get(key, "")
     if not own or own == theirs or (key == "python" and not bound):
         return condition
     if bound.startswith("<="):  # the versions between the two have not been seen to fail
@@ -106,8 +107,8 @@ def _by_version(condition: Condition, key: str, seen: BuildOnStack, other: Build
     present = condition.get(key, ())
     for narrowed in (",".join([*present, bound]), f"=={own}", ",".join([*present, f"!={theirs}"])):
         candidate = {**condition, key: (bound if bound.startswith("==") else narrowed,)}
-        with contextlib.suppress(ValueError):  # a vendor's text that is no version
-            if may_hold(candidate, seen) and not may_hold(candidate, other):
+        with contextlib.suppress(ValueError):  # the vendor's text is not a version
+            if may_hold(candidate, target) and not may_hold(candidate, other):
                 return candidate
     return condition
 
@@ -117,22 +118,22 @@ def checkouts(build: Build, keys: Collection[str]) -> list[str]:
     return [key for key in keys if build.version(key) and f"{CHECKOUT} {key}" in build.compilers]
 
 
-def may_hold(condition: Condition, seen: BuildOnStack) -> bool:
+def may_hold(condition: Condition, target: BuildOnStack) -> bool:
     try:
-        return conditions.holds(condition, *seen)
+        return conditions.holds(condition, *target)
     except conditions.Unprobed:
         return True
 
 
-def may_be_open(entry: Entry, seen: BuildOnStack) -> bool:
+def may_be_open(entry: Entry, target: BuildOnStack) -> bool:
     try:
-        return conditions.is_open(entry, *seen)
+        return conditions.is_open(entry, *target)
     except conditions.Unprobed:
         return True
 
 
 def _exactly(key: str, actual: str | None) -> tuple[str, ...]:
-    """The value that names this fact in a condition, if one can."""
+    """Return the condition value that matches exactly this fact, or () if there is none."""
     value = glob.escape(actual or "")
     try:
         return (value,) if conditions.accepts(key, value, actual or "") else ()

@@ -1,14 +1,15 @@
-"""What the results folder says of one reproducer, as far as an edit of its header may rest on it."""
+"""Answers the questions about one reproducer's recorded results that an edit of its header depends on."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import Cell
 from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, ResultRef
-from pytest_kernrepro.model import Build, Observation, Stack
+from pytest_kernrepro.model import Build, Case, Observation, Repro, Stack
 from pytest_kernrepro.tools.accept.bounds import BuildOnStack
 
 _MOST_REPEATS = 5
@@ -23,16 +24,16 @@ class ReproHistory:
         self._repro = cells[0].ref.state.repro
 
     @cached_property
-    def _points(self) -> list[ResultRef]:
-        """The results that say how a build behaved, newest first."""
-        points = self.history.refs_of(self._repro)
-        return [point for point in points if point.state.verdict in OBSERVED and not point.state.partial][::-1]
+    def _refs(self) -> list[ResultRef]:
+        """Return the results that show how a build behaved, newest first."""
+        refs = self.history.refs_of(self._repro)
+        return [ref for ref in refs if ref.state.verdict in OBSERVED and not ref.state.partial][::-1]
 
     @cached_property
     def _by_case(self) -> dict[str, list[ResultRef]]:
         found: dict[str, list[ResultRef]] = {}
-        for point in self._points:
-            found.setdefault(point.state.case, []).append(point)
+        for ref in self._refs:
+            found.setdefault(ref.state.case, []).append(ref)
         return found
 
     @cached_property
@@ -41,93 +42,107 @@ class ReproHistory:
         builds = ((batch, self.history.build(batch.build)) for batch in batches.values())
         return {(batch.stack, build.id): batch.track for batch, build in builds if build}
 
-    def _track(self, seen: BuildOnStack) -> str:
-        return self._tracks.get((seen.stack, seen.build.id), seen.stack)
+    def _track(self, target: BuildOnStack) -> str:
+        return self._tracks.get((target.stack, target.build.id), target.stack)
 
-    def seen(self, point: ResultRef) -> BuildOnStack | None:
-        build = self.history.build(point.batch.build)
-        return BuildOnStack(build, point.batch.stack) if build else None
+    def with_recorded_tests(self, repro: Repro) -> Repro:
+        """Return a test file with a case for each test that has a result and that no edit has removed.
 
-    def latest(self, case: str, seen: BuildOnStack) -> ResultRef | None:
-        """The case's newest result on that stack, if it is of that build and of the script as it is now."""
-        cell = self.cells.get((case, self._track(seen)))
-        current = cell and not cell.error and cell.ref.state.script == self.script and self.seen(cell.ref) == seen
-        return cell.ref if cell and current and not cell.ref.state.partial else None
+        Only a stack's own pytest can list the tests, and `accept` runs nothing.
+        """
+        refs = [cell.ref for cell in self.cells.values()]
+        whole_runs = {run.id for run in self.history.runs if run.whole}
+        listed = {p.batch.track for p in refs if p.state.script == self.script and p.batch.run in whole_runs}
 
-    def has_run(self, case: str, seen: BuildOnStack) -> bool:
-        return (case, self._track(seen)) in self.cells
+        def was_removed(ref: ResultRef) -> bool:
+            function = ref.state.case.partition("[")[0].rpartition("::")[2]
+            is_absent = ref.batch.track in listed or (function != "default" and function not in repro.source)
+            return ref.state.script != self.script and is_absent
 
-    def last_failure(self, case: str, seen: BuildOnStack) -> ResultRef | None:
-        """On that stack, or else on one with the same target: teams keep the old SDK and the new as two stacks."""
-        failures = [point for point in self._alike(case, seen) if point.state.verdict in FAILING]
-        own = (point for point in failures if point.batch.stack == seen.stack)
+        return replace(repro, cases=tuple(map(Case, sorted({p.state.case for p in refs if not was_removed(p)}))))
+
+    def build_of(self, ref: ResultRef) -> BuildOnStack | None:
+        build = self.history.build(ref.batch.build)
+        return BuildOnStack(build, ref.batch.stack) if build else None
+
+    def latest(self, case: str, target: BuildOnStack) -> ResultRef | None:
+        """Return the case's newest result on that stack, if it is from that build and the current script."""
+        cell = self.cells.get((case, self._track(target)))
+        if not cell or cell.error or cell.ref.state.partial or cell.ref.state.script != self.script:
+            return None
+        return cell.ref if self.build_of(cell.ref) == target else None
+
+    def has_run(self, case: str, target: BuildOnStack) -> bool:
+        return (case, self._track(target)) in self.cells
+
+    def last_failure(self, case: str, target: BuildOnStack) -> ResultRef | None:
+        """Return the last failure on that stack, or else on a comparable one, such as a stack with the old SDK."""
+        failures = [ref for ref in self._comparable(case, target) if ref.state.verdict in FAILING]
+        own = (ref for ref in failures if ref.batch.stack == target.stack)
         return next(own, failures[0] if failures else None)
 
-    def clean_builds(self, case: str, seen: BuildOnStack) -> list[Build]:
-        """Builds of the same vendor, mode and arch where the current script last ran clean, newest first."""
+    def clean_builds(self, case: str, target: BuildOnStack) -> list[Build]:
+        """Return the builds of the same vendor, mode and arch where the current script last ran clean, newest first."""
         last: dict[str | None, ResultRef] = {}
-        for point in self._alike(case, seen):
-            last.setdefault(point.batch.build, point)
-        clean = (point for point in last.values() if point.state.verdict in CLEAN and point.state.script == self.script)
-        return [other.build for other in map(self.seen, clean) if other]
+        for ref in self._comparable(case, target):
+            last.setdefault(ref.batch.build, ref)
+        clean = (ref for ref in last.values() if ref.state.verdict in CLEAN and ref.state.script == self.script)
+        return [other.build for other in map(self.build_of, clean) if other]
 
-    def _alike(self, case: str, seen: BuildOnStack) -> list[ResultRef]:
-        """The case's results for the same target, less those of other hardware that shares the stack's name."""
-
-        def target(build: Build | None) -> object:
-            return build and (build.vendor, build.mode, build.arch)
-
-        wanted = target(seen.build)
+    def _comparable(self, case: str, target: BuildOnStack) -> list[ResultRef]:
+        """Return the case's results for the same vendor, mode and arch, except other hardware's under the same name."""
+        wanted = (target.build.vendor, target.build.mode, target.build.arch)
         return [
-            point
-            for point in self._by_case.get(case, ())
-            if target(self.history.build(point.batch.build)) == wanted
-            and (point.batch.stack != seen.stack or point.batch.track == self._track(seen))
+            ref
+            for ref in self._by_case.get(case, ())
+            if (build := self.history.build(ref.batch.build))
+            and (build.vendor, build.mode, build.arch) == wanted
+            and (ref.batch.stack != target.stack or ref.batch.track == self._track(target))
         ]
 
     def failing_builds(self, cases: Collection[str]) -> list[BuildOnStack]:
-        """Every build, on any stack, where one of the cases last failed, or ever showed a known bug as it is now."""
+        """Return each build where one of the cases last failed, or where the current script ever showed a known bug."""
         last: dict[tuple[str, str, str | None], ResultRef] = {}
         known = []
-        for point in (point for case in cases for point in self._by_case.get(case, ())):
-            last.setdefault((point.state.case, point.batch.track, point.batch.build_key), point)
-            if point.state.verdict in ("xfail", "regressed") and point.state.script == self.script:
-                known.append(point)
-        failures = [*(point for point in last.values() if point.state.verdict not in CLEAN), *known]
-        distinct = {(point.batch.track, point.batch.build): point for point in failures}
-        return [other for other in map(self.seen, distinct.values()) if other]
+        for ref in (ref for case in cases for ref in self._by_case.get(case, ())):
+            last.setdefault((ref.state.case, ref.batch.track, ref.batch.build_key), ref)
+            if ref.state.verdict in ("xfail", "regressed") and ref.state.script == self.script:
+                known.append(ref)
+        failures = [*(ref for ref in last.values() if ref.state.verdict not in CLEAN), *known]
+        distinct = {(ref.batch.track, ref.batch.build): ref for ref in failures}
+        return [other for other in map(self.build_of, distinct.values()) if other]
 
-    def elsewhere(self, cases: Collection[str], seen: BuildOnStack, verdicts: Collection[str]) -> list[BuildOnStack]:
-        """The other tracks, as last probed, where one of the cases has one of the verdicts."""
-        own = self._track(seen)
-        points = [cell.ref for (case, track), cell in self.cells.items() if case in cases and track != own]
-        return [other for point in points if point.state.verdict in verdicts and (other := self.seen(point))]
+    def not_failing_elsewhere(self, cases: Collection[str], target: BuildOnStack) -> list[BuildOnStack]:
+        """Return the builds of the other tracks where the latest result of one of the cases is clean or flaky."""
+        own = self._track(target)
+        refs = [cell.ref for (case, track), cell in self.cells.items() if case in cases and track != own]
+        return [other for p in refs if p.state.verdict in OBSERVED - FAILING and (other := self.build_of(p))]
 
-    def untried(self, cases: Collection[str], seen: BuildOnStack) -> list[BuildOnStack]:
-        """The matrix's other stacks with no word on one of the cases. For all we know, they hold the same build."""
+    def untried_stacks(self, cases: Collection[str], target: BuildOnStack) -> list[BuildOnStack]:
+        """Return the matrix's other stacks that may have the same build, and have no verdict on one of the cases."""
         return [
-            BuildOnStack(seen.build, stack.name)
+            BuildOnStack(target.build, stack.name)
             for stack in self._stacks
-            if (stack.vendor, stack.mode) == (seen.build.vendor, seen.build.mode)
-            and stack.name != seen.stack
-            and stack.arch in (None, seen.build.arch)
-            and not all(self._is_observed(case, stack.name) for case in cases)
+            if (stack.vendor, stack.mode) == (target.build.vendor, target.build.mode)
+            and stack.name != target.stack
+            and stack.arch in (None, target.build.arch)
+            and not all(self._has_verdict(case, stack.name) for case in cases)
         ]
 
-    def _is_observed(self, case: str, stack: str) -> bool:
+    def _has_verdict(self, case: str, stack: str) -> bool:
         tracks = {batch.track for batch in self.history.stacks.get(stack, ())}
         cells = (self.cells.get((case, track)) for track in tracks)
         return any(cell and cell.ref.state.verdict != "error" for cell in cells)
 
-    def observations(self, point: ResultRef) -> list[Observation]:
-        """That failure, and the last few that ended the same way on the same build. They show which numbers vary."""
+    def observations(self, ref: ResultRef) -> list[Observation]:
+        """Return that failure and the last few like it on the same build, which show which of its numbers vary."""
         repeats = [
             other
-            for other in self._points
-            if other != point
+            for other in self._refs
+            if other != ref
             and other.state.verdict in ("fail", "changed")
-            and (other.batch.build, other.state.case) == (point.batch.build, point.state.case)
-            and (other.state.script, other.state.ending) == (point.state.script, point.state.ending)
+            and (other.batch.build, other.state.case) == (ref.batch.build, ref.state.case)
+            and (other.state.script, other.state.ending) == (ref.state.script, ref.state.ending)
         ]
-        results = map(self.history.result, [point, *repeats[:_MOST_REPEATS]])
+        results = map(self.history.result, [ref, *repeats[:_MOST_REPEATS]])
         return [result.observation for result in results if result.observation]

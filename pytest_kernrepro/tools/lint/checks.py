@@ -42,76 +42,74 @@ class LintProblem:
 
 
 def lint(matrix_path: Path | None, paths: Sequence[Path]) -> tuple[list[LintProblem], int]:
-    """The findings, and how many reproducers were read. With no paths, the matrix's whole corpus is."""
-    matrix, findings = _read_matrix(matrix_path) if matrix_path else (None, [])
+    """Return the problems, and how many reproducers were checked. With no paths, it checks the whole corpus."""
+    matrix, problems = _check_matrix(matrix_path) if matrix_path else (None, [])
     folder = matrix.repros if matrix else (matrix_path or Path()).absolute().parent / "repros"
     scripts = _scripts(paths, folder) if paths else corpus.discover(folder)
     if matrix and matrix.path and not paths and not scripts:
-        findings.append(
-            LintProblem(matrix.path, 1, f"there is no reproducer in {folder}: add one, or correct `repros`")
-        )
+        message = f"there is no reproducer in {folder}: add one, or correct `repros` in the matrix"
+        problems.append(LintProblem(matrix.path, 1, message))
     known = vendors.distributions()
     for path in scripts:
         try:
-            findings += sorted(_in_script(corpus.load(path, path.stem, known), matrix), key=lambda each: each.line)
+            problems += sorted(_check_script(corpus.load(path, path.stem, known), matrix), key=lambda each: each.line)
         except KernreproError as error:
-            findings.append(_refusal(path, error))
-    return list(dict.fromkeys(findings)), len(scripts)
+            problems.append(_as_problem(path, error))
+    return list(dict.fromkeys(problems)), len(scripts)
 
 
 def _scripts(paths: Sequence[Path], folder: Path) -> list[Path]:
+    """Return the scripts to check. The corpus's helper files, which pre-commit names too, are left out."""
     scripts = []
     for path in (Path(os.path.abspath(path)) for path in paths):
         if path.is_dir():
             scripts += corpus.discover(path)
-        elif path.suffix == ".ipynb" or not _is_passed_over(path, folder):
+        elif (
+            path.suffix == ".ipynb"
+            or not (path.is_relative_to(folder) and path.exists())
+            or corpus.is_repro(path, folder)
+        ):
             scripts.append(path)
     return list(dict.fromkeys(scripts))
 
 
-def _is_passed_over(path: Path, folder: Path) -> bool:
-    """Whether this is a file of the corpus that is no reproducer, such as a helper that pre-commit names."""
-    return path.is_relative_to(folder) and path.exists() and not corpus.is_repro(path, folder)
+def _as_problem(path: Path, error: KernreproError) -> LintProblem:
+    if place := re.match(rf"{re.escape(str(path))}:(?:(\d+):)? ", str(error)):
+        return LintProblem(path, int(place[1] or 1), str(error)[place.end() :])
+    return LintProblem(path, 1, str(error))
 
 
-def _refusal(path: Path, error: KernreproError) -> LintProblem:
-    place = re.match(rf"{re.escape(str(path))}:(?:(\d+):)? ", str(error))
-    return (
-        LintProblem(path, int(place[1] or 1), str(error)[place.end() :]) if place else LintProblem(path, 1, str(error))
-    )
-
-
-def _read_matrix(path: Path) -> tuple[Matrix | None, list[LintProblem]]:
+def _check_matrix(path: Path) -> tuple[Matrix | None, list[LintProblem]]:
     path = Path(os.path.abspath(path))
     try:
         matrix = load_matrix(path)
     except KernreproError as error:
-        return None, [_refusal(path, error)]
-    findings = []
+        return None, [_as_problem(path, error)]
+    problems = []
     for stack in matrix.stacks.values():
         try:
             if stack.mode == "compile":
                 compile_profile(stack, Build(stack.vendor, stack.mode))
         except KernreproError as error:
-            findings.append(LintProblem(path, matrix.lines[stack.name.lower()], str(error)))
-    return matrix, findings
+            problems.append(LintProblem(path, matrix.lines[stack.name.lower()], str(error)))
+    return matrix, problems
 
 
-def _in_script(repro: Repro, matrix: Matrix | None) -> Iterator[LintProblem]:
-    yield from _syntax(repro)
+def _check_script(repro: Repro, matrix: Matrix | None) -> Iterator[LintProblem]:
+    yield from _check_syntax(repro)
     if repro.source != read_source(repro.path):
-        message = "Python alone cannot run this notebook or pasted text: `kernrepro add` writes a plain copy"
+        message = "Python alone cannot run this notebook or pasted text: use `kernrepro add` to write a plain copy"
         yield LintProblem(repro.path, 1, message, "warning")
     for case in repro.cases:
         line = case.line if case.requires else _requires_line(repro)
-        yield from _unmeetable(repro, line, "requires", [_needs(repro, case)], matrix)
+        yield from _check_conditions(repro, line, "requires", [_requirements(repro, case)], matrix)
     for index, entry in enumerate(repro.entries):
-        yield from _generic(repro, entry)
-        yield from _in_entry(repro, entry, matrix)
+        yield from _check_signature(repro, entry)
+        yield from _check_entry(repro, entry, matrix)
         earlier = next((other for other in repro.entries[:index] if _overlap(repro, other, entry, matrix)), None)
         if earlier:
             message = f"this entry overlaps the one on line {earlier.line}: both match the same failure on some builds"
-            yield LintProblem(repro.path, entry.line, f"{message}; join them, or narrow a `when`")
+            yield LintProblem(repro.path, entry.line, f"{message}; merge the two, or narrow the `when` of one")
 
 
 def _requires_line(repro: Repro) -> int:
@@ -119,7 +117,7 @@ def _requires_line(repro: Repro) -> int:
     return block.line_of(("tool", "kernrepro", "requires")) if block else 1
 
 
-def _syntax(repro: Repro) -> Iterator[LintProblem]:
+def _check_syntax(repro: Repro) -> Iterator[LintProblem]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -133,56 +131,44 @@ def _syntax(repro: Repro) -> Iterator[LintProblem]:
             yield LintProblem(repro.path, 1, "there is no code in this script, so it would pass on every stack")
 
 
-def _generic(repro: Repro, entry: Entry) -> Iterator[LintProblem]:
+def _check_signature(repro: Repro, entry: Entry) -> Iterator[LintProblem]:
     signature = entry.signature
     raises = (signature.raises or "Exception").rpartition(".")[2]
-    if (
-        not identifies(signature)
-        and (hasattr(builtins, raises) or _WRAPPERS.fullmatch(raises))
-        and signature.exit in _USUAL_EXITS
-    ):
+    is_common_exception = hasattr(builtins, raises) or _WRAPPERS.fullmatch(raises)
+    if not identifies(signature) and is_common_exception and signature.exit in _USUAL_EXITS:
         # Some bugs print nothing at all, and then the signal or the hang is all there is.
         silent = signature.hang or signature.signal not in (None, "SIGABRT")
-        remedy = "print a line before the step that fails and match it" if silent else "match text that only it prints"
+        remedy = "print a line before the failing step, and `match` it" if silent else "`match` text unique to this bug"
         message = f"the signature ({describe(signature)}) is too generic to identify a bug: {remedy}"
         yield LintProblem(repro.path, entry.line, message, "warning" if silent else "error")
 
 
-def _needs(repro: Repro, case: Case) -> list[Condition]:
+def _requirements(repro: Repro, case: Case) -> list[Condition]:
     return [repro.requires, case.requires, *([{"python": (repro.requires_python,)}] if repro.requires_python else [])]
 
 
-def _where(repro: Repro, entry: Entry) -> list[list[Condition]]:
-    """For each case that the entry covers, what holds where the entry applies to it."""
+def _check_entry(repro: Repro, entry: Entry, matrix: Matrix | None) -> Iterator[LintProblem]:
     when = [entry.when]
-    if "vendor" in entry.when and "mode" not in entry.when and not _takes(entry.when, "vendor", "cpu"):
+    allows_cpu = any(conditions.accepts("vendor", value, "cpu") for value in entry.when.get("vendor", ()))
+    if "vendor" in entry.when and "mode" not in entry.when and not allows_cpu:
         when.append({"mode": ("device",)})
-    return [[*when, *_needs(repro, case)] for case in repro.cases if entry.covers(case)]
-
-
-def _takes(condition: Condition, key: str, actual: str) -> bool:
-    return any(conditions.accepts(key, value, actual) for value in condition[key])
-
-
-def _in_entry(repro: Repro, entry: Entry, matrix: Matrix | None) -> Iterator[LintProblem]:
-    where = _where(repro, entry)
-    if not where:
-        yield LintProblem(
-            repro.path, entry.line, "this entry covers no case, as none has the role bug: give it `cases`"
-        )
+    per_case = [[*when, *_requirements(repro, case)] for case in repro.cases if entry.covers(case)]
+    if not per_case:
+        message = 'this entry covers no case, because none has the role "bug": name its cases in `cases`'
+        yield LintProblem(repro.path, entry.line, message)
         return
-    findings = list(_unmeetable(repro, entry.line, "when", where, matrix))
-    yield from findings
-    if not any(finding.level == "error" for finding in findings):
+    problems = list(_check_conditions(repro, entry.line, "when", per_case, matrix))
+    yield from problems
+    if not any(problem.level == "error" for problem in problems):
         for fixed in entry.fixed:
-            both = _unmeetable(repro, entry.line, "fixed", [[fixed, *each] for each in where], matrix)
-            yield from (finding for finding in both if finding.level == "error")
+            both = _check_conditions(repro, entry.line, "fixed", [[fixed, *each] for each in per_case], matrix)
+            yield from (problem for problem in both if problem.level == "error")
 
 
-def _unmeetable(
+def _check_conditions(
     repro: Repro, line: int, name: str, alternatives: list[list[Condition]], matrix: Matrix | None
 ) -> Iterator[LintProblem]:
-    """Each alternative is a list of conditions that must hold together, and one alternative is enough."""
+    """Report if no stack can meet any alternative. Each is a list of conditions that must hold together."""
     own = alternatives[0][:2] if name == "requires" else alternatives[0][:1]
     unknown = [message for condition in own for message in _unknown_names(condition, matrix)]
     if unknown:
@@ -191,7 +177,7 @@ def _unmeetable(
     if _can_hold(alternatives, _stacks(matrix)):
         return
     words = " and ".join(f"{key} = {' or '.join(values)}" for each in alternatives[0] for key, values in each.items())
-    if not _can_hold(alternatives, _imaginable(alternatives[0], matrix)):
+    if not _can_hold(alternatives, _possible_stacks(alternatives[0], matrix)):
         yield LintProblem(repro.path, line, f"no stack can meet `{name}`: {words} can never hold")
     elif matrix and not matrix.incomplete:
         yield LintProblem(repro.path, line, f"no stack in the matrix can meet `{name}`: it needs {words}", "warning")
@@ -217,8 +203,8 @@ def _stacks(matrix: Matrix | None) -> list[Stack]:
     return list({**implicit, **(matrix.stacks if matrix else {})}.values())
 
 
-def _imaginable(required: Sequence[Condition], matrix: Matrix | None) -> list[Stack]:
-    """Those of the matrix, and any that could be added to it."""
+def _possible_stacks(required: Sequence[Condition], matrix: Matrix | None) -> list[Stack]:
+    """Return the matrix's stacks, and any that could be added to it."""
     named = [name for condition in required for name in condition.get("stack", ())]
     if named and matrix and not matrix.incomplete:
         return _stacks(matrix)
@@ -232,21 +218,22 @@ def _imaginable(required: Sequence[Condition], matrix: Matrix | None) -> list[St
 
 
 def _overlap(repro: Repro, one: Entry, other: Entry, matrix: Matrix | None) -> bool:
-    """Whether both are open on some build, for some case, and one's failure is also the other's."""
+    """Return whether both entries are open for some case on some build, and one's failure also matches the other."""
     if not (_includes(one.signature, other.signature) or _includes(other.signature, one.signature)):
         return False
     case = next((case for case in repro.cases if one.covers(case) and other.covers(case)), None)
     if case is None:
         return False
-    required = [one.when, other.when, *_needs(repro, case)]
+    required = [one.when, other.when, *_requirements(repro, case)]
     return any(
         all(conditions.is_open(entry, build, stack.name) for entry in (one, other))
-        for stack in _imaginable(required, matrix)
+        for stack in _possible_stacks(required, matrix)
         for build in builds_on(stack, required, [*one.fixed, *other.fixed])
     )
 
 
 def _includes(loose: Signature, strict: Signature) -> bool:
+    """Return whether `loose` matches the failure that `strict` describes."""
     texts = "\n".join(re.sub(r"\\(\W)|^\^|\$$", r"\1", pattern) for pattern in strict.match)
     return (
         loose.hang == strict.hang

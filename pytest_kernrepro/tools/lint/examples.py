@@ -18,7 +18,7 @@ _MOST_BUILDS = 500
 
 
 def builds_on(stack: Stack, required: Sequence[Condition], varied: Sequence[Condition] = ()) -> Iterator[Build]:
-    """Builds of the stack that meet all of `required`, and that fall on either side of each bound in `varied`."""
+    """Yield builds of the stack that meet all of `required`, and that fall on either side of each bound in `varied`."""
     choices = {}
     for key in sorted({key for condition in (*required, *varied) for key in condition}):
         wanted = [condition[key] for condition in required if key in condition]
@@ -54,7 +54,7 @@ def _possible(key: str, bounds: list[str], stack: Stack) -> list[str]:
 
 
 def _filled(glob: str, filler: str = "") -> str:
-    """Some text that the glob matches."""
+    """Return some text that the glob matches."""
     text = re.sub(r"\[(!?)(.)[^\]]*\]", lambda found: "9" if found[1] else found[2], glob)
     return text.replace("*", filler).replace("?", "0")
 
