@@ -1,8 +1,5 @@
 """Finds and reads `matrix.yaml`, and picks the stacks that `--device` names."""
 
-from __future__ import annotations
-
-import dataclasses
 import os
 import re
 from collections.abc import Mapping
@@ -17,7 +14,7 @@ from pytest_kernrepro.matrix.stack import (
     NAME,
     STACK_KEYS,
     Fields,
-    Unset,
+    UnsetVariable,
     default_mode,
     read_stack,
     read_tags,
@@ -32,7 +29,7 @@ MATRIX_KEYS = ("version", "repros", "results", "stacks")
 
 
 @dataclass(frozen=True)
-class Incomplete:
+class IncompleteStack:
     """A stack that needs an environment variable which is not set. That matters only if it is selected."""
 
     tags: tuple[str, ...]
@@ -45,7 +42,7 @@ class Matrix:
     repros: Path
     results: Path
     stacks: Mapping[str, Stack]
-    incomplete: Mapping[str, Incomplete] = field(default_factory=dict)
+    incomplete: Mapping[str, IncompleteStack] = field(default_factory=dict)
     lines: Mapping[str, int] = field(default_factory=dict, compare=False)  # of each stack, by its name in lower case
 
 
@@ -55,7 +52,7 @@ def load_matrix(path: Path) -> Matrix:
     if (version := top.text("version")) not in ("", "1", "1.0"):
         raise top.error(top["version"], f"this pytest-kernrepro reads version 1, not {quoted(version)}: upgrade it")
     stacks: dict[str, Stack] = {}
-    incomplete: dict[str, Incomplete] = {}
+    incomplete: dict[str, IncompleteStack] = {}
     lines: dict[str, int] = {}
     for name, node in top.table_of(top["stacks"], "stacks").items():
         if not NAME.fullmatch(name):
@@ -68,22 +65,22 @@ def load_matrix(path: Path) -> Matrix:
         fields = Fields(path, node, STACK_KEYS, f"the stack {name}")
         try:
             stacks[name] = read_stack(name, fields)
-        except Unset as error:
-            incomplete[name] = Incomplete(read_tags(fields), str(error))
+        except UnsetVariable as error:
+            incomplete[name] = IncompleteStack(read_tags(fields), str(error))
     repros, results = (Path(top.beside(top.text(key) or key)) for key in ("repros", "results"))
     return Matrix(path, repros, results, stacks, incomplete, lines)
 
 
 def find_matrix(explicit: Path | None, start: Path) -> Matrix:
-    """The matrix that `locate` finds, else the shipped stacks and reproducers."""
+    """Return the matrix that `locate` finds, or else the shipped stacks and reproducers."""
     path = locate(explicit, start)
     if path:
         return load_matrix(path)
-    return dataclasses.replace(_shipped(), path=None, results=Path(os.path.abspath(start), "results"))
+    return replace(_shipped_matrix(), path=None, results=Path(os.path.abspath(start), "results"))
 
 
 def locate(explicit: Path | None, start: Path) -> Path | None:
-    """The named file, or the named folder's matrix, or else the nearest one at or above `start`."""
+    """Return the named file, or the named folder's matrix, or else the nearest one at or above `start`."""
     start = Path(os.path.abspath(start))
     if explicit is None:
         return next(filter(None, map(matrix_in, (start, *start.parents))), None)
@@ -94,11 +91,11 @@ def locate(explicit: Path | None, start: Path) -> Path | None:
 
 
 def matrix_in(folder: Path) -> Path | None:
-    return next((folder / name for name in FILE_NAMES if _is_ours(folder / name)), None)
+    return next((folder / name for name in FILE_NAMES if _is_our_matrix(folder / name)), None)
 
 
-def _is_ours(path: Path) -> bool:
-    """CI systems use the same file name. This goes by the text, so that a broken matrix of ours is not passed over."""
+def _is_our_matrix(path: Path) -> bool:
+    """Tell our matrix from a CI system's file of that name. This goes by the text, so a broken matrix counts too."""
     if not os.path.isfile(path):
         return False
     try:
@@ -112,7 +109,7 @@ def _is_ours(path: Path) -> bool:
     return has("stacks") or has("repros") or (has("version") and (has("vendor") or (path.parent / "repros").is_dir()))
 
 
-def _shipped() -> Matrix:
+def _shipped_matrix() -> Matrix:
     package = Path(__file__).resolve().parent.parent
     for folder in (package / "shipped", package.parent):  # a wheel, or an editable install
         if (folder / "matrix.yaml").is_file():
@@ -121,18 +118,18 @@ def _shipped() -> Matrix:
 
 
 def select(matrix: Matrix, spec: str | None, configs: Configs | None = None) -> tuple[Stack, ...]:
-    """The stacks that a comma-separated list of names, tags and globs means, each once.
+    """Return the stacks that a comma-separated list of names, tags and globs means, each once.
 
     `configs` replaces the setting of each compile stack among them.
     """
     words = re.findall(r"[^\s,，]+", (vendors.present() or "cpu") if spec is None else spec)
     if not words:
         raise KernreproError("--device is empty: name a stack, such as --device=cpu")
-    stacks = {stack.name: stack for word in words for stack in _meant_by(word, matrix)}.values()
+    stacks = {stack.name: stack for word in words for stack in _stacks_named(word, matrix)}.values()
     return tuple(replace(stack, configs=configs) if configs and stack.mode == "compile" else stack for stack in stacks)
 
 
-def _meant_by(word: str, matrix: Matrix) -> list[Stack]:
+def _stacks_named(word: str, matrix: Matrix) -> list[Stack]:
     tags = {name: stack.tags for name, stack in matrix.stacks.items()}
     tags.update({name: stack.tags for name, stack in matrix.incomplete.items()})
     names = [name for name in tags if name.lower() == word.lower()] or [
@@ -149,5 +146,5 @@ def _meant_by(word: str, matrix: Matrix) -> list[Stack]:
         where = f" in {matrix.path}" if matrix.path else ""
         raise KernreproError(f"no stack, tag or vendor matches {quoted(word)}{where}: {suggest(word, choices)}")
     if vendor in map(str.lower, tags):
-        return _meant_by(vendor, matrix)
+        return _stacks_named(vendor, matrix)
     return [Stack(vendor, vendor, default_mode(vendor))]

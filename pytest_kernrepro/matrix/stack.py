@@ -1,7 +1,5 @@
 """Turns one stack of the matrix, written as people write it, into a `Stack`."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 import re
@@ -24,7 +22,7 @@ NAME = re.compile(r"\w[\w.+=@-]{0,99}")
 _MODE_ALIASES = {"interpreter": "interpret", "compile-only": "compile"}
 
 
-class Unset(KernreproError):
+class UnsetVariable(KernreproError):
     """A value needs an environment variable that is not set."""
 
 
@@ -65,17 +63,20 @@ class Fields:
         return self.text_of(self[key], key).strip()
 
     def items(self, key: str) -> list[str] | None:
-        """The values of a list, or None when the key holds something else."""
+        """Return the values of a list, or None when the key holds something else."""
         value = self[key].value
         return [self.text_of(item, f"each item of {key}") for item in value] if isinstance(value, list) else None
 
+    def items_or_one(self, key: str) -> list[str]:
+        items = self.items(key)
+        return [self.text(key)] if items is None else items
+
     def words(self, key: str) -> tuple[str, ...]:
-        """A list, or a string of words between commas or blanks."""
-        text = " ".join(self.items(key) or []) if isinstance(self[key].value, list) else self.text(key)
-        return tuple(dict.fromkeys(re.findall(r"[^\s,，]+", text)))
+        """Return the words of a list or a string, split at commas and blanks."""
+        return tuple(dict.fromkeys(re.findall(r"[^\s,，]+", " ".join(self.items_or_one(key)))))
 
     def beside(self, text: str) -> str:
-        """A path as seen from the matrix. Links stay, since a virtual environment's Python is one."""
+        """Return a path as seen from the matrix. Links stay, since a virtual environment's Python is one."""
         return os.path.abspath(self.path.parent / os.path.expanduser(text))
 
     def _expand(self, text: str, node: Node) -> str:
@@ -84,7 +85,7 @@ class Fields:
             if default is not None:
                 return os.environ.get(name) or self._expand(default, node)
             if name not in os.environ:
-                raise Unset(
+                raise UnsetVariable(
                     f"{self.path}:{node.line}: {self.owner} needs the environment variable {name}: "
                     f"set it, or write ${{{name}:-default}}"
                 )
@@ -94,7 +95,7 @@ class Fields:
 
 
 def vendor_named(text: str) -> str | None:
-    """The vendor that people mean by `MetaX`, `Moore Threads` or `maca`."""
+    """Return the vendor that people mean by `MetaX`, `Moore Threads` or `maca`."""
     names = vendors.names()
     if text.lower() in names:
         return text.lower()
@@ -120,9 +121,7 @@ def read_stack(name: str, fields: Fields) -> Stack:
         arch=_arch(fields, mode),
         python=(fields.beside(python) if "/" in python and not launcher else python) or None,
         launcher=launcher,
-        setup=" && ".join(fields.items("setup") or [])
-        if isinstance(fields["setup"].value, list)
-        else fields.text("setup"),
+        setup=" && ".join(fields.items_or_one("setup")),
         env=_env(fields),
         packages=_packages(fields, local=not launcher),
         devices=fields.words("devices"),
@@ -211,8 +210,7 @@ def _env(fields: Fields) -> dict[str, str]:
     if isinstance(node.value, dict | None):
         pairs = [(name, fields.text_of(each, quoted(name)), each) for name, each in (node.value or {}).items()]
     else:
-        items = fields.items("env")
-        items = [fields.text("env")] if items is None else items
+        items = fields.items_or_one("env")
         if not all("=" in item for item in items) or (isinstance(node.value, str) and re.search(r"\s\w+=", items[0])):
             raise fields.error(node, "env must be a table, as in {NAME: value}, or a list of NAME=value")
         pairs = [(item.partition("=")[0], item.partition("=")[2], node) for item in items]
@@ -230,8 +228,8 @@ def _packages(fields: Fields, local: bool) -> tuple[str, ...]:
     items = fields.items("packages")
     if items is None:
         text = fields.text("packages")
-        is_one = re.search(r"[;@\[]", text) or (text and os.path.exists(fields.beside(text)))
-        items = [text] if is_one else re.split(r"[\s,]+", re.sub(r"\s*([<>=!~]+=?)\s*(?=\d)", r"\1", text))
+        is_single = re.search(r"[;@\[]", text) or (text and os.path.exists(fields.beside(text)))
+        items = [text] if is_single else re.split(r"[\s,]+", re.sub(r"\s*([<>=!~]+=?)\s*(?=\d)", r"\1", text))
     packages: list[str] = []
     for item in filter(None, map(str.strip, items)):
         if re.match(r"[\w.-]+\s*=\s*\d", item):

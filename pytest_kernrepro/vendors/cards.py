@@ -1,4 +1,4 @@
-"""From the devices that a framework sees to the ones that cases may lease."""
+"""Matches the devices that a framework sees with the machine's cards, so that cases can lease them."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -17,11 +17,11 @@ class VisibleDevice:
     env: Mapping[str, str]  # makes it the only visible one
 
 
-def seats(
+def visible_devices(
     vendor: Vendor, devices: Sequence[Device], listed: Sequence[Listed], env: Mapping[str, str]
 ) -> list[VisibleDevice]:
-    mask = _entries(next((env[name] for name in vendor.masks if env.get(name)), ""))
-    outer = _entries(env.get(vendor.outer_mask, ""))
+    mask = _mask_entries(next((env[name] for name in vendor.masks if env.get(name)), ""))
+    outer = _mask_entries(env.get(vendor.outer_mask, ""))
     if not vendor.masks or (mask and len(mask) < len(devices)):  # an entry such as MetaX's "S0" holds several
         whole = ",".join(mask) or "0"
         return [VisibleDevice(devices[0], (whole,), f"{vendor.name}-{whole}", {})]
@@ -29,7 +29,7 @@ def seats(
     for index, device in enumerate(devices):
         entry = mask[index] if mask else str(index)
         name = outer[int(entry)] if entry.isdigit() and int(entry) < len(outer) else entry
-        position, card = _place(name, listed)
+        position, card = _find_card(name, listed)
         key = name if name.startswith("MIG-") else _identifier(device, devices, card, listed) or position
         names = tuple(dict.fromkeys((name, position, *([card.id] if card and card.id else []))))
         alone = dict.fromkeys(vendor.masks, entry) if len(devices) > 1 else {}
@@ -37,12 +37,12 @@ def seats(
     return placed
 
 
-def _entries(mask: str) -> list[str]:
+def _mask_entries(mask: str) -> list[str]:
     return [entry.strip() for entry in mask.split(",") if entry.strip()]
 
 
-def _place(name: str, listed: Sequence[Listed]) -> tuple[str, Listed | None]:
-    """The index on the machine of a mask's entry, which may be the start of a UUID."""
+def _find_card(name: str, listed: Sequence[Listed]) -> tuple[str, Listed | None]:
+    """Return the index on the machine and the card for a mask's entry, which may be the start of a UUID."""
     for index, card in enumerate(listed):
         if name == str(index) if name.isdigit() else card.id.startswith(name):
             return str(index), card
@@ -50,13 +50,13 @@ def _place(name: str, listed: Sequence[Listed]) -> tuple[str, Listed | None]:
 
 
 def _identifier(device: Device, devices: Sequence[Device], card: Listed | None, listed: Sequence[Listed]) -> str:
-    """The tool's, which every framework shares. But CUDA may order cards otherwise, so a UUID that both know wins."""
-    own = _unique(device.uuid, [other.uuid for other in devices])
+    """Prefer the tool's id, which frameworks share. CUDA may order cards otherwise, so a UUID that both know wins."""
+    own = _if_unique(device.uuid, [other.uuid for other in devices])
     if card is None or (own and any(own in other.id for other in listed)):
         return own
-    return _unique(card.id, [other.id for other in listed]) or own
+    return _if_unique(card.id, [other.id for other in listed]) or own
 
 
-def _unique(identifier: str, everyones: Sequence[str]) -> str:
-    """Some stacks give every card the same UUID, or one of zeros."""
-    return identifier if everyones.count(identifier) == 1 and re.search("[1-9a-fA-F]", identifier) else ""
+def _if_unique(identifier: str, all_identifiers: Sequence[str]) -> str:
+    """Return "" for a useless identifier: some stacks give every card the same UUID, or one of zeros."""
+    return identifier if all_identifiers.count(identifier) == 1 and re.search("[1-9a-fA-F]", identifier) else ""

@@ -1,4 +1,4 @@
-"""Which environment variables are part of a build."""
+"""Decides which environment variables are part of a build."""
 
 import re
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ def patterns(vendor: Vendor) -> tuple[str, ...]:
 
 
 def switches(env: Mapping[str, str], vendor: Vendor) -> dict[str, str]:
-    """The switches that are set, with each path or address in their values left out."""
+    """Return the switches that are set, with each path or address in their values left out."""
     wanted = patterns(vendor)
     return {
         name: _PLACE.sub("<path>", value)

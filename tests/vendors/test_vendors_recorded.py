@@ -62,7 +62,7 @@ def test_no_vendor_finds_its_cards_in_another_ones_recorded_output(samples):
 
 def seats(vendor, count, env, listed=(), uuids=None):
     devices = [Device("card", uuid=uuid) for uuid in uuids or [""] * count]
-    return cards.seats(vendors.get(vendor), devices, listed, env)
+    return cards.visible_devices(vendors.get(vendor), devices, listed, env)
 
 
 def test_a_card_has_one_key_under_every_mask_and_framework():

@@ -1,26 +1,21 @@
 """Finds out what a stack holds, and how to run a case on it."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from pytest_kernrepro import vendors
+from pytest_kernrepro.engine.client import Guest
 from pytest_kernrepro.engine.jobs import ProbedStack
 from pytest_kernrepro.engine.probe import presented
 from pytest_kernrepro.engine.probe.survey import survey
 from pytest_kernrepro.model import Build, KernreproError, Stack
 from pytest_kernrepro.vendors import Vendor, identity
 
-if TYPE_CHECKING:
-    from pytest_kernrepro.engine.client import Guest
-
 #: Keeps a run that needs no device off the machine's accelerators.
 _ON_CPU = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": "", "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
 
 
 def probe(stack: Stack, guest: Guest) -> ProbedStack:
-    """Raises `KernreproError` if the stack's hardware is absent, or is another vendor's."""
+    """Return the stack's build, and how to run on it. Raise `KernreproError` if its vendor's hardware is absent."""
     vendor = vendors.get(stack.vendor)
     if stack.mode == "device" and vendor.name != "cpu":
         from pytest_kernrepro.engine.probe.hardware import device_profile
@@ -39,15 +34,15 @@ def probe(stack: Stack, guest: Guest) -> ProbedStack:
 
         profile = compile_profile(stack, build)
     else:
-        _require_software(stack, vendor, build)
+        _require_vendors_packages(stack, vendor, build)
         build = replace(build, device=found["processor"], arch=found["machine"])
         profile = ProbedStack(build, hooks=presented.processor_hooks(stack))
     build = replace(profile.build, properties=stack.properties)
     return replace(profile, build=build, env={**env, **profile.env})
 
 
-def _require_software(stack: Stack, vendor: Vendor, build: Build) -> None:
-    """An interpreter's result is filed under a vendor only if it ran that vendor's packages."""
+def _require_vendors_packages(stack: Stack, vendor: Vendor, build: Build) -> None:
+    """Refuse an interpreter stack without its vendor's packages, since its results are filed under that vendor."""
     if vendor.name == "cpu":
         return
     marks = identity.marks_of(build.packages, "torch|jax.*|.*triton.*|flagtree")

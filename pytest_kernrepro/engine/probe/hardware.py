@@ -1,13 +1,12 @@
-"""The probe of a stack that runs on a vendor's device."""
-
-from __future__ import annotations
+"""Probes a stack that runs on a vendor's device."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pytest_kernrepro import vendors
+from pytest_kernrepro.engine.client import Guest
 from pytest_kernrepro.engine.jobs import Card, Env, Hooks, ProbedStack
 from pytest_kernrepro.engine.probe import presented
 from pytest_kernrepro.engine.probe.survey import survey
@@ -15,13 +14,10 @@ from pytest_kernrepro.model import Build, KernreproError, Stack
 from pytest_kernrepro.vendors import Facts, Reading, Vendor, cards, identity
 from pytest_kernrepro.vendors.base import Device
 
-if TYPE_CHECKING:
-    from pytest_kernrepro.engine.client import Guest
-
 #: The key in `Build.details` of what `doctor` should pass on, one remark a line.
 WARNINGS = "warnings"
 
-_HEALTH = {
+_HEALTH_CHECKS = {
     "torch": "import {imports}\nx = torch.arange(256, dtype=torch.float32).to({device!r})\n"
     "assert (x + x).sum().item() == 65280, 'the device cannot add'\n",
     "jax": "import jax\nassert jax.default_backend() != 'cpu', 'JAX has no device'\n"
@@ -49,17 +45,23 @@ def device_profile(stack: Stack, vendor: Vendor, guest: Guest) -> ProbedStack:
     if "XLA_PYTHON_CLIENT_PREALLOCATE" not in found["env"]:  # or JAX takes 75% of a card that others may be using
         env["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
-    sights = _look(vendor, guest, env, build, found["modules"])
-    sight = sights[-1] if sights else FrameworkView("")
+    views = _ask_frameworks(vendor, guest, env, build, found["modules"])
+    view = views[-1] if views else FrameworkView("")
     variables = {**found["env"], **dict.fromkeys(vendor.sdk.variables[:1] if root else (), root)}
-    facts = Facts(build.packages, variables, machine["files"], machine["tools"], sight.attributes, sight.devices)
-    reading = _read(vendor, facts)
-    if doubt := wrong_vendor_reason(vendor, sights, reading, found["env"]):
-        raise KernreproError(f"stack {stack.name!r} has no {vendor.title}: looked for {vendor.looks_for}, but {doubt}")
-    _refuse_interpreter(stack, vendor, found["env"])
+    facts = Facts(build.packages, variables, machine["files"], machine["tools"], view.attributes, view.devices)
+    reading = _read_facts(vendor, facts)
+    if reason := wrong_vendor_reason(vendor, views, reading, found["env"]):
+        raise KernreproError(f"stack {stack.name!r} has no {vendor.title}: looked for {vendor.looks_for}, but {reason}")
+    if found["env"].get("TRITON_INTERPRET", "").lower() in ("1", "true", "on", "yes", "y"):
+        raise KernreproError(
+            f"stack {stack.name!r} has TRITON_INTERPRET set, so its kernels would run on the CPU "
+            f"and not on {vendor.title}: unset it"
+        )
 
-    seats, left_out = _choose(stack, cards.seats(vendor, sight.devices, reading.listed, found["env"]))
-    device = seats[0].device
+    visible, left_out = _devices_to_lease(
+        stack, cards.visible_devices(vendor, view.devices, reading.listed, found["env"])
+    )
+    device = visible[0].device
     hung = [f"`{tool}` did not answer: look for a hung driver in `dmesg`" for tool in machine["hung"]]
     tool = next(iter(vendor.tools), "")
     details = {
@@ -76,14 +78,14 @@ def device_profile(stack: Stack, vendor: Vendor, guest: Guest) -> ProbedStack:
         driver=reading.driver,
         details={name: value for name, value in details.items() if value},
     )
-    leased = tuple(Card(seat.names[0], seat.key, seat.env) for seat in seats)
+    leased = tuple(Card(card.names[0], card.key, card.env) for card in visible)
     imports = ", ".join(filter(None, ["torch", vendor.extension]))
-    health_check = _HEALTH.get(sight.framework, "").format(imports=imports, device=vendor.torch_device)
-    return ProbedStack(build, env, _hooks(stack, vendor, build, sight), leased, health_check)
+    health_check = _HEALTH_CHECKS.get(view.framework, "").format(imports=imports, device=vendor.torch_device)
+    return ProbedStack(build, env, _hooks(stack, vendor, build, view), leased, health_check)
 
 
-def _read(vendor: Vendor, facts: Facts) -> Reading:
-    """An added vendor's `read` is somebody else's code, and must not take the other stacks down."""
+def _read_facts(vendor: Vendor, facts: Facts) -> Reading:
+    """Call the vendor's `read`, which may be somebody else's code and must not take the other stacks down."""
     try:
         reading = vendor.read(facts)
         if not isinstance(reading, Reading):
@@ -93,99 +95,92 @@ def _read(vendor: Vendor, facts: Facts) -> Reading:
     return reading
 
 
-def _look(vendor: Vendor, guest: Guest, env: Env, build: Build, modules: list[str]) -> list[FrameworkView]:
+def _ask_frameworks(vendor: Vendor, guest: Guest, env: Env, build: Build, modules: list[str]) -> list[FrameworkView]:
     """Ask one framework after another, until one sees a device."""
-    attributes = [name for other in vendors.every() for name in other.attributes]
+    wanted = [name for other in vendors.every() for name in other.attributes]
     questions: dict[str, dict[str, Any]] = (
         {"triton": {"driver": vendor.triton_driver}}
         if vendor.triton_driver
         else {
-            "torch": {"device": vendor.torch_device, "extension": vendor.extension, "attributes": attributes},
+            "torch": {"device": vendor.torch_device, "extension": vendor.extension, "attributes": wanted},
             "jax": {},
         }
     )
-    sights = []
+    views = []
     for framework in filter(modules.__contains__, questions):
         imports = () if framework == "jax" else tuple(name for name in ("torch", "triton") if name in modules)
         try:
-            seen = guest.call(f"devices.of_{framework}", imports=imports, env=env, timeout=180, **questions[framework])
+            answer = guest.call(
+                f"devices.of_{framework}", imports=imports, env=env, timeout=180, **questions[framework]
+            )
         except KernreproError as error:
-            seen = {"devices": [], "problem": str(error).strip().splitlines()[-1]}
-        devices = tuple(Device(**device) for device in seen["devices"])
+            answer = {"devices": [], "problem": str(error).strip().splitlines()[-1]}
+        devices = tuple(Device(**device) for device in answer["devices"])
         marks = identity.marks_of(build.packages, "jax.*" if framework == "jax" else framework)
-        marks += [*seen.get("marks", ()), *(device.name for device in devices)]
-        sights.append(
-            FrameworkView(framework, devices, tuple(marks), seen.get("attributes", {}), seen.get("problem", ""))
-        )
+        marks += [*answer.get("marks", ()), *(device.name for device in devices)]
+        attributes, problem = answer.get("attributes", {}), answer.get("problem", "")
+        views.append(FrameworkView(framework, devices, tuple(marks), attributes, problem))
         if devices:
             break
-    return sights
+    return views
 
 
-def wrong_vendor_reason(vendor: Vendor, sights: list[FrameworkView], reading: Reading, env: Mapping[str, str]) -> str:
-    """Why this is not the vendor's hardware; empty if it is."""
-    if not sights:
+def wrong_vendor_reason(vendor: Vendor, views: list[FrameworkView], reading: Reading, env: Mapping[str, str]) -> str:
+    """Return why this is not the vendor's hardware, or "" if it is."""
+    if not views:
         return f"its Python has {'no Triton' if vendor.triton_driver else 'neither torch nor JAX'}"
-    last = sights[-1]
+    last = views[-1]
     if not last.devices:
         masks = [f"{name}={env[name]!r}" for name in (vendor.outer_mask, *vendor.masks, "JAX_PLATFORMS") if name in env]
-        return " and ".join(map(no_device_reason, sights)) + (f" (with {', '.join(masks)})" if masks else "")
+        return " and ".join(map(no_device_reason, views)) + (f" (with {', '.join(masks)})" if masks else "")
     owner = identity.owner(last.marks, vendors.every())
-    if owner == vendor.title or (owner is None and identity.vouches(vendor, last.devices[0], reading.listed)):
+    if owner == vendor.title or (owner is None and identity.is_listed_by_tool(vendor, last.devices[0], reading.listed)):
         return ""
     whose = f"which belongs to {owner}" if owner else "which shows no known vendor's mark"
-    return f"{_name(last)} sees {last.devices[0].name!r}, {whose}"
+    return f"{_framework_release(last)} sees {last.devices[0].name!r}, {whose}"
 
 
-def _name(sight: FrameworkView) -> str:
-    return next((mark for mark in sight.marks if mark.startswith(f"{sight.framework} ")), sight.framework).strip()
+def _framework_release(view: FrameworkView) -> str:
+    return next((mark for mark in view.marks if mark.startswith(f"{view.framework} ")), view.framework).strip()
 
 
-def no_device_reason(sight: FrameworkView) -> str:
-    problem = " ".join(sight.problem.split())[:300].rstrip(".")
-    return f"{_name(sight)} sees no such device" + (f" ({problem})" if problem else "")
+def no_device_reason(view: FrameworkView) -> str:
+    problem = " ".join(view.problem.split())[:300].rstrip(".")
+    return f"{_framework_release(view)} sees no such device" + (f" ({problem})" if problem else "")
 
 
-def _refuse_interpreter(stack: Stack, vendor: Vendor, env: Mapping[str, str]) -> None:
-    if env.get("TRITON_INTERPRET", "").lower() in ("1", "true", "on", "yes", "y"):
-        raise KernreproError(
-            f"stack {stack.name!r} has TRITON_INTERPRET set, so its kernels would run on the CPU "
-            f"and not on {vendor.title}: unset it"
-        )
-
-
-def _choose(stack: Stack, seats: list[cards.VisibleDevice]) -> tuple[list[cards.VisibleDevice], list[str]]:
-    """The seats to lease, and a remark on each of the others that the user may miss."""
-    wanted = [seat for seat in seats if not stack.devices or set(seat.names) & set(stack.devices)]
+def _devices_to_lease(stack: Stack, visible: list[cards.VisibleDevice]) -> tuple[list[cards.VisibleDevice], list[str]]:
+    """Return the devices that cases may lease, and a remark on each of the others that the user may miss."""
+    wanted = [card for card in visible if not stack.devices or set(card.names) & set(stack.devices)]
     if not wanted:
         raise KernreproError(
             f"stack {stack.name!r} may use the devices {', '.join(stack.devices)}, but only "
-            f"{', '.join(seat.names[0] for seat in seats)} can be seen: change its `devices` or the mask"
+            f"{', '.join(card.names[0] for card in visible)} can be seen: change its `devices` or the mask"
         )
-    model = wanted[0].device.name  # a build has one
+    model = wanted[0].device.name  # a build has one model of card
     remarks = [
-        f"card {seat.names[0]} ({seat.device.name}) is another model and is left out: give it a stack with `devices`"
-        for seat in wanted
-        if seat.device.name != model
+        f"card {card.names[0]} ({card.device.name}) is another model and is left out: give it a stack with `devices`"
+        for card in wanted
+        if card.device.name != model
     ]
-    unseen = [name for name in stack.devices if not any(name in seat.names for seat in seats)]
+    unseen = [name for name in stack.devices if not any(name in card.names for card in visible)]
     remarks += [f"device {name} cannot be seen and is left out: check the mask" for name in unseen]
-    return [seat for seat in wanted if seat.device.name == model], remarks
+    return [card for card in wanted if card.device.name == model], remarks
 
 
 def strip_private_details(screen: str) -> str:
-    """A tool's output without what others are running, and without the cards' serial identities."""
+    """Return a tool's output without others' processes, and without the cards' unique ids."""
     devices = re.split(r"(?m)^\|.*\bProcess", screen)[0]
     return re.sub(r'(?<=GPU-)[0-9a-f-]{36}|(?<="Unique ID": ")\w+', "...", devices).strip("\n")
 
 
-def _hooks(stack: Stack, vendor: Vendor, build: Build, sight: FrameworkView) -> Hooks:
+def _hooks(stack: Stack, vendor: Vendor, build: Build, view: FrameworkView) -> Hooks:
     adapt = {
         "title": vendor.title,
         "device": vendor.torch_device,
         "extension": vendor.extension,
         "triton_driver": vendor.triton_driver,
-        "torch_is_blind": sight.framework == "jax",
+        "torch_is_blind": view.framework == "jax",
         "markers": identity.markers(vendors.every()),
         "jax_marks": identity.marks_of(build.packages, "jax.*"),
     }

@@ -1,7 +1,5 @@
 """Finds the part of a build that needs no device: its Python, packages, compilers and switches."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +12,7 @@ from pytest_kernrepro.vendors import Vendor, switches
 def survey(
     stack: Stack, vendor: Vendor, guest: Guest, env: Env, compilers: Sequence[str] = ()
 ) -> tuple[Build, dict[str, Any]]:
-    """The part of a build that needs no device, and the guest's whole answer."""
+    """Return the part of a build that needs no device, and the guest's whole answer."""
     variables = [*switches.patterns(vendor), *vendor.masks, vendor.outer_mask, *vendor.sdk.variables]
     found = guest.call("survey.survey", env=env, timeout=300, variables=variables, compilers=list(compilers))
     facts = {name: found[name] for name in ("python", "packages", "provides", "compilers", "details")}

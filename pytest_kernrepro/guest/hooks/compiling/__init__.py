@@ -1,4 +1,4 @@
-"""The hook behind `mode: compile`: every launch goes through the real compiler, and none runs."""
+"""The hook behind `mode: compile`. It sends every launch through the real compiler, and runs none."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def _adapt(adapt: Callable[[CompileTarget, Any], None], target: CompileTarget, p
     try:
         adapt(target, package)
     except (AttributeError, ImportError) as error:
-        compile_state.unknown_internals(package, error)
+        compile_state.note_unknown_internals(package, error)
 
 
 def _adapt_torch(target: CompileTarget, torch: Any) -> None:

@@ -1,4 +1,4 @@
-"""What has been compiled, what has failed to compile, and what that means for the run."""
+"""Keeps track of what has compiled and what has failed to, and of what that means for the run."""
 
 from __future__ import annotations
 
@@ -12,24 +12,24 @@ from typing import Any, Callable, Iterator
 from ...case import notes
 from ...case.giveup import EXIT_SKIP
 
-_MISSED = "the script needs values that no kernel computed: it expects a check on them to fail"
+_EXPECTED_A_FAILURE = "the script needs values that no kernel computed: it expects a check on them to fail"
 
-_CASE = os.getpid()
-_trips = itertools.count()
+_CASE_PID = os.getpid()
+_compiles = itertools.count()
 _started = itertools.count(1)
 _finished = itertools.count(1)
 #: Failures of the compiler. A script that catches one does not thereby compile.
 failures: list[Exception] = []
-#: Kernels turned down for their source or their size, which a script may expect and catch.
-_rejections: list[Exception] = []
-#: The places in the script that await a failure, and whether a check has been passed over since.
+#: Kernels rejected for their source or their size, which a script may expect and catch.
+rejections: list[Exception] = []
+#: The places in the script that await a failure, and whether a check has been skipped since.
 _awaiting: dict[str, bool] = {}
-#: Those where a check was passed over, and the exit status will tell whether it was meant to fail.
+#: Those where a check was skipped, and the exit status will tell whether it was meant to fail.
 _perhaps_missed: set[str] = set()
 
 
-class Kernel:
-    """Where the IR of one trip through a compiler is kept."""
+class KernelIR:
+    """Stores the IR of one kernel's way through a compiler."""
 
     def __init__(self, name: str) -> None:
         self.name = re.sub(r"[^\w.-]", "_", name)[:80]
@@ -41,18 +41,14 @@ class Kernel:
             file.write(text)
 
 
-def compiled() -> None:
+def count_kernel() -> None:
     notes.note(kernels=next(_finished))
 
 
-def rejected(error: Exception) -> None:
-    _rejections.append(error)
-
-
-def check_passed_over() -> None:
-    """The check that was not made may have been how the script would notice a rejected kernel."""
-    failures.extend(_rejections)
-    _rejections.clear()
+def check_skipped() -> None:
+    """Count the caught rejections as failures: the skipped check may have been how the script would notice them."""
+    failures.extend(rejections)
+    rejections.clear()
     _awaiting.update(dict.fromkeys(list(_awaiting), True))
 
 
@@ -61,9 +57,9 @@ def await_failure(place: str) -> None:
 
 
 def miss_failure(place: str) -> None:
-    """The script will fail now, because a check did not. That is our doing if we passed one over."""
+    """Note a fault if the script is about to fail because a check that it expected to fail was skipped."""
     if _awaiting.pop(place, False):
-        notes.note(fault=_MISSED)
+        notes.note(fault=_EXPECTED_A_FAILURE)
 
 
 def miss_failure_if_status_says(place: str) -> None:
@@ -73,24 +69,24 @@ def miss_failure_if_status_says(place: str) -> None:
 
 def exits_badly(status: Any) -> None:
     if _perhaps_missed and not failures and status != EXIT_SKIP:
-        notes.note(fault=_MISSED)
+        notes.note(fault=_EXPECTED_A_FAILURE)
 
 
 @contextlib.contextmanager
 def compiling(is_rejection: Callable[[Exception], object] = lambda error: False) -> Iterator[None]:
-    """A child that the script forked has its own `failures`, and may abort unseen. So it notes what it has begun."""
-    trip = f"{notes.UNFINISHED}{os.getpid()}.{next(_trips)}"
+    """Record how a compile ends. A forked child may abort unseen, so it also notes each compile that it begins."""
+    key = f"{notes.UNFINISHED}{os.getpid()}.{next(_compiles)}"
 
     def unfinished(value: bool) -> None:
-        if os.getpid() != _CASE:
-            notes.note(**{trip: value})
+        if os.getpid() != _CASE_PID:
+            notes.note(**{key: value})
 
     unfinished(True)
     try:
         yield
     except Exception as error:
         if is_rejection(error):
-            rejected(error)
+            rejections.append(error)
             unfinished(False)
         else:
             failures.append(error)
@@ -99,11 +95,11 @@ def compiling(is_rejection: Callable[[Exception], object] = lambda error: False)
 
 
 @contextlib.contextmanager
-def trial() -> Iterator[None]:
-    """Surrounds an autotuner's trial of one configuration, which may be turned down but may not fail."""
-    failed, turned_down = len(failures), len(_rejections)
+def tuning_trial() -> Iterator[None]:
+    """Surround an autotuner's trial of one configuration, which may be rejected but may not fail."""
+    failed, rejected_before = len(failures), len(rejections)
     yield
-    del _rejections[turned_down:]
+    del rejections[rejected_before:]
     if failures[failed:]:
         raise failures[failed]
 
@@ -114,6 +110,6 @@ def refuse_clean_exit() -> None:
         raise failures[0]
 
 
-def unknown_internals(package: Any, error: Exception) -> None:
+def note_unknown_internals(package: Any, error: Exception) -> None:
     release = f"{package.__name__} {getattr(package, '__version__', '')}".strip()
     notes.note(fault=f"compile mode does not know the internals of {release} ({type(error).__name__}: {error})")

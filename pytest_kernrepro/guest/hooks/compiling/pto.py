@@ -45,5 +45,5 @@ def _call(target: CompileTarget, call: Any, kernel: Any, /, *args: Any, **kwargs
 def _compile(compile_: Any, *args: Any, **kwargs: Any) -> None:
     with compile_state.compiling():
         compile_(*args, **kwargs)
-    compile_state.compiled()
+    compile_state.count_kernel()
     guesses.launched()

@@ -19,13 +19,13 @@ def figure(target: CompileTarget, name: str, kernel: Any) -> int:
     if name in target.settings["resources"]:
         stage, pattern, unit = target.settings["resources"][name]
         listing = kernel.asm[stage]
-        found = re.search(pattern, _usage(listing) if stage == "cubin" else str(listing))
+        found = re.search(pattern, _resource_usage(listing) if stage == "cubin" else str(listing))
     if not found:
         giveup.fault(f"this kernel's `{name}` is not known without a device")
     return int(found[1]) // int(unit)
 
 
-def _usage(cubin: bytes) -> str:
+def _resource_usage(cubin: bytes) -> str:
     triton = glob.escape(sys.modules["triton"].__path__[0])
     tools = glob.glob(os.path.join(triton, "*", "*", "bin", "cuobjdump"))
     if not tools:

@@ -1,4 +1,4 @@
-"""The part of the stand-in driver that loads and launches. Triton's own launch code runs up to the last call."""
+"""Loads and launches kernels for the stand-in driver. Triton's own launch code runs up to the last call."""
 
 from __future__ import annotations
 
@@ -35,18 +35,14 @@ class Driver(triton_driver.Driver):
     def load_binary(self, name: str, binary: bytes, *args: Any) -> tuple[Any, ...]:
         return self._release.loaded(_Function(sources.get(binary, "")), self._card)
 
-    def unload_module(self, module: Any) -> None:
-        pass
-
-    def set_printf_fifo_size(self, size: int) -> None:
-        pass
+    unload_module = set_printf_fifo_size = triton_driver.Driver.clear_cache
 
     def launcher_cls(self, *args: Any) -> Callable[..., None]:
         return _launch
 
 
 def call_once(function: Callable[[], Any], *args: Any, **options: Any) -> Any:
-    """Stands in for `do_bench`. The time is as unknown as the values."""
+    """Stand in for `do_bench`. The time is as unknown as the values."""
     function()
     return triton_driver.bench_result(mark_unknown(1.0), **options)
 
@@ -63,7 +59,7 @@ def _launch(*args: Any) -> None:
 
 
 def may_write(ttir: str) -> list[bool]:
-    """For each pointer that a kernel takes: is it used for anything but loads? Inputs stay known to the script."""
+    """Return for each pointer parameter whether the kernel does more than load from it. Inputs stay known."""
     head, _, body = ttir.partition("tt.func public")[2].partition("\n")
     pointers = re.findall(r"(%[\w.$-]+): !tt\.ptr", head)
     origins = {pointer: {pointer} for pointer in pointers}

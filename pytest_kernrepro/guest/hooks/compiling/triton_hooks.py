@@ -11,7 +11,7 @@ from typing import Any, Callable
 from ...case import giveup, imports, launches
 from ...case.launches import Launch
 from ...case.patch import wrap
-from ..device.triton_driver import replace_benchmarks
+from ..device.triton_driver import replace_benchmarks, tune_with
 from . import compile_state, resources, triton_driver
 from .target import CompileTarget
 from .triton_releases import Release, release_of
@@ -30,23 +30,22 @@ def adapt(target: CompileTarget, triton: Any) -> None:
     for backend in release.compilers():
         wrap(backend, "add_stages", functools.partial(_add_stages, release, target))
     wrap(compiler.ASTSource, "make_ir", _make_ir)
-    launches.subscribe(launches.RUN, functools.partial(_run, release))
+    launches.subscribe(launches.RUN, functools.partial(_compile_launch, release))
     wrap(autotuner.Autotuner, "_bench", _bench)
     if target.settings["configs"] == "first":
         wrap(autotuner.Autotuner, "run", _tune_first_only)
-    imports.after("triton.runtime.interpreter", _refuse_interpreter)
+    imports.after("triton.runtime.interpreter", lambda m: wrap(m.GridExecutor, "__call__", _refuse_interpreter))
     for figure in ("n_regs", "n_spills"):  # Triton sets these as it loads a kernel, and no device has loaded it
         read = functools.partial(resources.figure, target, figure)
         setattr(compiler.CompiledKernel, figure, property(read, lambda kernel, value: None))
     replace_benchmarks(triton_driver.call_once)
 
 
-def _refuse_interpreter(interpreter: Any) -> None:
-    reason = "the script asks for Triton's interpreter, which never reaches the compiler"
-    interpreter.GridExecutor.__call__ = lambda *args, **kwargs: giveup.cannot_run(reason)
+def _refuse_interpreter(*args: Any, **kwargs: Any) -> None:
+    giveup.cannot_run("the script asks for Triton's interpreter, which never reaches the compiler")
 
 
-def _run(release: Release, launch: Launch, carry_on: Callable[[], Any]) -> Any:
+def _compile_launch(release: Release, launch: Launch, carry_on: Callable[[], Any]) -> Any:
     guesses.launched()
     given = launch.given()
     for parameter in getattr(launch.kernel, "params", ()):
@@ -56,44 +55,36 @@ def _run(release: Release, launch: Launch, carry_on: Callable[[], Any]) -> Any:
     try:
         return carry_on()
     except Exception as error:
-        if not release.known and not _from_compiler(error):
-            compile_state.unknown_internals(release.triton, error)
+        is_compilers = error in compile_state.failures or type(error).__module__.startswith("triton.")
+        if not (release.known or is_compilers):
+            compile_state.note_unknown_internals(release.triton, error)
         raise
-
-
-def _from_compiler(error: Exception) -> bool:
-    return error in compile_state.failures or type(error).__module__.startswith("triton.")
 
 
 def _make_ir(make_ir: Any, /, *args: Any, **kwargs: Any) -> Any:
     try:
         return make_ir(*args, **kwargs)
     except Exception as error:
-        compile_state.rejected(error)
+        compile_state.rejections.append(error)
         raise
 
 
 def _bench(bench: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """A configuration is dropped only for its size, or by the kernel's own `static_assert`."""
-    with compile_state.trial():
+    """Time a configuration, which is dropped only for its size or by the kernel's own `static_assert`."""
+    with compile_state.tuning_trial():
         return plain(bench(*args, **kwargs))
 
 
 def _tune_first_only(run: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Try configurations only until one fits the device. The others get its time, and so lose the tie to it."""
-    bench = tuner._bench
     times: list[Any] = []
 
-    def bench_until_one_fits(*args: Any, **kwargs: Any) -> Any:
+    def bench_until_one_fits(bench: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not times or math.inf in leaves(times[-1]):
             times.append(bench(*args, **kwargs))
         return times[-1]
 
-    tuner._bench = bench_until_one_fits
-    try:
-        return run(tuner, *args, **kwargs)
-    finally:
-        vars(tuner).pop("_bench", None)
+    return tune_with(bench_until_one_fits, run, tuner, *args, **kwargs)
 
 
 def _add_stages(release: Release, target: CompileTarget, add_stages: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -102,30 +93,30 @@ def _add_stages(release: Release, target: CompileTarget, add_stages: Any, /, *ar
         giveup.cannot_run(f"the script compiles for its own target, {arch}, and this stack's is {target.arch}")
     add_stages(*args, **kwargs)
     stages = args[1]
-    release.trim(target, stages)
+    release.replace_sdk_stages(target, stages)
     pipeline = _Pipeline(list(stages)[-1])
     for name, stage in stages.items():
         stages[name] = functools.partial(pipeline.run, name, stage)
 
 
 class _Pipeline:
-    """One kernel's stages. Each result is written down before the next stage can abort."""
+    """Runs one kernel's stages, and writes each result down before the next stage can abort."""
 
     def __init__(self, last: str) -> None:
         self._last = last
-        self._kernel: compile_state.Kernel | None = None
+        self._kernel: compile_state.KernelIR | None = None
         self._ttir = ""
 
     def run(self, name: str, stage: Any, module: Any, metadata: Any) -> Any:
         if self._kernel is None:
             source = str(module)
-            self._kernel = compile_state.Kernel((re.findall(r"func public @(\w+)", source) or ["kernel"])[0])
+            self._kernel = compile_state.KernelIR((re.findall(r"func public @(\w+)", source) or ["kernel"])[0])
             self._kernel.keep("source", source)
         with compile_state.compiling(lambda error: _TOO_BIG.search(str(error))):
             result = stage(module, metadata)
         if name == self._last:
             triton_driver.sources[result] = self._ttir
-            compile_state.compiled()
+            compile_state.count_kernel()
             guesses.launched()
         else:
             text = str(result)

@@ -1,4 +1,4 @@
-"""Everything that depends on which Triton this is."""
+"""Holds everything that depends on which release of Triton this is."""
 
 from __future__ import annotations
 
@@ -15,15 +15,12 @@ _OLDEST, _NEWEST = (2, 3), (3, 9)
 
 
 class Release:
-    """Triton 3."""
+    """Adapts Triton 3."""
 
     def __init__(self, triton: Any) -> None:
         self.triton = triton
         self.number = tuple(int(part) for part in re.findall(r"\d+", triton.__version__)[:2])
-
-    @property
-    def known(self) -> bool:
-        return _OLDEST <= self.number <= _NEWEST
+        self.known = _OLDEST <= self.number <= _NEWEST
 
     def compilers(self) -> list[Any]:
         return [backend.compiler for backend in importlib.import_module("triton.backends").backends.values()]
@@ -42,18 +39,17 @@ class Release:
         return gpu_target(target.settings["target"], arch, target.card.properties["warp_size"])
 
     def loaded(self, function: Any, card: Card) -> tuple[Any, ...]:
-        """What `load_binary` returns: module, function, registers, spills and, from 3.4, the most threads."""
+        """Return what `load_binary` does: module, function, registers, spills and, from 3.4, the most threads."""
         most_threads = card.properties.get("max_threads_per_block", 0)
         return (0, function, 0, 0, most_threads)[: 5 if self.number >= (3, 4) else 4]
 
-    def trim(self, target: CompileTarget, stages: dict[str, Any]) -> None:
-        """Replace the stages that need a vendor's SDK."""
+    def replace_sdk_stages(self, target: CompileTarget, stages: dict[str, Any]) -> None:
         if target.has_adapter("stop_at_linalg"):
             stages["npubin"] = _stop_at_linalg
 
 
 class _Release2(Release):
-    """Triton 2.3, which has one backend and links each kernel's launcher against libcuda as it compiles."""
+    """Adapts Triton 2.3, which has one backend and links each kernel's launcher against libcuda as it compiles."""
 
     def compilers(self) -> list[Any]:
         return [importlib.import_module("triton.compiler.backends.cuda").CUDABackend]
@@ -83,7 +79,7 @@ def _skip_for_want_of_backend(target: CompileTarget) -> None:
 
 
 def _stop_at_linalg(linalg: Any, metadata: dict[str, Any]) -> bytes:
-    """triton-ascend's last stage is CANN's compiler. Its input stands in for the binary."""
+    """Return the last stage's input in place of the binary, which only CANN's compiler could make."""
     if not isinstance(linalg, str):
         giveup.cannot_run("this kernel goes from Triton IR straight to CANN's compiler, which compile mode lacks")
     name = re.findall(r"func\.func\s+@(\w+)", linalg)[0]

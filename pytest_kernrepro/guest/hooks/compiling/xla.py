@@ -52,20 +52,20 @@ _NEEDS_DEVICE = re.compile(
 _compiled: dict[int, tuple[Any, Any]] = {}
 
 
-def _internal(name: str) -> Any:
+def _jax_module(name: str) -> Any:
     return importlib.import_module(f"jax._src.{name}")
 
 
 def adapt(target: CompileTarget, jax: Any) -> None:
     recognisers.append(lambda value: isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer))
-    wrap(_internal("interpreters.mlir"), "lower_jaxpr_to_module", functools.partial(_lower, target))
-    wrap(_internal("compiler"), "compile_or_get_cached", functools.partial(_compile, target))
-    wrap(_internal("interpreters.pxla").MeshExecutable, "xla_extension_executable", _inspected)
-    wrap(_internal("xla_bridge"), "_get_backend_uncached", _backend)
+    wrap(_jax_module("interpreters.mlir"), "lower_jaxpr_to_module", functools.partial(_lower, target))
+    wrap(_jax_module("compiler"), "compile_or_get_cached", functools.partial(_compile, target))
+    wrap(_jax_module("interpreters.pxla").MeshExecutable, "xla_extension_executable", _gpu_executable)
+    wrap(_jax_module("xla_bridge"), "_get_backend_uncached", _backend)
     for name in ("__bool__", "__int__", "__float__", "__index__", "item", "tolist"):
-        wrap(_internal("array").ArrayImpl, name, _read, optional=True)
+        wrap(_jax_module("array").ArrayImpl, name, _read, optional=True)
     # Host callbacks ask for the backend, and would be refused one of another platform.
-    _internal("interpreters.mlir").ModuleContext.get_backend = lambda *args, **kwargs: jax.devices()[0].client
+    _jax_module("interpreters.mlir").ModuleContext.get_backend = lambda *args, **kwargs: jax.devices()[0].client
     jax.default_backend = lambda: "gpu"
     jax.Device.platform = property(functools.partial(_platform, jax.Device.platform))
     if target.has_adapter("xla"):
@@ -78,7 +78,7 @@ def _read(convert: Any, /, *args: Any) -> Any:
 
 
 def _platform(real: Any, device: Any) -> Any:
-    """The script is told "gpu", and JAX the truth."""
+    """Tell the script "gpu", and JAX the truth."""
     asker = sys._getframe(1).f_globals.get("__name__", "")
     return real.__get__(device) if asker.startswith(("jax.", "jaxlib.")) else "gpu"
 
@@ -87,8 +87,8 @@ def _backend(get_backend: Any, platform: Any = None) -> Any:
     return get_backend("cpu" if platform in ("gpu", "cuda") else platform)
 
 
-def _inspected(executable_of: Any, computation: Any) -> Any:
-    """`compiled.as_text()` and its like describe the GPU's program."""
+def _gpu_executable(executable_of: Any, computation: Any) -> Any:
+    """Return the GPU's executable, so that `compiled.as_text()` and its like describe that program."""
     executable = _compiled[id(executable_of(computation))][1]
     try:
         executable.hlo_modules()
@@ -102,7 +102,7 @@ def _device(target: CompileTarget) -> Any:
     if not target.has_adapter("xla"):
         giveup.cannot_run(f"compile mode has no XLA for {target.settings['vendor']}")
     description = _DESCRIPTION.format(**{**target.card.properties, "name": target.label})
-    bridge = _internal("xla_bridge")
+    bridge = _jax_module("xla_bridge")
     bridge.backends()
     if "cuda" not in bridge._topology_factories:
         giveup.cannot_run("this stack's JAX has no CUDA plugin: add jax-cuda12-plugin to its `packages`")
@@ -112,12 +112,12 @@ def _device(target: CompileTarget) -> Any:
 
 def _lower(target: CompileTarget, lower: Any, *args: Any, **kwargs: Any) -> Any:
     _device(target)
-    with _noting_want_of_device():
+    with _faulting_if_device_needed():
         return lower(*args, **{**kwargs, "platforms": ("cuda",)})
 
 
 @contextlib.contextmanager
-def _noting_want_of_device() -> Iterator[None]:
+def _faulting_if_device_needed() -> Iterator[None]:
     try:
         yield
     except Exception as error:
@@ -132,10 +132,10 @@ def _compile(target: CompileTarget, compile_: Any, backend: Any, module: Any, *a
     if options.num_replicas * options.num_partitions > 1:
         giveup.cannot_run("compile mode has one device, and this computation is for several")
     name = str(module.operation.attributes["sym_name"]).strip('"')
-    kernel = compile_state.Kernel(name)
+    kernel = compile_state.KernelIR(name)
     kernel.keep("stablehlo", str(module))
     executable = _compile_for_gpu(_device(target), module, options, kernel)
-    compile_state.compiled()
+    compile_state.count_kernel()
     guesses.launched()
     with tempfile.TemporaryDirectory() as elsewhere:
         debug = options.executable_build_options.debug_options
@@ -146,36 +146,36 @@ def _compile(target: CompileTarget, compile_: Any, backend: Any, module: Any, *a
     return stand_in
 
 
-def _compile_for_gpu(device: Any, module: Any, options: Any, kernel: compile_state.Kernel) -> Any:
+def _compile_for_gpu(device: Any, module: Any, options: Any, kernel: compile_state.KernelIR) -> Any:
     options = copy.deepcopy(options)
     debug = options.executable_build_options.debug_options
     own_folder = debug.xla_dump_to
     if not own_folder:
         debug.xla_dump_to = kernel.folder
-    before = set(_files(own_folder))
+    before = set(_dumped_files(own_folder))
     try:
-        with _noting_want_of_device(), compile_state.compiling():
+        with _faulting_if_device_needed(), compile_state.compiling():
             return _call_compiler(device, module, options)
     finally:
-        for path in set(_files(own_folder)) - before:
+        for path in set(_dumped_files(own_folder)) - before:
             shutil.copy(path, kernel.folder)
 
 
 def _call_compiler(device: Any, module: Any, options: Any) -> Any:
-    """The one place that depends on which JAX this is."""
+    """Compile the module in the way that this release of JAX needs."""
     if hasattr(device.client, "compile_and_load"):
-        return device.client.compile(module, _internal("lib").xla_client.DeviceList((device,)), options)
+        return device.client.compile(module, _jax_module("lib").xla_client.DeviceList((device,)), options)
     # Before 0.6, XLA insists on timing its matrix products unless told not to.
     options.env_option_overrides = [*options.env_option_overrides, ("xla_gpu_autotune_level", 0)]
     return device.client.compile(str(module), options)
 
 
-def _files(folder: str) -> list[str]:
+def _dumped_files(folder: str) -> list[str]:
     return glob.glob(os.path.join(glob.escape(folder), "module_*")) if folder else []
 
 
 def _placeholders(module: Any, name: str) -> Any:
-    """A module with the same signature, which returns zeros, or the presumed outcome if it is a comparison."""
+    """Return a module with the same signature that returns zeros, or the presumed outcome of a comparison."""
     main = next(op for op in module.body.operations if str(op.attributes["sym_name"]) == '"main"')
     inputs, results = ([str(kind) for kind in kinds] for kinds in (main.type.inputs, main.type.results))
     function = name[len("jit_") :].strip("_")

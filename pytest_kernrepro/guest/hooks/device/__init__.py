@@ -30,11 +30,11 @@ def install(settings: Mapping[str, Any]) -> None:
     folder = glob.escape(os.path.dirname(sys.argv[0]))
     sources = [text(path) for path in glob.glob(os.path.join(folder, "**", "*.py"), recursive=True)]
     sources.append(text(sys.argv[0]))  # The script of a notebook keeps the notebook's name.
-    words = "\n".join([*sources, *sys.argv[1:], *(value for name, value in os.environ.items() if "DEVICE" in name)])
-    named = [kind for kind in settings["extensions"] if re.search(rf"(?<![^\W_]){re.escape(kind)}(?![^\W_])", words)]
+    mentions = "\n".join([*sources, *sys.argv[1:], *(value for name, value in os.environ.items() if "DEVICE" in name)])
+    named = [kind for kind in settings["extensions"] if re.search(rf"(?<![^\W_]){re.escape(kind)}(?![^\W_])", mentions)]
     present = functools.partial(imports.after, "torch", functools.partial(_present, card, settings))
     # A script for the processor alone gets a torch that we have not touched.
-    if settings["mode"] == "compile" or named or _NAMES_ACCELERATOR.search(words):
+    if settings["mode"] == "compile" or named or _NAMES_ACCELERATOR.search(mentions):
         present()
     elif settings["mode"] == "interpret":  # where the processor is the real device, libraries should choose it
         imports.after("pytest", lambda _: present())

@@ -51,7 +51,7 @@ def adapt(torch: Any, card: Card) -> None:
 
 
 def _answer_afresh(helpers: Any) -> None:
-    """torch caches what `has_triton` and its like find, and libraries must not be given the answer that torch got."""
+    """Bypass torch's cache of `has_triton` and its like, so that libraries do not get the answer that torch got."""
     for name, cached in list(vars(helpers).items()):
         if hasattr(cached, "cache_clear"):
             wrap(helpers, name, audience.either(cached.__wrapped__))
@@ -66,7 +66,6 @@ def _replace(module: Any, answers: dict[str, Any]) -> None:
 def functions(torch: Any, card: Card) -> dict[str, Any]:
     """Return the functions of a module like `torch.cuda`, for one device that is never behind the host."""
     memory, stream = card.properties["total_memory"], _Stream()
-
     return {
         **dict.fromkeys(_NO_EFFECT, _always(None)),
         **dict.fromkeys(_MEMORY_IN_USE, lambda *args, **kwargs: unmeasured(0)),

@@ -1,4 +1,4 @@
-"""The card that a stack presents."""
+"""Describes the card that a stack presents."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ class Card:
 
     @property
     def capability(self) -> tuple[int, int]:
-        """As torch reports it: (8, 6) for sm_86, and (9, 4) for gfx942."""
+        """Return the compute capability as torch reports it: (8, 6) for sm_86, and (9, 4) for gfx942."""
         if "major" not in self.properties:
             giveup.cannot_run(f"the script asks for a compute capability, and {self.properties['name']} has none")
         return self.properties["major"], self.properties["minor"]

@@ -20,9 +20,9 @@ from .card import Card
 
 
 def offer(card: Card, extensions: Mapping[str, str], named: Collection[str], present: Callable[[], None]) -> None:
-    """`extensions` has the package for each kind of device, and `named` the kinds that the script mentions.
+    """Let the script import the `extensions`, which are the packages for each kind of device.
 
-    `present` makes torch ready for marked tensors.
+    `named` has the kinds that the script mentions, and `present` makes torch ready for marked tensors.
     """
     wanted = [kind for kind in extensions if kind == card.kind or kind in named]
     sys.meta_path.insert(0, _Finder(card, extensions, wanted[:1], present))
@@ -106,7 +106,7 @@ def _add_device(torch: Any, card: Card, kind: str) -> ModuleType:
 
 
 def _missing(module: str, name: str) -> Any:
-    """The vendor's own operators and tools can be imported, and skip the case when they are called."""
+    """Return a vendor's operator or tool, which can be imported and skips the case when it is called."""
     if name.startswith("_"):
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
     return _Unavailable(f"{module}.{name}")

@@ -1,4 +1,4 @@
-"""What `torch.compile` and Inductor's output code meet where the accelerator is only presented."""
+"""Adapts `torch.compile` and Inductor's output code to an accelerator that is only presented."""
 
 from __future__ import annotations
 
@@ -10,8 +10,6 @@ from ...case.patch import wrap
 from . import tensors
 from .placement import kind_among, tensors_in
 
-_NEEDS_DEVICE = "this is Triton code that Inductor (torch.compile) wrote for a device: run it on a stack that has one"
-
 
 def adapt(torch: Any) -> None:
     # Inductor's output code and some libraries import these, and a build of torch for the processor lacks the first.
@@ -22,11 +20,13 @@ def adapt(torch: Any) -> None:
 
 
 def _refuse(*args: Any, **kwargs: Any) -> None:
-    giveup.cannot_run(_NEEDS_DEVICE)
+    giveup.cannot_run(
+        "this is Triton code that Inductor (torch.compile) wrote for a device: run it on a stack that has one"
+    )
 
 
 def _placing(compile_graph: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Compiled code allocates its results in C++, so they are marked when it returns."""
+    """Mark the results of compiled code when it returns, since it allocates them in C++."""
     compiled = compile_graph(*args, **kwargs)
 
     def run(*inputs: Any) -> Any:
@@ -40,7 +40,7 @@ def _placing(compile_graph: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _read(read: Any, variable: Any, tracer: Any, name: str) -> Any:
-    """Traced tensors carry no mark, so `x.is_cuda` is answered for the function's inputs as a whole."""
+    """Answer `x.is_cuda` for the function's inputs as a whole, since traced tensors carry no mark."""
     if name.startswith("is_") and name[len("is_") :] in tensors.kinds:
         inputs = [argument.example for argument in tracer.output.graphargs]
         return sys.modules["torch._dynamo.variables"].ConstantVariable.create(f"is_{kind_among(inputs)}" == name)

@@ -33,11 +33,9 @@ def adapt(torch: Any, kind: str) -> None:
 
     is_traced = getattr(getattr(torch, "compiler", None), "is_dynamo_compiling", bool)
     add_kind(torch, kind)
-    _answer(torch, "device", lambda kind: torch.device(kind, 0))
-    _answer(torch, "is_cpu", lambda kind: False)
-    wrap(
-        torch.Tensor, "get_device", lambda real, tensor: 0 if kind_of(tensor) and audience.is_shown() else real(tensor)
-    )
+    _override_property(torch, "device", lambda kind: torch.device(kind, 0))
+    _override_property(torch, "is_cpu", lambda kind: False)
+    wrap(torch.Tensor, "get_device", lambda real, x: 0 if kind_of(x) and audience.is_shown() else real(x))
     torch.Tensor.record_stream = lambda tensor, stream: None
     wrap(torch.autograd.function.BackwardCFunction, "apply", _backward)
     wrap(torch.autograd.function.BackwardCFunction, "apply_boxed", _backward, optional=True)
@@ -52,7 +50,7 @@ def add_kind(torch: Any, kind: str) -> None:
     if kind in kinds:
         return
     kinds.append(kind)
-    _answer(torch, f"is_{kind}", kind.__eq__)
+    _override_property(torch, f"is_{kind}", kind.__eq__)
     if not hasattr(torch.Tensor, kind):
 
         def move(thing: Any, device: Any = None, non_blocking: bool = False, **options: Any) -> Any:
@@ -62,7 +60,7 @@ def add_kind(torch: Any, kind: str) -> None:
         setattr(torch.nn.Module, kind, move)
 
 
-def _answer(torch: Any, name: str, answer: Callable[[str], Any]) -> None:
+def _override_property(torch: Any, name: str, answer: Callable[[str], Any]) -> None:
     """Give tensors on an accelerator their own value of a property."""
     real = getattr(torch.Tensor, name, None)
 
@@ -110,7 +108,7 @@ def _on_host(function: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any
 
 
 def _call_on_host(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """`torch.compile` traces through this, so it marks nothing."""
+    """Make the call on the processor. `torch.compile` traces through this, so it marks nothing."""
     function, args, kwargs, _ = _on_host(function, args, kwargs)
     return function(*args, **kwargs)
 
@@ -135,14 +133,20 @@ def _call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     try:
         result = autocast.call(source, function, args, kwargs)
     except RuntimeError as error:
-        reason = str(error).partition("\n")[0][:200]
-        if _ONLY_ON_DEVICE.search(reason):
-            giveup.fault(f"this stack keeps tensors on the processor, where torch cannot do this: {reason}")
+        fault_if_only_on_device(error)
         raise
     if destination is not None and _is_plain_tensor(result):
         return _moved(result, inputs, destination, always_copy=name in _SHARING and not inputs)
     place_results(result, inputs, source if destination is None else destination)
     return result
+
+
+def fault_if_only_on_device(error: Exception) -> str:
+    """Make the verdict `error` if torch has the operation only for a device. Else return the error's first line."""
+    reason = str(error).partition("\n")[0][:200]
+    if _ONLY_ON_DEVICE.search(reason):
+        giveup.fault(f"this stack keeps tensors on the processor, where torch cannot do this: {reason}")
+    return reason
 
 
 def _is_plain_tensor(value: Any) -> bool:
@@ -153,7 +157,7 @@ def _is_plain_tensor(value: Any) -> bool:
 
 
 def _moved(result: Any, inputs: list[Any], kind: str, *, always_copy: bool) -> Any:
-    """A move between the host and a device makes a copy, and scripts keep the original as their reference."""
+    """Place a moved tensor. Between host and device it is copied, as scripts keep the original for reference."""
     shared = any(storage_of(each) == storage_of(result) for each in inputs[:1])
     if always_copy or (shared and kind_of(result) != kind):
         result = result.clone()
@@ -171,7 +175,7 @@ def place_results(result: Any, inputs: list[Any], kind: str) -> None:
 
 
 def _call_with_placed(kind: str, function: Any, /, *args: Any) -> Any:
-    """Autograd makes gradients in C++, out of our sight, so they are marked as they are handed to Python."""
+    """Mark gradients as they are handed to Python, since autograd makes them in C++, out of our sight."""
     place_results(args, [], kind)
     return function(*args)
 
@@ -189,7 +193,7 @@ def _backward(apply: Any, context: Any, /, *gradients: Any) -> Any:
 
 
 def _with_default_device(real: Any, context: Any, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-    """torch applies `set_default_device` and `with torch.device(...)` after our mode has seen the call."""
+    """Apply `set_default_device` and `with torch.device(...)`, which torch does after our mode has seen a call."""
     makes_tensor = function in sys.modules["torch.utils._device"]._device_constructors()
     if makes_tensor and kind_named(context.device) and (kwargs or {}).get("device") is None:
         traced = getattr(sys.modules["torch"].compiler, "is_dynamo_compiling", bool)()

@@ -25,7 +25,7 @@ _missed: set[str] = set()
 
 
 def adapt(tools: Collection[str], libraries: Collection[str]) -> None:
-    """`tools` are the programs that list the vendors' cards, and `libraries` are those of their drivers."""
+    """Watch for the `tools` that list the vendors' cards, and for the `libraries` of their drivers."""
     watch = functools.partial(_look_for, tools, shutil.which)
     for owner, name in (subprocess.Popen, "_execute_child"), (os, "system"), (shutil, "which"):
         wrap(owner, name, watch)
@@ -35,7 +35,7 @@ def adapt(tools: Collection[str], libraries: Collection[str]) -> None:
 def _look_for(tools: Collection[str], which: Any, real: Any, /, *args: Any, **kwargs: Any) -> Any:
     for word in re.findall(r"[\w-]+", str([arg for arg in args[:2] if not isinstance(arg, subprocess.Popen)])):
         if word in tools and not which(word):
-            _miss(word)
+            _note_missing(word)
     return real(*args, **kwargs)
 
 
@@ -44,11 +44,11 @@ def _load(libraries: Collection[str], load: Any, /, *args: Any, **kwargs: Any) -
         load(*args, **kwargs)
     except OSError as error:
         for driver in [name for name in libraries if name in str(error)][:1]:
-            _miss(driver)
+            _note_missing(driver)
         raise
 
 
-def _miss(what: str) -> None:
+def _note_missing(what: str) -> None:
     frame = sys._getframe()
     while frame.f_back and _package(frame) in _PASSED_THROUGH:
         frame = frame.f_back

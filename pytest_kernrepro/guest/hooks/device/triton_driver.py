@@ -1,4 +1,4 @@
-"""A Triton driver that answers for the presented card, and has no device behind it."""
+"""Provides a Triton driver that answers for the presented card, and has no device behind it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import importlib
 from typing import Any, Callable, Dict, NoReturn
 
 from ...case import giveup
+from ...case.patch import wrap
 from .card import Card, lacking_property
 
 #: The name that Triton's drivers have for each of torch's device properties.
@@ -40,14 +41,13 @@ class Driver:
     def is_active(self) -> bool:
         return True
 
-    def get_current_device(self) -> int:
+    def get_current_device(self, *args: Any, **kwargs: Any) -> int:
         return 0
 
-    def set_current_device(self, device: Any) -> None:
+    def clear_cache(self, *args: Any, **kwargs: Any) -> None:
         pass
 
-    def get_current_stream(self, device: Any = None) -> int:
-        return 0
+    get_current_stream, set_current_device = get_current_device, clear_cache
 
     def get_device_capability(self, device: Any = None) -> tuple[int, int]:
         return self._card.capability
@@ -63,9 +63,6 @@ class Driver:
 
     def get_empty_cache_for_benchmark(self) -> Any:
         return importlib.import_module("torch").empty(1)
-
-    def clear_cache(self, cache: Any) -> None:
-        pass
 
     def get_device_properties(self, device: Any = None) -> dict[str, Any]:
         known = self._card.properties
@@ -84,6 +81,15 @@ def replace_benchmarks(bench: Callable[..., Any]) -> None:
         for attribute in dir(module):
             if attribute.startswith("do_bench"):
                 setattr(module, attribute, bench)
+
+
+def tune_with(bench: Callable[..., Any], run: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Run an autotuner that calls `bench(its own, ...)` to time each configuration."""
+    wrap(tuner, "_bench", bench)
+    try:
+        return run(tuner, *args, **kwargs)
+    finally:
+        vars(tuner).pop("_bench", None)
 
 
 def bench_result(time: Any, quantiles: Any = None, return_mode: str = "mean", **options: Any) -> Any:

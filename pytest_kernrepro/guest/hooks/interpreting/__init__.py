@@ -1,4 +1,4 @@
-"""The hook behind `mode: interpret`: what kernels written for a GPU need before an interpreter can run them.
+"""The hook behind `mode: interpret`. It gives kernels written for a GPU what an interpreter lacks.
 
 It fills gaps and mends nothing. The interpreter is the stack's build, so its wrong values and crashes are verdicts.
 """
@@ -9,17 +9,23 @@ import functools
 from typing import Any, Mapping
 
 from ...case import imports
+from ...case.patch import wrap
 from ..device.card import Card
-from . import aliases, libdevice, pallas, scalars, triton_hooks
+from . import aliases, libdevice, scalars, triton_hooks
 
 
 def install(settings: Mapping[str, Any]) -> None:
     imports.after("triton", functools.partial(_adapt_triton, Card(settings)))
-    imports.after("jax._src.pallas.pallas_call", pallas.adapt)
+    imports.after("jax._src.pallas.pallas_call", lambda module: wrap(module, "pallas_call", _interpret_pallas))
+
+
+def _interpret_pallas(pallas_call: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Send a Pallas kernel to JAX's interpreter, which is the only way that a processor can run it."""
+    return pallas_call(*args, **{**kwargs, "interpret": kwargs.get("interpret") or True})
 
 
 def _adapt_triton(card: Card, triton: Any) -> None:
-    """This waits for the whole of Triton, because some releases load the interpreter half-way through their import."""
+    """Adapt Triton once all of it is loaded: some releases load the interpreter half-way through their import."""
     triton_hooks.adapt(card, triton)
     for adapt in (aliases.adapt, scalars.adapt, libdevice.adapt_interpreter):
         imports.after("triton.runtime.interpreter", adapt)

@@ -52,7 +52,7 @@ def _during_launch(launch: Launch, carry_on: Callable[[], Any]) -> Any:
 
 
 def _rerouted(fn: Any) -> Any:
-    """Holds the new code of a wrapper. Like the old code, it has the one free variable `fn`."""
+    """Return a function with a wrapper's new code. Like the old code, it has the one free variable `fn`."""
     return lambda *args, **kwargs: _kernrepro_call(fn, args, kwargs)  # type: ignore[name-defined]  # noqa: F821
 
 
@@ -84,7 +84,7 @@ def _call(interpreter: Any, function: Any, args: Any, kwargs: dict[str, Any]) ->
 
 
 def _with_language_visible(language: Any, patch_language: Any, function: Any) -> Any:
-    """The interpreter insists on finding `triton.language` among a function's globals, and a compiler does not."""
+    """Put `triton.language` among a function's globals, where the interpreter needs it and a compiler does not."""
     if not any(value is language or value is language.core for value in function.__globals__.values()):
         function.__globals__["_kernrepro_language"] = language
     return patch_language(function)

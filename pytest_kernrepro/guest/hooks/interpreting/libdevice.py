@@ -31,7 +31,7 @@ _IN_TORCH = (
 
 
 def fill_stubs(stubs: Any) -> None:
-    """The portable module holds empty functions, which a compiler swaps for its backend's. Take NVIDIA's."""
+    """Fill the portable module's empty functions, which a compiler swaps for its backend's, with CUDA's."""
     try:
         real = importlib.import_module("triton.language.extra.cuda.libdevice")
     except ImportError:

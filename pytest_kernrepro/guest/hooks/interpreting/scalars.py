@@ -32,7 +32,7 @@ def adapt(interpreter: Any) -> None:
 
 
 def _visit_loop(transformer: Any, loop: ast.For) -> Any:
-    """The interpreter makes a tensor of whatever is assigned, so a counter that needs methods is assigned to itself."""
+    """Assign a counter that needs methods to itself, since the interpreter makes a tensor of what is assigned."""
     owners = [node.value for part in loop.body for node in ast.walk(part) if isinstance(node, ast.Attribute)]
     counter = loop.target.id if isinstance(loop.target, ast.Name) else ""
     if counter and "static_range" not in ast.dump(loop.iter) and any(_is_made_of(each, counter) for each in owners):

@@ -36,7 +36,7 @@ def adapt(card: Card, triton: Any) -> None:
 
 
 def _allow_dot_precisions(interpreter: Any) -> None:
-    """The interpreter multiplies in full precision whichever a kernel names, so it may name those of a GPU."""
+    """Let kernels name a GPU's precisions, since the interpreter multiplies in full precision anyway."""
     builder = getattr(interpreter, "interpreter_builder", None)
     if builder and hasattr(getattr(interpreter._ir, "INPUT_PRECISION", None), "BF16x3"):
         allowed = (*builder.options.allowed_dot_input_precisions, "bf16x3", "bf16x6")
@@ -44,7 +44,7 @@ def _allow_dot_precisions(interpreter: Any) -> None:
 
 
 def _time_once(function: Callable[[], Any], *args: Any, **options: Any) -> Any:
-    """Stands in for `do_bench`. It calls the function once, and returns the milliseconds that this took here."""
+    """Stand in for `do_bench`: call the function once, and return the milliseconds that this took here."""
     began = time.perf_counter()
     function()
     return triton_driver.bench_result((time.perf_counter() - began) * 1000, **options)
@@ -52,10 +52,9 @@ def _time_once(function: Callable[[], Any], *args: Any, **options: Any) -> Any:
 
 def _tune(run: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Try each configuration that the interpreter can tell from the others, and choose the first that is accepted."""
-    bench = tuner._bench
     times: dict[str, list[float]] = {}
 
-    def bench_once(*args: Any, config: Any, **kwargs: Any) -> list[float]:
+    def bench_once(bench: Any, /, *args: Any, config: Any, **kwargs: Any) -> list[float]:
         key = repr(config.kwargs)  # the interpreter ignores `num_warps` and the other launch options
         if key not in times:
             try:
@@ -67,11 +66,7 @@ def _tune(run: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
                 times[key] = [math.inf] * 3  # as a compiler would have it dropped
         return times[key]
 
-    tuner._bench = bench_once
-    try:
-        return run(tuner, *args, **kwargs)
-    finally:
-        vars(tuner).pop("_bench", None)
+    return triton_driver.tune_with(bench_once, run, tuner, *args, **kwargs)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

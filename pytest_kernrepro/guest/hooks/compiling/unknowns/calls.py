@@ -10,7 +10,7 @@ from typing import Any, Callable, Iterable
 from ....case.check_syntax import EQUALITY_ASSERTIONS, EXITS, LAYOUT
 from .. import compile_state
 from . import guesses, torch_values
-from .values import derive, each, holds_unknown, is_unknown, mark_unknown, plain
+from .values import derive, holds_unknown, is_unknown, map_leaves, mark_unknown, plain
 
 #: The built-in name by which a rewritten script finds this module.
 NAME = "__kernrepro__"
@@ -20,40 +20,40 @@ _ABOUT_LAYOUT = {*LAYOUT, "size", "isscalar", "empty_like", "zeros_like", "ones_
 _SIZINGS = {"next_power_of_2", "cdiv"}
 
 #: How many tests of comprehensions have been known, and how many unknown.
-_siftings = [0, 0]
+_filter_counts = [0, 0]
 #: What unknown tests chose, by identity.
 _chosen: dict[int, Any] = {}
 
 
-def sift(value: Any) -> Any:
-    _siftings[is_unknown(value)] += 1
+def count_filter(value: Any) -> Any:
+    _filter_counts[is_unknown(value)] += 1
     return value
 
 
-def siftings() -> list[int]:
-    return list(_siftings)
+def filter_counts() -> list[int]:
+    return list(_filter_counts)
 
 
-def sifted(before: list[int], result: Any) -> Any:
-    """What a comprehension kept is unknown if unknown tests alone chose it."""
-    if _siftings[0] > before[0] or _siftings[1] == before[1]:
+def filtered(before: list[int], result: Any) -> Any:
+    """Return what a comprehension kept, marked as unknown if unknown tests alone chose it."""
+    if _filter_counts[0] > before[0] or _filter_counts[1] == before[1]:
         return result
     result = mark_unknown(result)
     return _chosen.setdefault(id(result), result)
 
 
 def call(function: Any) -> Any:
-    """The function to call in its place: itself, unless it would lose track of an unknown value or fail on one."""
+    """Return the function, or a stand-in if it would lose track of an unknown value or fail on one."""
     if function is all or function is any:
-        return functools.partial(_fold, function is any)
+        return functools.partial(_any_or_all, function is any)
     if function is len:
         return _length
     if function is sum:
-        return lambda *args, **kwargs: sifted(siftings(), sum(*args, **kwargs))
+        return lambda *args, **kwargs: filtered(filter_counts(), sum(*args, **kwargs))
     if function is os._exit:
         return _exit_at_once
     name = _name_of(function)
-    handler = _handler(function, name)
+    handler = _stand_in_for(function, name)
     if handler is None:
         return function
 
@@ -78,16 +78,16 @@ def _package_of(function: Any) -> str:
     return str(getattr(function, "__module__", None) or type(function).__module__).partition(".")[0]
 
 
-def _handler(function: Any, name: str) -> Callable[..., Any] | None:
+def _stand_in_for(function: Any, name: str) -> Callable[..., Any] | None:
     package = _package_of(function)
     if NAME in getattr(getattr(function, "__code__", None), "co_names", ()):
         return None  # the script's own, and rewritten
     if name.lstrip("_").startswith("assert"):
-        return _compare_layouts if name in EQUALITY_ASSERTIONS and package in ("torch", "numpy") else _pass_over
+        return _compare_layouts if name in EQUALITY_ASSERTIONS and package in ("torch", "numpy") else _ignore_assertion
     if name in EXITS and package in ("builtins", "sys", "_sitebuiltins"):
         return _exit_cleanly
     if (package, name) == ("torch", "_check"):
-        return lambda *args, **kwargs: compile_state.check_passed_over()
+        return lambda *args, **kwargs: compile_state.check_skipped()
     if function is range:
         return _nonempty_range
     if name == "from_numpy":
@@ -99,7 +99,7 @@ def _handler(function: Any, name: str) -> Callable[..., Any] | None:
     return derive if package == "numpy" and name not in _ABOUT_LAYOUT else None
 
 
-def _fold(decisive: bool, values: Iterable[Any]) -> Any:
+def _any_or_all(decisive: bool, values: Iterable[Any]) -> Any:
     unknown = []
     for value in values:
         if is_unknown(value):
@@ -140,7 +140,7 @@ def _share_memory(name: str, function: Any, array: Any) -> Any:
 
 def _exit_at_once(status: Any) -> None:
     if is_unknown(status):
-        compile_state.check_passed_over()
+        compile_state.check_skipped()
         status = 0
     if not status:
         compile_state.refuse_clean_exit()
@@ -150,12 +150,12 @@ def _exit_at_once(status: Any) -> None:
 
 
 def _exit_cleanly(name: str, function: Any, *args: Any) -> Any:
-    compile_state.check_passed_over()
+    compile_state.check_skipped()
     return function(0)
 
 
-def _pass_over(name: str, function: Any, *args: Any, **kwargs: Any) -> Any:
-    compile_state.check_passed_over()
+def _ignore_assertion(name: str, function: Any, *args: Any, **kwargs: Any) -> Any:
+    compile_state.check_skipped()
     try:
         return function(*args, **kwargs)
     except AssertionError:
@@ -163,10 +163,10 @@ def _pass_over(name: str, function: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _compare_layouts(name: str, function: Any, *args: Any, **kwargs: Any) -> Any:
-    compile_state.check_passed_over()
+    compile_state.check_skipped()
     for key in kwargs.keys() & {"actual", "expected", "desired"}:
-        kwargs[key] = each(_zeros, plain(kwargs[key]))
-    return function(*each(_zeros, plain(args[:2])), *args[2:], **kwargs)
+        kwargs[key] = map_leaves(_zeros, plain(kwargs[key]))
+    return function(*map_leaves(_zeros, plain(args[:2])), *args[2:], **kwargs)
 
 
 def _zeros(like: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What a rewritten script calls. With known values, each of these does exactly what Python would."""
+"""Holds the functions that a rewritten script calls. With known values, each does exactly what Python would."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .. import compile_state
 from . import guesses
 from .values import Unknown, is_unknown, mark_unknown, plain
 
-#: Those whose result Python may reduce to a plain `bool`, by the name of their syntax node.
+#: The comparisons whose result Python may reduce to a plain `bool`, by the name of their syntax node.
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "Eq": operator.eq,
     "NotEq": operator.ne,
@@ -27,17 +27,17 @@ _guessing: set[str] = set()
 
 
 def assume(value: Any, outcome: bool) -> Any:
-    """A test, of which one outcome lets the script go on."""
+    """Return `value` if it is known. Otherwise count a skipped check, and return `outcome`, which does not fail."""
     if not is_unknown(value):
         return value
     bool(value)  # an array of several elements is no test, whatever it holds
     guesses.value_read()
-    compile_state.check_passed_over()
+    compile_state.check_skipped()
     return outcome
 
 
 def repeat(value: Any, loop: str) -> Any:
-    """The test of a `while`: an unknown one goes round once."""
+    """Decide the test of a `while`. With an unknown one, the loop goes round once."""
     if not is_unknown(value):
         _looping.discard(loop)
         return value
@@ -47,19 +47,19 @@ def repeat(value: Any, loop: str) -> Any:
 
 
 def leave(value: Any, place: str) -> Any:
-    """The test of an `if` that ends a `while`: an unknown one goes on once, and then ends it."""
+    """Decide the test of an `if` that ends a `while`. An unknown one goes on once, and then ends it."""
     again = repeat(guess(value, place), place)
     return not again if is_unknown(value) else value
 
 
 def guess(value: Any, place: str) -> Any:
-    """The test of an `if` that has no better way."""
+    """Return the test of an `if` that has no better way, and remember whether it was unknown."""
     (_guessing.add if is_unknown(value) else _guessing.discard)(place)
     return value
 
 
 def flag(value: bool, place: str) -> Any:
-    """A `True` or `False` that such an `if` assigns or returns."""
+    """Return a `True` or `False` that such an `if` assigns or returns, marked as unknown if its test was."""
     return mark_unknown(value) if place in _guessing else value
 
 
@@ -73,7 +73,7 @@ def compare(name: str, left: Any, right: Any) -> Any:
 
 
 def steer(value: Any, line: int, column: int) -> bool:
-    """The whole test of an `if` or of a conditional expression, which begins at this line and column."""
+    """Record which way the test at this line and column goes, in an `if` or a conditional expression."""
     outcome = bool(value)
     guesses.branch_taken(outcome, is_unknown(value), line, column)
     return outcome
@@ -84,7 +84,7 @@ def negate(value: Any) -> Any:
 
 
 def join(left: Any, right: Callable[[], Any], decisive: bool) -> Any:
-    """`left and right()` when `decisive` is False, else `or`. A known operand that decides, decides."""
+    """Return `left or right()` if `decisive`, else `left and right()`. A known operand that settles it wins."""
     if not is_unknown(left):
         return left if bool(left) == decisive else right()
     other = right()
@@ -94,7 +94,7 @@ def join(left: Any, right: Callable[[], Any], decisive: bool) -> Any:
 
 
 def choose(test: Any, yes: Any, no: Any, line: int, column: int) -> Any:
-    """`yes if test else no`, between constants."""
+    """Return one of two constants, marked as unknown if the test is."""
     chosen = yes if steer(test, line, column) else no
     return mark_unknown(chosen) if is_unknown(test) else chosen
 

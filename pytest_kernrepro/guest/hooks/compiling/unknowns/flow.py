@@ -16,7 +16,7 @@ _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 class Flow:
-    """What the value that a frame has just read can do to the rest of its function.
+    """Works out what the value that a frame has just read can do to the rest of its function.
 
     In a script, each `if` reports which way it went, so it is only `watched` here. In a library, one launch of each of
     the `groups` must follow for the value to have done no harm.

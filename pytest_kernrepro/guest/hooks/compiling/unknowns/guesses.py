@@ -15,7 +15,7 @@ from typing import Any, Iterator
 from ....case import notes
 from . import branches, flow
 from .flow import Flow
-from .may_launch import is_plumbing, launches_in, run_at_once
+from .may_launch import is_framework, launches_in, run_at_once
 
 #: The files that went through our rewriting: the script, the modules beside it, and tests.
 script_files: set[str] = set()
@@ -23,7 +23,7 @@ script_files: set[str] = set()
 _flows: dict[tuple[CodeType, int, object], Flow] = {}
 #: The file, line and column of each test in a script that a made-up value has reached.
 _watched: set[tuple[str, int, int]] = set()
-_judged: set[tuple[str, int, int, bool]] = set()
+_branches_seen: set[tuple[str, int, int, bool]] = set()
 #: Launches that may have been skipped: where the value was read, and the lines of which one must launch to clear it.
 _skipped: dict[tuple[str, int, int], frozenset[int]] = {}
 _noted = ""
@@ -38,17 +38,17 @@ def _callers() -> Iterator[FrameType]:
     """Yield the frames of the script and of libraries, innermost first."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        if frame.f_code.co_filename in script_files or not is_plumbing(str(frame.f_globals.get("__name__"))):
+        if frame.f_code.co_filename in script_files or not is_framework(str(frame.f_globals.get("__name__"))):
             yield frame
         frame = frame.f_back
 
 
-def _named(filename: str, line: int) -> str:
+def _place_name(filename: str, line: int) -> str:
     return f"{os.path.basename(filename)}:{line}"
 
 
 def value_read(test: tuple[int, int] | None = None) -> None:
-    """Python code has been given a made-up value, or has computed with one. It may be the `test` at some place."""
+    """Record that Python code has used a made-up value, which may be the `test` at some line and column."""
     reader = ""
     for frame in _callers():
         filename, key = frame.f_code.co_filename, (frame.f_code, frame.f_lineno, test)
@@ -57,7 +57,7 @@ def value_read(test: tuple[int, int] | None = None) -> None:
             _flows[key] = Flow(frame, is_script, test)
         found = _flows[key]
         if not is_script:
-            reader = reader or _named(filename, frame.f_lineno)
+            reader = reader or _place_name(filename, frame.f_lineno)
             _read_in_library(frame, found, reader)
         elif reader:
             _escaped[:] = _escaped or [reader]
@@ -85,23 +85,23 @@ def _record(filename: str, line: int, found: Flow) -> None:
     for calls in found.groups:
         lines = (each for call in calls for each in range(call.lineno, (call.end_lineno or 0) + 1))
         _skipped[filename, line, calls[0].lineno] = frozenset(lines)
-    _note()
+    _note_first_skipped_launch()
 
 
 def branch_taken(outcome: bool, is_made_up: bool, line: int, column: int) -> None:
-    """A test of the script's has had this outcome. If a made-up value gave it, look at the way not taken."""
+    """Record the outcome of a script's test. If a made-up value gave it, look for launches on the other way."""
     if not (is_made_up or _watched):
         return
     if is_made_up:
         value_read((line, column))
     frame = next(_callers())
     place = (frame.f_code.co_filename, line, column)
-    if (is_made_up or place in _watched) and (*place, outcome) not in _judged:
-        _judged.add((*place, outcome))
+    if (is_made_up or place in _watched) and (*place, outcome) not in _branches_seen:
+        _branches_seen.add((*place, outcome))
         calls = _launches_passed_over(frame, line, column, outcome)
         if calls:
             _skipped[place[0], line, calls[0].lineno] = frozenset()
-            _note()
+            _note_first_skipped_launch()
 
 
 def _launches_passed_over(frame: FrameType, line: int, column: int, outcome: bool) -> list[ast.Call]:
@@ -134,21 +134,21 @@ def _launches_of_callers() -> list[ast.Call]:
 
 
 def launched() -> None:
-    """A launch has begun, so the lines that led to it were not skipped."""
+    """Record that a launch has begun, so the lines that led to it were not skipped."""
     for frame in _callers() if _skipped else ():
         for key, lines in list(_skipped.items()):
             if key[0] == frame.f_code.co_filename and frame.f_lineno in lines:
                 del _skipped[key]
-    _note()
+    _note_first_skipped_launch()
 
 
-def _note() -> None:
+def _note_first_skipped_launch() -> None:
     global _noted
     sentence = ""
     for filename, line, launch_line in list(_skipped)[:1]:
         sentence = (
-            f"a value that no kernel computed was used at {_named(filename, line)}, and may have kept the launch at "
-            f"line {launch_line} from happening: run it on a device, or make that launch whatever the values are"
+            f"a value that no kernel computed was used at {_place_name(filename, line)}, and may have kept the launch "
+            f"at line {launch_line} from happening: run it on a device, or make that launch whatever the values are"
         )
     if sentence != _noted:
         _noted = sentence
@@ -166,8 +166,8 @@ def cause_of(error: BaseException, is_made_up: Any) -> str:
             frame, place = entry.tb_frame, (entry.tb_frame.f_code.co_filename, entry.tb_lineno)
             if found := _steered.get(frame.f_code) or _tests.get(place):
                 return found
-            is_library = place[0] not in script_files and not is_plumbing(str(frame.f_globals.get("__name__")))
+            is_library = place[0] not in script_files and not is_framework(str(frame.f_globals.get("__name__")))
             if is_library and any(map(is_made_up, list(frame.f_locals.values()))):
-                return _named(*place)
+                return _place_name(*place)
             entry = entry.tb_next
     return _escaped[0] if _escaped else ""

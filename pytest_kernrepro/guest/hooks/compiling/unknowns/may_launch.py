@@ -14,7 +14,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any, Iterable, Iterator, Mapping
 
 #: The packages that carry values and run tests. None of them chooses a launch on a script's behalf.
-_PLUMBING = {"torch", "numpy", "scipy", "triton", "jax", "jaxlib", "pytest", "_pytest", "pluggy", "builtins"}
+_FRAMEWORKS = {"torch", "numpy", "scipy", "triton", "jax", "jaxlib", "pytest", "_pytest", "pluggy", "builtins"}
 _LAUNCHING_METHODS = {"apply", "forward", "backward", "warmup", "compile"}
 _GUEST = __name__.partition(".")[0]
 _DEEPEST = 5
@@ -22,10 +22,10 @@ _UNRESOLVED = object()
 
 
 @functools.lru_cache(maxsize=None)
-def is_plumbing(module: str) -> bool:
+def is_framework(module: str) -> bool:
     """Whether a module is ours, the standard library's, or of one of the packages that only carry values."""
     package = module.partition(".")[0]
-    if package in _PLUMBING or package == _GUEST:
+    if package in _FRAMEWORKS or package == _GUEST:
         return True
     if package == "__main__" or package not in sys.modules:
         return False
@@ -70,7 +70,7 @@ def _may_launch(callee: Any, names: Mapping[str, Any], seen: tuple[CodeType, ...
     module = str(getattr(function, "__module__", None) or type(function).__module__)
     if module.startswith(("jax.", "jaxlib.", "torch._ops")):
         return not is_printed
-    if isinstance(function, type) or (is_plumbing(module) and not isinstance(function, ModuleType)):
+    if isinstance(function, type) or (is_framework(module) and not isinstance(function, ModuleType)):
         return False
     if not isinstance(function, FunctionType):
         return True
@@ -93,8 +93,8 @@ def _resolve(node: ast.expr, names: Mapping[str, Any]) -> Any:
         return _UNRESOLVED
     if isinstance(owner, ModuleType):
         # A module of a library may make its attributes on demand, and then the module stands for them.
-        return vars(owner).get(node.attr, _UNRESOLVED if is_plumbing(owner.__name__) else owner)
-    if not isinstance(owner, type) and is_plumbing(type(owner).__module__):
+        return vars(owner).get(node.attr, _UNRESOLVED if is_framework(owner.__name__) else owner)
+    if not isinstance(owner, type) and is_framework(type(owner).__module__):
         return _UNRESOLVED
     found = inspect.getattr_static(owner, node.attr, _UNRESOLVED)
     if found is _UNRESOLVED and not isinstance(owner, type):

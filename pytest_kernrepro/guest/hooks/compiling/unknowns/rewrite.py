@@ -29,7 +29,7 @@ def compile_script(source: str, filename: str) -> CodeType:
     tree = _rewrite(source, filename)
     start = next((index for index, node in enumerate(tree.body) if not _must_come_first(node)), None)
     if start is not None:
-        whole = ast.With([ast.withitem(_helper("Script", at=tree.body[start]), None)], tree.body[start:])
+        whole = ast.With([ast.withitem(_call_helper("Script", at=tree.body[start]), None)], tree.body[start:])
         tree.body[start:] = [ast.copy_location(whole, tree.body[start])]
     return _compile(tree, filename)
 
@@ -54,13 +54,13 @@ def _must_come_first(node: ast.stmt) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
-def _helper(name: str, *args: ast.expr, at: ast.AST) -> ast.expr:
+def _call_helper(name: str, *args: ast.expr, at: ast.AST) -> ast.expr:
     function = ast.Attribute(ast.Name(calls.NAME, ast.Load()), name, ast.Load())
     return ast.copy_location(ast.Call(function, list(args), []), at)
 
 
 def _steering(test: ast.expr, written: ast.expr) -> ast.expr:
-    return _helper("steer", test, *_start_of(written), at=written)
+    return _call_helper("steer", test, *_start_of(written), at=written)
 
 
 def _start_of(node: ast.expr) -> list[ast.expr]:
@@ -111,16 +111,18 @@ class _Rewriter(ast.NodeTransformer):
 
     def _guess(self, node: ast.If) -> None:
         self.generic_visit(node)
-        node.test = _helper("leave" if node in self._ways_out else "guess", node.test, self._place(node), at=node.test)
+        node.test = _call_helper(
+            "leave" if node in self._ways_out else "guess", node.test, self._place(node), at=node.test
+        )
         for each in (*node.body, *node.orelse):
             if isinstance(each, (ast.Assign, ast.Return)) and each.value and _is_flag(each.value):
-                each.value = _helper("flag", each.value, self._place(node), at=each.value)
+                each.value = _call_helper("flag", each.value, self._place(node), at=each.value)
 
     def visit_While(self, node: ast.While) -> ast.AST:
         self._ways_out.update(branches.ways_out(node))
         self.generic_visit(node)
         if not isinstance(node.test, ast.Constant):
-            node.test = _helper("repeat", node.test, self._place(node), at=node.test)
+            node.test = _call_helper("repeat", node.test, self._place(node), at=node.test)
         return node
 
     def visit_With(self, node: ast.With | ast.Try) -> ast.AST:
@@ -129,7 +131,9 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if count:
             for index, name in ((count, miss), (0, "await_failure")):
-                node.body.insert(index, ast.copy_location(ast.Expr(_helper(name, self._place(node), at=node)), node))
+                node.body.insert(
+                    index, ast.copy_location(ast.Expr(_call_helper(name, self._place(node), at=node)), node)
+                )
         return node
 
     def visit_Try(self, node: ast.Try) -> ast.AST:
@@ -140,30 +144,30 @@ class _Rewriter(ast.NodeTransformer):
         name, right = type(node.ops[0]).__name__, node.comparators[0]
         if len(node.ops) > 1 or name not in checks.COMPARISONS or (name.startswith("Is") and not _is_flag(right)):
             return node
-        return _helper("compare", ast.Constant(name), node.left, right, at=node)
+        return _call_helper("compare", ast.Constant(name), node.left, right, at=node)
 
     def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
         self.generic_visit(node)
-        node.ifs = [_helper("sift", test, at=test) for test in node.ifs]
+        node.ifs = [_call_helper("count_filter", test, at=test) for test in node.ifs]
         return node
 
     def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
         self.generic_visit(node)
         if not any(part.ifs for part in node.generators):
             return node
-        return _helper("sifted", _helper("siftings", at=node), node, at=node)
+        return _call_helper("filtered", _call_helper("filter_counts", at=node), node, at=node)
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
         written = node.test
         self.generic_visit(node)
         if isinstance(node.body, ast.Constant) and isinstance(node.orelse, ast.Constant):
-            return _helper("choose", node.test, node.body, node.orelse, *_start_of(written), at=node)
+            return _call_helper("choose", node.test, node.body, node.orelse, *_start_of(written), at=node)
         node.test = _steering(node.test, written)
         return node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         self.generic_visit(node)
-        return _helper("negate", node.operand, at=node) if isinstance(node.op, ast.Not) else node
+        return _call_helper("negate", node.operand, at=node) if isinstance(node.op, ast.Not) else node
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         deferrable = not self._in_class_body and _can_be_deferred(node)
@@ -173,26 +177,26 @@ class _Rewriter(ast.NodeTransformer):
         joined = node.values[0]
         for value in node.values[1:]:
             later = ast.Lambda(ast.arguments([], [], None, [], [], None, []), value)
-            joined = _helper("join", joined, later, ast.Constant(isinstance(node.op, ast.Or)), at=node)
+            joined = _call_helper("join", joined, later, ast.Constant(isinstance(node.op, ast.Or)), at=node)
         return joined
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
-        node.func = _helper("call", node.func, at=node.func)
+        node.func = _call_helper("call", node.func, at=node.func)
         return node
 
     def _test(self, node: ast.Assert | ast.If, outcome: bool) -> ast.AST:
         test, node.test = node.test, ast.Constant(None)
         self.generic_visit(node)
-        node.test = self._want(test, outcome)
+        node.test = self._assume(test, outcome)
         return node
 
-    def _want(self, test: ast.expr, outcome: bool) -> ast.expr:
-        """Each operand is settled apart, so that `values_agree and "op" in ir` still tests the IR."""
+    def _assume(self, test: ast.expr, outcome: bool) -> ast.expr:
+        """Assume the outcome of each operand apart, so that `values_agree and "op" in ir` still tests the IR."""
         if isinstance(test, ast.BoolOp):
-            test.values = [self._want(value, outcome) for value in test.values]
+            test.values = [self._assume(value, outcome) for value in test.values]
         elif isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-            test.operand = self._want(test.operand, not outcome)
+            test.operand = self._assume(test.operand, not outcome)
         else:
-            return _helper("assume", self.visit(test), ast.Constant(outcome), at=test)
+            return _call_helper("assume", self.visit(test), ast.Constant(outcome), at=test)
         return test

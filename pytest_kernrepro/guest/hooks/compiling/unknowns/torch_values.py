@@ -9,6 +9,7 @@ from typing import Any
 from ....case import giveup
 from ...device import modes
 from ...device.placement import storage_of
+from ...device.tensors import fault_if_only_on_device
 from . import guesses, values
 
 _READS = {"item", "tolist", "numpy", "__array__", "equal", "allclose", "is_nonzero", "__contains__"}
@@ -18,39 +19,38 @@ _FROM_SIZES = {"empty", "zeros", "ones", "rand", "randn", "arange", "new_empty",
 _UPDATES = {"__setitem__", *(f"__i{name}__" for name in ("add", "sub", "mul", "div", "truediv", "and", "or", "xor"))}
 _SELECTIONS = {"nonzero", "argwhere", "unique", "unique_consecutive", "masked_select", "bincount"}
 _SIZES = {"numel", "nelement", "size", "shape"}
-_ONLY_ON_DEVICE = re.compile(r"not implemented for '|with arguments from the 'CPU' backend")
 _ABOUT_VALUES = re.compile(r"^linalg\.|ZeroDivisionError|probability|index -?\d+ is out of bounds")
 #: Larger blocks come from the kernel already zeroed, and are better left untouched.
 _CLEARED_BYTES = 64 << 20
 
-_storages: set[Any] = set()
+_unknown_storages: set[Any] = set()
 #: Those among them whose size is unknown too.
 _selections: set[Any] = set()
-_everything = False
+_all_unknown = False
 
 
 def adapt(torch: Any) -> None:
-    class Following(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    class FollowUnknowns(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             return _follow(function, args, kwargs or {})
 
     values.recognisers.append(_is_unknown)
-    modes.enter(Following())
+    modes.enter(FollowUnknowns())
 
 
 def tensors_in(value: Any) -> list[Any]:
-    """Triton's descriptors and reinterpreted tensors count as the tensor that they wrap."""
+    """Return the tensors in a value. Triton's descriptors and reinterpreted tensors count as what they wrap."""
     found = (leaf if _is_tensor(leaf) else getattr(leaf, "base", None) for leaf in values.leaves(value))
     return [tensor for tensor in found if _is_tensor(tensor)]
 
 
 def written(tensors: list[Any]) -> None:
-    _storages.update(map(storage_of, tensors))
+    _unknown_storages.update(map(storage_of, tensors))
 
 
 def written_anywhere() -> None:
-    global _everything
-    _everything = True
+    global _all_unknown
+    _all_unknown = True
 
 
 def _is_tensor(value: Any) -> bool:
@@ -58,7 +58,7 @@ def _is_tensor(value: Any) -> bool:
 
 
 def _is_unknown(value: Any) -> bool:
-    return _is_tensor(value) and (_everything or (bool(_storages) and storage_of(value) in _storages))
+    return _is_tensor(value) and (_all_unknown or (bool(_unknown_storages) and storage_of(value) in _unknown_storages))
 
 
 def _follow(function: Any, args: Any, kwargs: Any) -> Any:
@@ -66,12 +66,11 @@ def _follow(function: Any, args: Any, kwargs: Any) -> Any:
     if name == "__get__":
         name = getattr(function.__self__, "__name__", "")
     # Autograd's own operations are out of this mode's sight, so any gradient may have come from a kernel.
-    derived = values.holds_unknown((args, kwargs)) or (name == "grad" and bool(_storages))
+    derived = values.holds_unknown((args, kwargs)) or (name == "grad" and bool(_unknown_storages))
     if derived and name == "_assert_async":
         return None
-    if derived and (
-        name in _READS | _CONVERSIONS or (name in _SIZES | {"__len__", "unbind"} and _holds_selection(args))
-    ):
+    asks_for_size = name in _SIZES or name in ("__len__", "unbind")
+    if derived and (name in _READS or name in _CONVERSIONS or (asks_for_size and _holds_selection(args))):
         guesses.value_read()
     result = _on_processor(function, values.plain(args), values.plain(kwargs), derived)
     if name in _FROM_SIZES and any(isinstance(size, values.Unknown) for size in values.leaves(args)):
@@ -96,9 +95,7 @@ def _on_processor(function: Any, args: Any, kwargs: Any, derived: bool) -> Any:
     try:
         return function(*args, **kwargs)
     except (RuntimeError, IndexError) as error:
-        reason = str(error).partition("\n")[0][:200]
-        if _ONLY_ON_DEVICE.search(reason):
-            giveup.fault(f"compile mode keeps tensors on the processor, where torch cannot do this: {reason}")
+        reason = fault_if_only_on_device(error)
         if _holds_selection(args) or (derived and _ABOUT_VALUES.search(reason)):
             giveup.fault(f"the script needs values that no kernel computed: {reason}")
         raise
@@ -123,7 +120,7 @@ def _outputs(name: str, args: Any, kwargs: Any, result: Any) -> list[Any]:
 
 
 def _cleared(tensor: Any) -> Any:
-    """Placeholders are zeros, so that a run does not depend on what memory held before."""
+    """Fill a new tensor with zeros, so that a run does not depend on what memory held before."""
     if _is_tensor(tensor) and storage_of(tensor) is not None and tensor.untyped_storage().nbytes() <= _CLEARED_BYTES:
         tensor.untyped_storage().fill_(0)
     return tensor

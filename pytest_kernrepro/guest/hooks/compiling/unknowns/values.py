@@ -1,4 +1,4 @@
-"""Values that a kernel would have computed, and whatever derives from them.
+"""Stands in for the values that a kernel would have computed, and for whatever derives from them.
 
 They hold placeholders, so a script can go on calculating and printing. A comparison with one gives the answer that
 a correct kernel usually gets (things are equal, errors are small), and that answer is unknown in its turn.
@@ -18,7 +18,7 @@ _DISAGREE = {"ne", "not_equal", "isnan", "isinf"}
 _BELOW = {"lt", "le", "less", "less_equal"}
 _ABOVE = {"gt", "ge", "greater", "greater_equal"}
 
-#: One for each array library in use: is this one of its arrays, and unknown?
+#: For each array library in use, a function that tells whether a value is an unknown array of that library.
 recognisers: list[Callable[[Any], bool]] = []
 
 
@@ -30,7 +30,7 @@ class Unknown:
 
 
 def presumed(function: str, *, reflected: bool = False) -> bool | None:
-    """The outcome of a comparison, or None for another function. `reflected`: its first operand is known."""
+    """Return a comparison's presumed outcome, or None. It is `reflected` if its first operand is the known one."""
     name = function.strip("_")
     if name in _AGREE | _DISAGREE:
         return name in _AGREE
@@ -55,22 +55,21 @@ def holds_unknown(value: Any) -> bool:
     return any(map(is_unknown, leaves(value)))
 
 
-def each(change: Callable[[Any], Any], value: Any) -> Any:
-    """Change the leaves of plain lists, tuples and dicts."""
+def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
+    """Apply `change` to the leaves of plain lists, tuples and dicts."""
     if type(value) in (list, tuple):
-        return type(value)(each(change, item) for item in value)
+        return type(value)(map_leaves(change, item) for item in value)
     if type(value) is dict:
-        return {key: each(change, item) for key, item in value.items()}
+        return {key: map_leaves(change, item) for key, item in value.items()}
     return change(value)
 
 
 def plain(value: Any) -> Any:
-    """The same with ordinary placeholders, for code that looks at types."""
-    return each(lambda leaf: leaf.placeholder() if isinstance(leaf, Unknown) else leaf, value)
+    """Return the value with ordinary placeholders, for code that looks at types."""
+    return map_leaves(lambda leaf: leaf.placeholder() if isinstance(leaf, Unknown) else leaf, value)
 
 
 def mark_unknown(value: Any) -> Any:
-    """The same, marked as unknown."""
     kind = type(value)
     if kind in _NUMBERS:
         return _NUMBERS[kind](value)
@@ -155,7 +154,7 @@ def _operator(name: str, *, reflected: bool = False) -> Callable[..., Any]:
 
 
 def _tally(name: str, other: Any, result: Any) -> Any:
-    """Unknown checks must not hide a known one in `ok &= ...` or `failures += ...`: they count as presumed."""
+    """Count unknown checks as presumed in `ok &= ...` or `failures += ...`, so that they hide no known one."""
     if name in ("and", "or") and other is (name == "or"):
         return plain(result)
     if name != "add" or type(other) not in (bool, int, _Bool, _Count):
