@@ -14,8 +14,10 @@ from pytest_kernrepro.model import KernreproError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", nargs="?", choices=["list", "clear"], default="list", help="(default: list)")
-    parser.add_argument("names", nargs="*", metavar="NAME", help="clear only these: a listed id, triton or triton==3.0")
+    parser.add_argument(
+        "action", nargs="?", choices=["list", "clear"], default="list", help="what to do (default: list)"
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help="clear only these: an id, triton or triton==3.0.0")
     parser.add_argument("--device", metavar="STACK", help="use the cache on this stack's machine, not the local one")
     options.add(parser, "matrix", "json")
 

@@ -37,11 +37,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "which autotuner configurations a compile-only stack compiles (default: the stack's `configs`)",
     },
     "case": {"metavar": "NAME", "help": "the case or test to run (default: the first bug case that can run here)"},
-    "timeout": {
-        "type": positive,
-        "metavar": "SECONDS",
-        "help": "a longer run is a hang (default: as in the header)",
-    },
+    "timeout": {"type": positive, "metavar": "SECONDS", "help": "count a run as a hang after this long"},
     "runs": {"type": positive, "metavar": "N", "help": "for a flaky bug: count it as gone only after N clean runs"},
     "jobs": {"type": positive, "metavar": "N", "help": "runs in parallel (default: one per core or device, up to 8)"},
     "json": {"action": "store_true", "help": "print JSON instead of text"},

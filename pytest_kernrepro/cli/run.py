@@ -1,5 +1,5 @@
 """Run reproducers with pytest, and record a verdict for each case on each stack. A PATH is a script, a folder or a
-reproducer's id; without one, every reproducer runs. Other options, such as -k, -x and -n, are passed on to pytest."""
+reproducer's id; without one, every reproducer runs. Other options (-k, -n, --kernrepro-isolation, ...) go to pytest."""
 
 from __future__ import annotations
 

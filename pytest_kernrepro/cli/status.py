@@ -52,10 +52,9 @@ def _show(page: Page, status: Plain, with_skips: bool) -> None:
 
 
 def _stack_row(stack: Plain, counts: Counter[tuple[str, str]]) -> tuple[str, ...]:
-    tally = (
-        f"{n} {shown_verdict(each, stack['mode'])}" for each in get_args(Verdict) if (n := counts[stack["track"], each])
-    )
-    return stack["track"], stack["build"] or "-", _age(stack), ", ".join(tally), stack["label"], stack["run"]["id"]
+    track, mode = stack["track"], stack["mode"]
+    tally = (f"{n} {shown_verdict(verdict, mode)}" for verdict in get_args(Verdict) if (n := counts[track, verdict]))
+    return track, stack["build"] or "-", _age(stack), ", ".join(tally), stack["label"], stack["run"]["id"]
 
 
 def _case_row(result: Plain) -> tuple[str, ...]:

@@ -24,7 +24,9 @@ _HEADINGS = {
     "bug": "bug: a fault of the compiler or the framework, not of the machine",
     "unknown": "unknown: this log does not show whether the machine or a bug is at fault",
 }
-_NEXT = "Run `kernrepro doctor` on that machine. If it is healthy, put the script in the corpus with `kernrepro add`."
+_NEXT = (
+    "Run `kernrepro doctor` on that machine. If it is healthy, save the script as a reproducer with `kernrepro add`."
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -69,15 +71,7 @@ def _known_bug(known: Known, history: folder.History, cells: list[latest.Cell]) 
     own = [cell for cell in cells if cell.ref.state.repro == repro.id]
     states = [cell.ref.state for cell in own]  # The cases of a test file are known only from its results.
     covered = {state.case for state in states if known.entry.covers(Case(state.case, role=state.role))}
-    workarounds = [
-        {
-            "case": case.name,
-            "command": case.command(repro.path.name),
-            "proven_on": summary.proven_on(history, own, case),
-        }
-        for case in repro.cases
-        if case.role == "workaround"
-    ]
+    workarounds = [case for case in repro.cases if case.role == "workaround"]
     return {
         "repro": repro.id,
         "title": repro.title,
@@ -85,7 +79,10 @@ def _known_bug(known: Known, history: folder.History, cells: list[latest.Cell]) 
         "when": summary.in_words(known.entry.when),
         "fixed": [summary.in_words(each) for each in known.entry.fixed],
         "status": [asdict(status) for status in summary.statuses(history, own) if status.case in covered],
-        "workarounds": workarounds,
+        "workarounds": [
+            {"case": c.name, "command": c.command(repro.path.name), "proven_on": summary.proven_on(history, own, c)}
+            for c in workarounds
+        ],
     }
 
 
@@ -97,21 +94,16 @@ def _print(facts: dict[str, Any]) -> None:
     for known in facts["known"]:
         page.heading(f"Known: {known['repro']}")
         page.say(*_describe(known))
-        rows = (
-            (
-                s["case"],
-                s["stack"],
-                with_configs(shown_verdict(s["verdict"], s["mode"]), s["configs"]),
-                s["build"],
-                s["time"],
-            )
-            for s in known["status"]
-        )
-        page.table(("case", "stack", "verdict", "build", "time"), rows)
+        page.table(("case", "stack", "verdict", "build", "time"), map(_status_row, known["status"]))
     if facts["similar"]:
         page.say(f"Not a known bug, but the log holds a part of the signature of {', '.join(facts['similar'])}.")
     elif not facts["known"] and facts["class"] != "machine":
         page.say("No reproducer in the corpus has this signature.")
+
+
+def _status_row(status: dict[str, str]) -> tuple[str, ...]:
+    verdict = with_configs(shown_verdict(status["verdict"], status["mode"]), status["configs"])
+    return status["case"], status["stack"], verdict, status["build"], status["time"]
 
 
 def _describe(known: dict[str, Any]) -> list[str]:

@@ -124,10 +124,9 @@ class _Site:
         return log[-_LOG_IN_PAGE:], name
 
     def write_builds(self) -> None:
-        sources = [
-            (resources.files(__package__) / f"templates/{n}.html").read_bytes() for n in ("base", "parts", "build")
-        ]
-        design = digest(repr([__version__, names.VERDICTS, names.MODES, *sources]))
+        folder = resources.files(__package__) / "templates"
+        sources = [(folder / f"{name}.html").read_bytes() for name in ("base", "parts", "build")]
+        design = digest(repr([__version__, names.MODES, *sources]))
         for period in self.periods.values():
             fingerprint = design + builds.fingerprint(self.history, period)
             self.out.keep(f"builds/{slug(period.id)}.html", fingerprint, partial(self._build, period))
@@ -180,9 +179,7 @@ def _templates(history: History) -> jinja2.Environment:
         auto_reload=False,
     )
     templates.filters.update(slug=slug, minute=cache(minute), day=cache(lambda time: minute(time)[:10]))
-    templates.filters.update(
-        duration=duration, count=count, shown_verdict=shown_verdict, plain=plain, summary=components.summary
-    )
+    templates.filters.update(duration=duration, count=count, shown_verdict=shown_verdict, plain=plain)
     templates.tests["web_link"] = names.is_web_link
     templates.globals.update(
         history=history,

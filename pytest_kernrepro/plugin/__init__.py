@@ -72,9 +72,7 @@ def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Gen
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line(
-        "markers", "kernrepro(id): skip this test while that reproducer's bug is open on this build"
-    )
+    config.addinivalue_line("markers", "kernrepro(id): skip the test while that reproducer's bug is open on this build")
     options = ("kernrepro_device", "kernrepro_matrix", "kernrepro_results", "kernrepro_standalone", "kernrepro_shard")
     given = any(config.getoption(name) not in (None, False) for name in options)
     opted_in = given or config.getoption("kernrepro_home", "") or config.getini("kernrepro_matrix")

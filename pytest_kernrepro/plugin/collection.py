@@ -8,13 +8,16 @@ import os
 from collections.abc import Generator
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 from pytest_kernrepro import corpus
 from pytest_kernrepro.corpus import project
+from pytest_kernrepro.model import Role
 from pytest_kernrepro.plugin import settings
-from pytest_kernrepro.plugin.items import AbsentStack, CaseItem, OurItem, ReproFile, encodable, marks_of
+from pytest_kernrepro.plugin.explain import printable
+from pytest_kernrepro.plugin.items import CaseItem, OurItem, ReproFile, encodable, safe_marks
 from pytest_kernrepro.plugin.origin import Origin, belongs_to_suite
 from pytest_kernrepro.plugin.runners import Runners
 from pytest_kernrepro.plugin.selection import Selection
@@ -33,7 +36,7 @@ class Collection:
         self._is_suite = functools.cache(project.is_suite)
         self._selection = Selection(config, lambda path: runners.settings.standalone or path.is_relative_to(repros))
         config.pluginmanager.register(self._selection, "kernrepro-selection")
-        for name in {"bug", "control", "workaround", *(mark for stack in runners.stacks for mark in marks_of(stack))}:
+        for name in {*get_args(Role), *safe_marks(tag for stack in runners.stacks for tag in stack.tags)}:
             config.addinivalue_line("markers", f"{name}: reproducers' cases with this role, or on stacks with this tag")
 
     def _folder_of(self, path: Path) -> Path | None:
@@ -122,7 +125,7 @@ class Collection:
         # A stack that could not be probed gives one error, and no verdict on any bug.
         absent = {name: probed.error for name, probed in self._runners.probed.items() if probed.error}
         errors = [
-            AbsentStack.from_parent(session, stack=stack, reason=absent[stack.name])
+            OurItem.from_parent(session, name=f"stack[{stack.name}]", stack=stack, error=printable(absent[stack.name]))
             for stack in self._runners.stacks
             if stack.name in absent
         ]

@@ -16,7 +16,6 @@ import pytest
 
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.engine import rerun, results
-from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.engine.testfiles import OneTest
 from pytest_kernrepro.engine.testverdicts import FileWideEntries
 from pytest_kernrepro.guest.common import secrets
@@ -41,12 +40,8 @@ def encodable(path: Path | str) -> str:
     return os.fsencode(path).decode("utf-8", "backslashreplace")
 
 
-def marks_of(stack: Stack) -> list[str]:
-    """Return the stack's tags that `-m` can select."""
-    return _harmless(stack.tags)
-
-
-def _harmless(marks: Iterable[str]) -> list[str]:
+def safe_marks(marks: Iterable[str]) -> list[str]:
+    """Return the names that can be marks for `-m` to select, without changing how pytest runs the item."""
     return [name for name in marks if name.isidentifier() and name[0] != "_" and name not in _MARKS_WITH_EFFECTS]
 
 
@@ -84,20 +79,27 @@ class ReproFile(pytest.File):
 
 
 class OurItem(pytest.Item):
+    """Stands for something on one stack. If it has an `error`, its setup fails with that text."""
+
     #: Set once the item has a result, and taken by the report that carries it.
     payload: Payload | None = None
     line = 1
     _recorded = False
 
-    def __init__(self, *, name: str, parent: pytest.Collector, stack: Stack, **kwargs: Any) -> None:
+    def __init__(self, *, name: str, parent: pytest.Collector, stack: Stack, error: str = "", **kwargs: Any) -> None:
         # Left to itself, pytest 9.2 gives a name with brackets an id that `--lf` does not find again.
         super().__init__(name, parent, nodeid=f"{parent.nodeid}::{name}".removeprefix("::"), **kwargs)
         self.stack = stack
+        self._error = error
 
     def record(self, payload: Payload) -> None:
         """Keep only the first result, because a plugin that reruns failures sets the item up again."""
         if not self._recorded:
             self.payload, self._recorded = payload, True
+
+    def setup(self) -> None:
+        if self._error:
+            pytest.fail(self._error, pytrace=False)
 
     def runtest(self) -> None:
         """Do nothing. Only a `CaseItem` gets past `setup()`."""
@@ -107,30 +109,16 @@ class OurItem(pytest.Item):
         return Path(encodable(self.path)), self.line - 1, self.nodeid.replace(".py::", "::")
 
 
-class AbsentStack(OurItem):
-    def __init__(self, *, stack: Stack, reason: str, **kwargs: Any) -> None:
-        super().__init__(name=f"stack[{stack.name}]", stack=stack, **kwargs)
-        self.reason = reason
-
-    def setup(self) -> None:
-        pytest.fail(explain.printable(self.reason), pytrace=False)
-
-
 class BrokenHeader(OurItem):
     def __init__(self, *, repro_id: str, reason: str, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.repro_id = repro_id
-        self.reason = secrets.redact(reason, os.environ)
-
-    def setup(self) -> None:
-        stored = self.reason.replace(str(self.path), f"{self.repro_id}.py")
-        self.record(Payload(Result(self.repro_id, self.name, self.stack.name, None, "error", reason=stored)))
-        pytest.fail(explain.printable(self.reason), pytrace=False)
+        reason = secrets.redact(reason, os.environ)
+        super().__init__(error=explain.printable(reason), **kwargs)
+        stored = reason.replace(str(self.path), f"{repro_id}.py")
+        self.record(Payload(Result(repro_id, self.name, self.stack.name, None, "error", reason=stored)))
 
 
 class CaseItem(OurItem):
     _report = ""  # of a case that failed
-    _error = ""
 
     def __init__(self, *, repro: Repro, case: Case, runners: Runners, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -138,10 +126,10 @@ class CaseItem(OurItem):
         self.case = case
         self.runners = runners
         self.line = case.line
-        for name in (case.role, *marks_of(self.stack)):
+        for name in (case.role, *safe_marks(self.stack.tags)):
             self.add_marker(_mark(name))
         # For `-m`. In a project's own pytest, another plugin could act on such a mark.
-        for name in _harmless(case.marks) if isinstance(case, OneTest) and runners.settings.standalone else ():
+        for name in safe_marks(case.marks) if isinstance(case, OneTest) and runners.settings.standalone else ():
             if not any(line.partition(":")[0] == name for line in self.config.getini("markers")):
                 self.config.addinivalue_line("markers", f"{name}: a mark of the tests")
             self.add_marker(_mark(name))
@@ -150,20 +138,21 @@ class CaseItem(OurItem):
         # A verdict is confirmed already. Rerunning the case until it is green would hide a `flaky`.
         if self.runners.runs_cases and not self._recorded:
             self._judge()
-        if self._error:
-            pytest.fail(self._error, pytrace=False)
+        super().setup()
 
     def _judge(self) -> None:
         runner = self.runners.runner(self.stack)
+        assert isinstance(self.parent, ReproFile)
+        file_wide = self.parent.file_wide_entries.get(self.stack.name)
         try:
-            result = self._result(runner)
+            result = results.result_of(runner, self.repro, self.case, file_wide)
         except pytest.fail.Exception as stopped:  # by pytest-timeout's alarm
             result = Result(self.repro.id, self.case.name, self.stack.name, None, "error", self.case.role)
             result = replace(result, reason=f"pytest stopped the case: {stopped}")
         profile = runner.last_profile
-        probed = self.runners.probed[self.stack.name].profile
+        probed = self.runners.probed[self.stack.name].build
         build = profile.build if profile and result.build else None
-        self.record(Payload(result, None if probed and probed.build.id == result.build else build, self._script()))
+        self.record(Payload(result, None if probed and probed.id == result.build else build, self._script()))
         self.user_properties += [("verdict", result.verdict), ("build", result.build or "")]
         if result.verdict == "skip":
             pytest.skip(explain.printable(result.reason))
@@ -181,10 +170,6 @@ class CaseItem(OurItem):
         is_clean = result.observation is not None and result.observation.clean and result.verdict != "xfail"
         if not (is_clean and (result.green or result.verdict == "fixed")):
             self._report = report
-
-    def _result(self, runner: Runner) -> Result:
-        assert isinstance(self.parent, ReproFile)
-        return results.result_of(runner, self.repro, self.case, self.parent.file_wide_entries.get(self.stack.name))
 
     def _stored_log(self, result: Result) -> Path | None:
         """Store a red result's log in the results folder, and return its path for the report."""

@@ -75,7 +75,7 @@ class Runners:
         )
 
     def runner(self, stack: Stack) -> Runner:
-        """Return the stack's runner, and close the one in use. Items are ordered by stack, so this seldom happens."""
+        """Return the stack's runner, and close any other. Items are ordered by stack, so runners seldom restart."""
         if self._in_use != stack.name:
             self._by_stack[self._in_use].close()
             self._in_use = stack.name

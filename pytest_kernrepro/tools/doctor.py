@@ -125,9 +125,7 @@ def _check(runner: Runner, name: str) -> Check:
     if fault := faults.classify(text_of(run), runner.build.vendor):
         return Check(name, "fail", run.fault or fault.line, f"{fault.meaning} {fault.remedy}")
     if run.fault:
-        return Check(
-            name, "fail", run.fault, f"Until this is corrected, reproducers that use {name} give `error` here."
-        )
+        return Check(name, "fail", run.fault, f"Until this is corrected, reproducers that use {name} give `error`.")
     remedy = f"Install a release of {name} that matches the stack's SDK, driver and other packages."
     return Check(name, "fail", last_line if run.exception else f"{run.ending}: {last_line}".rstrip(": "), remedy)
 

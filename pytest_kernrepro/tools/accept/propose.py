@@ -160,10 +160,9 @@ class _HeaderEditor:
 
     def _excluding_failures(self, condition: Condition, entry: Entry, cases: tuple[str, ...]) -> Condition:
         """Narrow a new `fixed` until it leaves out every release that is on record as failing, or refuse."""
-        keys, builds = self._components, self.past.failing_builds(cases)
-        failing = [
-            each for each in builds if bounds.may_be_open(entry, each) and not bounds.checkouts(each.build, keys)
-        ]
+        keys = self._components
+        releases = (each for each in self.past.failing_builds(cases) if not bounds.checkouts(each.build, keys))
+        failing = [each for each in releases if bounds.may_be_open(entry, each)]
         condition = bounds.excluding(condition, self.target, failing, keys)
         if covered := next((other for other in failing if bounds.may_hold(condition, other)), None):
             changed = summary(differing(covered.build, self.target.build))
@@ -200,10 +199,9 @@ class _HeaderEditor:
         if all(bound.startswith("<") for bound in changes.values()):
             raise KernreproError(f"going back ({steps}) is not a fix; give the entry's `when` a lower bound")
         note = f"fixed by {steps}"
-        if also := [
-            name for name in ("switches", "properties") if getattr(bad.build, name) != getattr(good.build, name)
-        ]:
-            note += f"; {' and '.join(also)} changed too, so check that they are not what fixed it"
+        settings = [key for key in ("switches", "properties") if getattr(bad.build, key) != getattr(good.build, key)]
+        if settings:
+            note += f"; {' and '.join(settings)} changed too, so check that they are not what fixed it"
         if trees := [name for name in good.build.compilers if is_tree(name) and name.partition(" ")[2] in changes]:
             note += f"; the build has {' and '.join(trees)}, so check that the release has the fix"
         return {key: (bound.replace("<=", "=="),) for key, bound in changes.items()}, note
@@ -221,9 +219,7 @@ class _HeaderEditor:
             elif not self.past.has_run(case.name, self.target) and corpus.holds_tests(self.repro):
                 failing.append(case.name)  # the test may exist only on other stacks, so nobody can be asked to run it
             else:
-                raise KernreproError(
-                    f"the entry also covers {case.name}, which has no result on this build; run it too"
-                )
+                raise KernreproError(f"the entry also covers {case.name}, which has no result on this build; run it")
         return tuple(fixed), tuple(failing)
 
     def _cases_failing_with(self, signature: Signature) -> tuple[str, ...]:

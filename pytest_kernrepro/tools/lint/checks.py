@@ -62,13 +62,10 @@ def _scripts(paths: Sequence[Path], folder: Path) -> list[Path]:
     """Return the scripts to check. The corpus's helper files, which pre-commit names too, are left out."""
     scripts = []
     for path in (Path(os.path.abspath(path)) for path in paths):
+        in_corpus = path.is_relative_to(folder) and path.exists()
         if path.is_dir():
             scripts += corpus.discover(path)
-        elif (
-            path.suffix == ".ipynb"
-            or not (path.is_relative_to(folder) and path.exists())
-            or corpus.is_repro(path, folder)
-        ):
+        elif path.suffix == ".ipynb" or not in_corpus or corpus.is_repro(path, folder):
             scripts.append(path)
     return list(dict.fromkeys(scripts))
 

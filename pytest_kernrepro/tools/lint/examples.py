@@ -25,7 +25,7 @@ def builds_on(stack: Stack, required: Sequence[Condition], varied: Sequence[Cond
         bounds = [value for condition in (*required, *varied) for value in condition.get(key, ())]
         fitting = [
             actual
-            for actual in _possible(key, bounds, stack)
+            for actual in _sample_values(key, bounds, stack)
             if all(any(conditions.accepts(key, value, actual) for value in values) for values in wanted)
         ]
         if not fitting:
@@ -38,28 +38,28 @@ def builds_on(stack: Stack, required: Sequence[Condition], varied: Sequence[Cond
         yield Build(stack.vendor, stack.mode, packages=packages, **facts)
 
 
-def _possible(key: str, bounds: list[str], stack: Stack) -> list[str]:
+def _sample_values(key: str, bounds: list[str], stack: Stack) -> list[str]:
     known = {"vendor": stack.vendor, "mode": stack.mode, "stack": stack.name, "arch": stack.arch}.get(key)
     if known:
         return [known]
     if key == "device":
-        names = [_filled(bound) for bound in bounds[:20]]
+        names = [_example_of(bound) for bound in bounds[:20]]
         return [*names, *(f"{one} {other}" for one in names for other in names), "another device"]
-    edges = [_filled(bound, "0") for spec in bounds for _, bound in versions.clauses(spec)]
-    found = [near for edge in edges for near in _around(key, edge)]
+    edges = [_example_of(bound, "0") for spec in bounds for _, bound in versions.clauses(spec)]
+    found = [near for edge in edges for near in _values_near(key, edge)]
     suffixes = {each.partition("+")[2] for each in found if "+" in each}
     found += [f"{each}+{suffix}" for each in found if "+" not in each for suffix in sorted(suffixes)[:8]]
     shape = next((each.arch_shape for each in vendors.every() if key == "arch" and each.name == stack.vendor), ".*")
     return [each for each in dict.fromkeys([*found, "0.0.1", "999999"]) if re.fullmatch(shape, each)]
 
 
-def _filled(glob: str, filler: str = "") -> str:
+def _example_of(glob: str, filler: str = "") -> str:
     """Return some text that the glob matches."""
     text = re.sub(r"\[(!?)(.)[^\]]*\]", lambda found: "9" if found[1] else found[2], glob)
     return text.replace("*", filler).replace("?", "0")
 
 
-def _around(key: str, bound: str) -> list[str]:
+def _values_near(key: str, bound: str) -> list[str]:
     if key == "arch":
         name = conditions.arch_name(bound)
         number = re.match(r"(\D*)([0-9]{1,9})", name)
