@@ -14,6 +14,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from pytest_kernrepro.guest import wire
+
 Mode = Literal["device", "interpret", "compile"]
 #: How many of an autotuner's configurations a compile stack compiles.
 Configs = Literal["all", "first"]
@@ -23,8 +25,7 @@ Verdict = Literal["pass", "xfail", "fixed", "regressed", "fail", "changed", "fla
 #: Every key must hold, and each key's values are alternatives. An empty condition always holds.
 Condition = Mapping[str, tuple[str, ...]]
 
-#: The exit status by which a script says "cannot run here".
-EXIT_SKIP = 77
+EXIT_SKIP = wire.EXIT_SKIP
 DEFAULT_TIMEOUT = 300.0
 #: The distributions that any reproducer's behaviour may depend on.
 CORE_PACKAGES = ("triton", "torch", "jax", "jaxlib", "numpy")

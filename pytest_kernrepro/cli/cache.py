@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _listing(args: argparse.Namespace, clear: list[str] | None) -> list[dict[str, Any]]:
     if args.device is None:
-        return packages.listing(clear)
+        return packages.cached_overlays(clear)
     stack = one_stack(options.matrix(args), args.device)
     with Guest(replace(stack, packages=())) as guest:
-        return list(guest.call("packages.listing", timeout=600, clear=clear))
+        return guest.probes(timeout=600).cached_overlays(clear)

@@ -5,12 +5,11 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import Any
 
 from pytest_kernrepro.corpus.search import holds_only_scripts, matching
-from pytest_kernrepro.guest.hooks import lookups
+from pytest_kernrepro.guest import wire
 from pytest_kernrepro.model import Observation, Repro
 
 _NOT_FOUND = re.compile(
@@ -19,13 +18,13 @@ _NOT_FOUND = re.compile(
 _MAX_LINES = 50
 
 
-def hooks(repro: Repro) -> dict[str, dict[str, Any]]:
+def hooks(repro: Repro) -> wire.Hooks:
     """Return the hook that watches the script's look-ups. A folder of nothing but scripts is spared its cost."""
     reaches_further = re.search(r"__file__|\.\./|[\"']\.\.[\"']", repro.source)
-    return {} if holds_only_scripts(repro.path.parent) and not reaches_further else {"lookups": {}}
+    return {} if holds_only_scripts(repro.path.parent) and not reaches_further else {"file_lookups": {}}
 
 
-def vetted(seen: Observation, notes: Mapping[str, Any], repro: Repro, sent: Collection[str]) -> Observation:
+def vetted(seen: Observation, notes: wire.Notes, repro: Repro, sent: Collection[str]) -> Observation:
     """Return the observation, with a `fault` if the script would have seen more files in its own folder."""
     missed = sorted({*_looked_up(notes, repro, sent), *_reported_missing(seen, repro)}.difference(sent))
     if not missed:
@@ -40,17 +39,16 @@ def vetted(seen: Observation, notes: Mapping[str, Any], repro: Repro, sent: Coll
     return replace(seen, fault=f"the script looked for {names}, which did not travel with it: {remedy}")
 
 
-def _looked_up(notes: Mapping[str, Any], repro: Repro, sent: Collection[str]) -> Iterator[str]:
-    for key in notes:
-        for kind in (lookups.FILE, lookups.SEARCH, lookups.LISTING):
-            pattern = key.removeprefix(kind)
-            if pattern == key or lookups.MADE + pattern in notes:
-                continue
-            is_listing = kind == lookups.LISTING
-            for name in matching(repro.path, f"{pattern}/*" if is_listing else pattern, anywhere=True):
-                has_arrived = any(each.startswith(f"{name}/") for each in sent)
-                if not has_arrived and "__pycache__" not in name and not (is_listing and _is_other_script(name)):
-                    yield name
+def _looked_up(notes: wire.Notes, repro: Repro, sent: Collection[str]) -> Iterator[str]:
+    sought = {(kind, pattern) for kind, pattern in notes.get("sought", ())}
+    for kind, pattern in sought:
+        if ("made", pattern) in sought:
+            continue
+        is_listing = kind == "listing"
+        for name in matching(repro.path, f"{pattern}/*" if is_listing else pattern, anywhere=True):
+            has_arrived = any(each.startswith(f"{name}/") for each in sent)
+            if not has_arrived and "__pycache__" not in name and not (is_listing and _is_other_script(name)):
+                yield name
 
 
 def _is_other_script(name: str) -> bool:

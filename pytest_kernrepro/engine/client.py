@@ -6,27 +6,38 @@ import contextlib
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 from pytest_kernrepro.engine import preload
 from pytest_kernrepro.engine.connection import Connection
-from pytest_kernrepro.engine.jobs import Card, Env, Job, RunOutput, Snapshot
-from pytest_kernrepro.guest.agent.serve import PATIENCE
+from pytest_kernrepro.engine.jobs import Card, Job, RunOutput
+from pytest_kernrepro.guest import wire
 from pytest_kernrepro.model import KernreproError, Observation, Stack, from_plain
 
 Progress = Callable[[str], None]
 
 
+class _Remote:
+    """Turns each call of a method into a request."""
+
+    def __init__(self, send: Callable[[wire.Request], Any]) -> None:
+        self._send = send
+
+    def __getattr__(self, name: str) -> Any:
+        return lambda *args, **kwargs: self._send({"name": name, "args": args, "kwargs": kwargs})
+
+
 class Guest:
     """Connects on first use, and again after the connection was lost. Failures are `KernreproError`."""
 
-    def __init__(self, stack: Stack, progress: Progress | None = None, snapshot: Snapshot | None = None) -> None:
+    def __init__(self, stack: Stack, progress: Progress | None = None, snapshot: wire.Snapshot | None = None) -> None:
         self.stack = stack
         self.snapshot = snapshot  # from the last survey of the stack, which may have been another guest's
         self.change = ""  # a sentence, once the stack has been found to differ from the snapshot
         self.overlay = ""  # where its `packages` are, on its machine
         self._progress = progress or (lambda text: None)
         self._connection: Connection | None = None
+        self._agent = cast(wire.Agent, _Remote(self._ask))
         self._last_used = 0.0
         self.last_card: Card | None = None
 
@@ -40,7 +51,7 @@ class Guest:
     def connected(self) -> bool:
         """False also for a guest that is about to leave because it was not used."""
         rested = time.monotonic() - self._last_used
-        return self._connection is not None and not self._connection.closed and rested < PATIENCE / 2
+        return self._connection is not None and not self._connection.closed and rested < wire.PATIENCE / 2
 
     def close(self) -> None:
         if self._connection:
@@ -55,14 +66,14 @@ class Guest:
         """Run the job. If the stack is no longer the one that was surveyed, raise instead of giving its outcome."""
         if self.change:
             raise KernreproError(self.change)
-        ran = self._run(job, **_imports(job), call=None)
+        ran = self._run(self._on_wire(job))
         if not ran.notes["stuck"]:  # the caller must hear of that, to set the device aside
             self.require_unchanged()
         return ran
 
     def require_unchanged(self) -> None:
         """Raise `KernreproError` if a package or a compiler has changed since the stack was surveyed."""
-        if self.snapshot and not self.change and (path := self._ask("changed", snapshot=self.snapshot)):
+        if self.snapshot and not self.change and (path := self._agent.changed(self.snapshot)):
             self.change = (
                 f"the stack's packages changed during the run (in {os.path.basename(path)}), so this result belongs "
                 "to no one build; run again when nothing, the script included, installs or edits them"
@@ -72,22 +83,23 @@ class Guest:
 
     def prepare(self, job: Job) -> None:
         """Do the job's imports now, so that it need not hold a device for them."""
-        imports = _imports(job)
-        if not (imports.pop("fresh") or job.own_env):
-            self._ask("prepare", env=job.env, **imports)
+        sent = self._on_wire(job)
+        if not (sent["fresh"] or job.own_env):
+            self._agent.prepare(job.env, sent["preload"], sent["deferred"])
 
-    def call(
-        self, name: str, /, *, imports: Sequence[str] = (), env: Env | None = None, timeout: float = 60, **kwargs: Any
-    ) -> Any:
-        """Run `module.function` of the guest package in a process of its own, and return its value."""
-        job = Job("", {}, env=env or {}, timeout=timeout)
-        ran = self._run(job, preload=imports, deferred=(), call={"name": name, "kwargs": kwargs})
+    def probes(self, *, imports: Sequence[str] = (), env: wire.Env | None = None, timeout: float = 60) -> wire.Probes:
+        """Return the probes, each of which then runs in a process of its own, forked after these imports."""
+        job = self._on_wire(Job("", {}, env=env or {}, timeout=timeout, imports=tuple(imports)))
+        return cast(wire.Probes, _Remote(lambda request: self._probe({**job, "probe": request}, request["name"])))
+
+    def _probe(self, job: wire.Job, name: str) -> Any:
+        ran = self._run(job)
         if "value" in ran.notes:
             self.snapshot = ran.notes.get("snapshot", self.snapshot)
             return ran.notes["value"]
         seen = ran.observation
         last = seen.fault or "".join(seen.log.strip().splitlines()[-1:])[:400]
-        ending = f"did not finish in {timeout:g} s" if seen.timed_out else f"ended with {seen.ending}"
+        ending = f"did not finish in {job['timeout']:g} s" if seen.timed_out else f"ended with {seen.ending}"
         raise KernreproError(f"looking at the stack ({name}) {ending}{f': {last}' if last else ''}")
 
     @contextlib.contextmanager
@@ -95,7 +107,7 @@ class Guest:
         """Wait for one of the cards that this run has not set aside, and hold it."""
         # A warm parent has one card's mask, so the card that was used last comes first.
         keys = [card.key for card in sorted(cards, key=lambda card: card != self.last_card)]
-        answer = self._ask("acquire", keys=keys, slots=self.stack.slots, run=run)
+        answer = self._agent.acquire(keys, self.stack.slots, run)
         if "aside" in answer:
             reasons = "; ".join(f"device {card.name} {answer['aside'][card.key]}" for card in cards)
             raise KernreproError(f"no healthy device is left: {reasons}")
@@ -104,19 +116,41 @@ class Guest:
             yield self.last_card
         finally:
             if self.connected:
-                self._ask("release")
+                self._agent.release()
 
     def set_aside(self, card: Card, run: str, why: str) -> None:
-        self._ask("set_aside", key=card.key, run=run, why=why)
+        self._agent.set_aside(card.key, run, why)
 
-    def _run(self, job: Job, **more: Any) -> RunOutput:
-        answer = self._ask("run", job={**vars(job), "memory": self.stack.memory, **more})
+    def _on_wire(self, job: Job) -> wire.Job:
+        shadows = preload.shadows_a_module(job.files)
+        leading = preload.leading_imports(job.files[job.script]) if job.imports is None else job.imports
+        leading = () if shadows else leading
+        return {
+            "script": job.script,
+            "files": job.files,
+            "args": job.args,
+            "env": job.env,
+            "own_env": job.own_env,
+            "timeout": job.timeout,
+            "fresh": job.fresh or shadows,
+            "any_parent": job.any_parent,
+            "hooks": job.hooks,
+            "watch": job.watch,
+            "want_ir": job.want_ir,
+            "memory": self.stack.memory,
+            "preload": leading,
+            "deferred": preload.deferred_imports(job.files, leading) + (".one_test",) * ("one_test" in job.hooks),
+            "probe": None,
+        }
+
+    def _run(self, job: wire.Job) -> RunOutput:
+        answer = self._agent.run(job)
         return RunOutput(from_plain(Observation, answer["observation"]), answer["notes"], answer["ir"])
 
-    def _ask(self, request: str, **arguments: Any) -> Any:
+    def _ask(self, request: wire.Request) -> Any:
         connection = self._connection if self._connection and self.connected else self._connect()
         try:
-            return connection.ask(request, **arguments)
+            return connection.ask(request)
         finally:
             self._last_used = time.monotonic()
 
@@ -125,17 +159,8 @@ class Guest:
         self._connection = connection = Connection(self.stack, self._progress)
         if self.stack.packages:
             try:
-                self.overlay = connection.ask("provide", requirements=self.stack.packages)
+                self.overlay = cast(wire.Agent, _Remote(connection.ask)).provide(self.stack.packages)
             except KernreproError:
                 connection.close()  # nothing may run without them
                 raise
         return connection
-
-
-def _imports(job: Job) -> dict[str, Any]:
-    shadows = preload.shadows_a_module(job.files)
-    source = job.files[job.script]
-    leading = preload.leading_imports(source) if job.imports is None else job.imports
-    leading = () if shadows else leading
-    deferred = preload.deferred_imports(job.files, leading) + preload.deferred_pytest(job.hooks)
-    return {"preload": leading, "deferred": deferred, "fresh": job.fresh or shadows}

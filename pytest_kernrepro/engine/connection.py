@@ -18,11 +18,11 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pytest_kernrepro import guest
+from pytest_kernrepro.guest import wire
 from pytest_kernrepro.guest.common import secrets
-from pytest_kernrepro.guest.common.channel import MARK
 from pytest_kernrepro.model import KernreproError, Stack
 
 #: Seconds for the launcher to reach the stack's Python. It may have to queue for a node.
@@ -43,7 +43,7 @@ import sys
 if sys.path[:1] == [""]: del sys.path[0]
 if sys.version_info < (3, 8): sys.exit("the stack needs Python 3.8 or later")
 import json, os, tempfile
-os.write(1, b'\\n{MARK}{{"hello": true}}\\n')
+os.write(1, b'\\n{wire.MARK}{{"hello": true}}\\n')
 sent = json.loads(sys.stdin.buffer.readline())
 root = os.path.realpath(tempfile.mkdtemp(prefix="kernrepro-"))
 for name, text in sent["files"].items():
@@ -117,8 +117,8 @@ class Connection:
         self._exchange(_line({"files": _guest_files(), "env": dict(stack.env)}), SILENCE)
         self._greeted, self._noise, self._errors = True, b"", b""
 
-    def ask(self, request: str, **arguments: Any) -> Any:
-        answer = self._exchange(_line({"request": request, **arguments}), SILENCE)
+    def ask(self, request: wire.Request) -> Any:
+        answer = self._exchange(_line(request), SILENCE)
         if "error" in answer:
             raise KernreproError(self._redact(answer["error"]))
         return answer["value"]
@@ -145,7 +145,7 @@ class Connection:
             time.sleep(0.002)
         return self._process.poll() is not None
 
-    def _exchange(self, request: bytes, patience: float) -> dict[str, Any]:
+    def _exchange(self, request: bytes, patience: float) -> wire.Message:
         try:
             unsent = memoryview(request)
             self._selector.register(self._stdin, selectors.EVENT_WRITE)
@@ -204,14 +204,14 @@ class Connection:
                 self._selector.unregister(self._stderr)
         return unsent
 
-    def _next_message(self) -> dict[str, Any] | None:
+    def _next_message(self) -> wire.Message | None:
         while (end := self._heard.find(b"\n")) >= 0:
             line = bytes(self._heard[:end])
             del self._heard[: end + 1]
-            _, mark, text = line.partition(MARK.encode())
+            _, mark, text = line.partition(wire.MARK.encode())
             if mark:
                 try:
-                    return dict(json.loads(text))
+                    return cast(wire.Message, dict(json.loads(text)))
                 except ValueError:
                     raise self._lost(_GARBLED) from None
             if line.strip():
@@ -242,5 +242,5 @@ class Connection:
         return secrets.redact(text, {**os.environ, **self._stack.env})
 
 
-def _line(message: dict[str, Any]) -> bytes:
+def _line(message: object) -> bytes:
     return json.dumps(message, default=dict).encode("ascii") + b"\n"

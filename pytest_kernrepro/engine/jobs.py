@@ -4,16 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
+from pytest_kernrepro.guest.wire import Env as Env
+from pytest_kernrepro.guest.wire import Hooks as Hooks
+from pytest_kernrepro.guest.wire import Notes, Snapshot
 from pytest_kernrepro.model import Build, Observation
-
-#: Modules of `guest/` to install in a case's process, in order, each with its settings.
-Hooks = Mapping[str, Mapping[str, Any]]
-#: Variables to set in a case's process; None removes one.
-Env = Mapping[str, str | None]
-#: What `guest/snapshots.py` needs to tell whether a stack has changed.
-Snapshot = Mapping[str, Mapping[str, str]]
 
 
 @dataclass(frozen=True)
@@ -31,7 +26,7 @@ class ProbedStack:
 
     build: Build
     env: Env = field(default_factory=dict)
-    hooks: Hooks = field(default_factory=dict)
+    hooks: Hooks = field(default_factory=Hooks)
     cards: tuple[Card, ...] = ()  # none where there is nothing to lease
     #: A script that exits 0 on a healthy device. It must not need the compiler under test.
     health_check: str = ""
@@ -50,7 +45,7 @@ class Job:
     timeout: float = 60.0
     fresh: bool = False  # a new interpreter, even where a fork would do
     any_parent: bool = False  # also one that has imported more than the script does
-    hooks: Hooks = field(default_factory=dict)
+    hooks: Hooks = field(default_factory=Hooks)
     watch: tuple[str, ...] = ()  # lines that hold one of these words survive the cutting of a long log
     want_ir: bool = False  # also from a clean run
     imports: tuple[str, ...] | None = None  # what a warm parent may import first; None: the script's leading imports
@@ -61,5 +56,5 @@ class RunOutput:
     """A guest's answer to a job."""
 
     observation: Observation
-    notes: Mapping[str, Any] = field(default_factory=dict)  # what hooks noted
+    notes: Notes = field(default_factory=Notes)
     ir: Mapping[str, str] = field(default_factory=dict)  # relative path: text

@@ -136,11 +136,11 @@ def list_tests(repro: Repro, runner: Runner, suite: Path | None = None) -> tuple
         if conditions.unmet(repro, whole, runner.build, runner.stack.name):
             return (whole,)
         if not runner.build.version("pytest"):  # an install must not count against the file's time limit
-            runner.guest.call("testing.runner.find_pytest", timeout=_INSTALL_TIME)
+            runner.guest.probes(timeout=_INSTALL_TIME).find_pytest()
         root = project.project_of(repro.path.parent).root
-        start = suite and os.path.relpath(suite if suite.is_relative_to(root) else root, root)
-        patient = replace(whole, time_to_collect=min(4 * repro.timeout, _MOST_TIME_TO_COLLECT))
-        run = runner.attempt(repro, patient, hooks={"testing.runner": {"suite": start}})
+        start = os.path.relpath(suite if suite.is_relative_to(root) else root, root) if suite else None
+        patient = replace(whole, time_to_collect=min(4 * repro.timeout, _MOST_TIME_TO_COLLECT), suite=start)
+        run = runner.attempt(repro, patient)
     except KernreproError:
         return (whole,)
     listed = run.notes.get("tests")

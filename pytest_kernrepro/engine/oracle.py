@@ -27,7 +27,7 @@ class Question:
     case: Case
     expected: tuple[ExpectedFailure, ...] = ()
     policy: Policy = verdict.CONFIRMED
-    hooks: Hooks = field(default_factory=dict)
+    hooks: Hooks = field(default_factory=Hooks)
     profile: ProbedStack | None = None  # for every run; None: the runner's, which a new connection probes again
     want_ir: bool = False  # also from a clean run
     place: Place | None = None  # where the case failed before; None: ask the results folder

@@ -61,11 +61,6 @@ def deferred_imports(files: Mapping[str, str], leading: Collection[str]) -> tupl
     )
 
 
-def deferred_pytest(hooks: Collection[str]) -> tuple[str, ...]:
-    """The guest's module that imports pytest, for a job that runs a test of a test file."""
-    return (".testing.runner",) if "testing.runner" in hooks else ()
-
-
 @functools.lru_cache(maxsize=16)
 def _parsed(source: str) -> ast.Module:
     """Empty for a script that this Python cannot read."""

@@ -94,7 +94,7 @@ class Runner:
         """Run the case once, and return what it did, what the hooks noted, and its IR."""
         profile = profile or self.profile
         is_script = not isinstance(case, testfiles.OneTest)  # A test runs among its project's files.
-        hooks = {"activity": {}, **(left_behind.hooks(repro) if is_script else {}), **(hooks or {})}
+        hooks = {"kernel_activity": {}, **(left_behind.hooks(repro) if is_script else Hooks()), **(hooks or Hooks())}
         job = Job(
             script=repro.path.name,
             files=corpus.files_of(repro),

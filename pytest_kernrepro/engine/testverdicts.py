@@ -9,7 +9,7 @@ from dataclasses import replace
 from pytest_kernrepro.engine.oracle import Decision, Question
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.engine.testfiles import WHOLE_FILE, OneTest
-from pytest_kernrepro.guest.hooks.testing import EXPECTED_FAILURE
+from pytest_kernrepro.guest.wire import EXPECTED_FAILURE
 from pytest_kernrepro.model import Entry, Observation, Repro, Result
 from pytest_kernrepro.rules.signature import matches
 from pytest_kernrepro.rules.verdict import Judgement

@@ -1,22 +1,293 @@
-"""Names what the host and the guest say to each other."""
+"""Names and types all that the host and the guest say to each other. It travels as JSON, so tuples arrive as lists.
+
+The host sends the guest's source, so both always have the same version of this file. Every case's process loads it.
+"""
 
 from __future__ import annotations
 
 import importlib
 from types import ModuleType
+from typing import Any, Dict, Literal, Mapping, Optional, Protocol, Sequence, Tuple, TypedDict
+
+#: Starts each line that the guest sends, to tell it from login banners and other noise.
+MARK = "@kernrepro/1 "
+#: The seconds after which an idle guest leaves. A host behind a cut cable never closes its stdin.
+PATIENCE = 600.0
+#: The exit status by which a script says that it cannot run here.
+EXIT_SKIP = 77
+#: The folder, in a case's working folder, that holds the project's files behind a launcher.
+SENT_FOLDER = "_project"
+#: Starts the line of the log which says that the test's own `xfail` covers its failure.
+EXPECTED_FAILURE = "kernrepro: the test expects to fail."
 
 #: The module of each probe, and of each hook whose module is not `hooks.NAME`.
 MODULES = {
-    "adapt": "hooks.device_guard",
-    "devices": "probes.devices",
-    "machine": "probes.machine",
-    "packages": "common.packages",
-    "releases": "probes.releases",
+    "one_test": "hooks.testing.one_test",
+    "own_tests": "hooks.testing.own_tests",
+    "find_pytest": "hooks.testing.one_test",
     "survey": "probes.survey",
-    "whoami": "probes.whoami",
+    "inspect_machine": "probes.machine",
+    "torch_devices": "probes.devices",
+    "jax_devices": "probes.devices",
+    "triton_devices": "probes.devices",
+    "published_versions": "probes.releases",
+    "wheels_in": "probes.releases",
+    "private_names": "probes.whoami",
+    "cached_overlays": "common.packages",
 }
+
+#: Variables to set in a case's process. None removes one.
+Env = Mapping[str, Optional[str]]
+#: Checksums of the file times at each of the "folders" of `sys.path`, and at each of the "trees" and compilers.
+Snapshot = Dict[str, Dict[str, str]]
+#: A file, the first and last line in it, and perhaps a name or constant that must be loaded there.
+Site = Tuple[str, int, int, Any]
+#: How a script used a path: it missed a file, searched with a glob, listed a folder, or made one.
+Lookup = Literal["file", "glob", "listing", "made"]
 
 
 def module_of(name: str) -> ModuleType:
     """Import the hook or probe that the host has named."""
     return importlib.import_module("." + MODULES.get(name, f"hooks.{name}"), __package__)
+
+
+class Agent(Protocol):
+    """Lists the requests that the guest's agent answers, one at a time."""
+
+    def run(self, job: Job) -> JobReply: ...
+    def prepare(self, env: Env, preload: Sequence[str], deferred: Sequence[str]) -> None: ...
+    def provide(self, requirements: Sequence[str]) -> str: ...
+    def changed(self, snapshot: Snapshot) -> str: ...
+    def acquire(self, keys: list[str], slots: int, run: str) -> LeaseReply: ...
+    def release(self) -> None: ...
+    def set_aside(self, key: str, run: str, why: str) -> None: ...
+
+
+class Probes(Protocol):
+    """Lists the questions about a stack. Each is a function of a module in `MODULES`, and gets a process of its own."""
+
+    def survey(self, variables: Sequence[str], compilers: Sequence[str]) -> Survey: ...
+    def inspect_machine(self, sdk: Mapping[str, Any], files: Sequence[str], tools: Sequence[str]) -> Machine: ...
+    def torch_devices(self, device: str, extension: str, attributes: Sequence[str]) -> Devices: ...
+    def jax_devices(self) -> Devices: ...
+    def triton_devices(self, driver: str) -> Devices: ...
+    def published_versions(self, name: str, prereleases: bool) -> tuple[list[str], str]: ...
+    def wheels_in(self, folder: str) -> list[str]: ...
+    def private_names(self) -> dict[str, list[str]]: ...
+    def cached_overlays(self, clear: list[str] | None) -> list[dict[str, Any]]: ...
+    def find_pytest(self) -> str: ...
+
+
+class Request(TypedDict):
+    """Calls a method of `Agent` or of `Probes`."""
+
+    name: str
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+
+
+class Message(TypedDict, total=False):
+    """Is one line from the guest, with one of these keys. A `value` or an `error` answers the request."""
+
+    hello: bool  # its Python has started, and waits for the guest's source
+    alive: bool  # the host answers with an empty line
+    progress: str
+    value: Any
+    error: str
+
+
+class Job(TypedDict):
+    """Asks for one process. `engine.jobs.Job` explains the keys that have no comment."""
+
+    script: str
+    files: Mapping[str, str]
+    args: Sequence[str]
+    env: Env
+    own_env: Mapping[str, str]
+    timeout: float
+    fresh: bool
+    any_parent: bool
+    hooks: Hooks
+    watch: Sequence[str]
+    want_ir: bool
+    memory: int | None  # in bytes; None allows half of the machine's
+    preload: Sequence[str]  # the script's leading imports
+    deferred: Sequence[str]  # what a warm parent also imports, if it safely can; `.NAME` is that hook's `load`
+    probe: Request | None  # runs in place of a script
+
+
+class JobReply(TypedDict):
+    observation: Observation
+    notes: Notes
+    ir: dict[str, str]
+
+
+class LeaseReply(TypedDict, total=False):
+    key: str  # the device that the guest now holds
+    aside: dict[str, str]  # why each device was set aside, when none is left
+
+
+class Survey(TypedDict):
+    python: str
+    packages: dict[str, str]
+    provides: dict[str, str]
+    compilers: dict[str, str]
+    details: dict[str, str]
+    modules: list[str]  # those of torch, Triton and JAX that can be imported
+    env: dict[str, str]
+    machine: str
+    processor: str
+
+
+class Machine(TypedDict):
+    root: str  # the SDK's folder
+    env: dict[str, str]  # what cases need in order to use the SDK, unless the user has seen to that
+    files: dict[str, str]
+    tools: dict[str, str]
+    hung: list[str]  # the tools that did not answer
+
+
+class Devices(TypedDict, total=False):
+    devices: list[dict[str, str]]  # the fields of each `vendors.base.Device`
+    marks: list[str]
+    attributes: dict[str, str]
+    problem: str
+
+
+class NoSettings(TypedDict):
+    pass
+
+
+class DeviceGuardSettings(TypedDict):
+    title: str
+    device: str
+    extension: str
+    triton_driver: str
+    torch_is_blind: bool  # only JAX sees the device
+    markers: Sequence[tuple[str, str]]  # each vendor's title, and the pattern of its marks
+    jax_marks: Sequence[str]
+
+
+class OverridesSettings(TypedDict):
+    values: Mapping[str, Any]  # what launches get in place of the script's own options and arguments
+    names: Sequence[str]  # those whose own values are noted
+    options: Sequence[str]  # the launch options to assume if the backend does not list its own
+
+
+class TracingSettings(TypedDict):
+    goals: Sequence[Sequence[Site]]  # a goal is reached at any one of its sites
+    handled: Sequence[Site]  # where the script may catch a failure
+    kernel: str  # whose launch is noted
+    events: int  # after so many, `sys.settrace` is switched off
+
+
+class OneTestSettings(TypedDict):
+    root: str | None  # the project's, from which the other paths start; None if its files are in `SENT_FOLDER`
+    file: str
+    helpers: str  # the folder whose modules are compiled as the test file is
+    folder: str  # where pytest starts
+    test: str | None  # None lists the file's tests, and runs none
+    suite: str | None  # a folder through which pytest must find the file
+    compiling: bool
+
+
+class OwnTestsSettings(TypedDict):
+    uncalled: bool  # the script defines tests, and may never run them
+    drops_status: bool  # it ignores what `pytest.main` returns
+
+
+class Hooks(TypedDict, total=False):
+    """Names the hooks to install in a case's process, in order, with their settings."""
+
+    device_guard: DeviceGuardSettings
+    device: Mapping[str, Any]
+    redirect: Mapping[str, Any]
+    compiling: Mapping[str, Any]
+    interpreting: Mapping[str, Any]
+    overrides: OverridesSettings
+    tracing: TracingSettings
+    one_test: OneTestSettings
+    own_tests: OwnTestsSettings
+    kernel_activity: NoSettings
+    file_lookups: NoSettings
+    lost_failures: NoSettings
+    # These three names are public, since `Vendor.hooks` may hold them.
+    devicelogs: NoSettings
+    lastlaunch: NoSettings
+    valuechecks: NoSettings
+
+
+class Raised(TypedDict, total=False):
+    exception: list[str]
+    message: str
+
+
+class Ending(Raised, total=False):
+    exit: int
+    signal: str
+    timed_out: bool
+
+
+class Observation(Ending, total=False):
+    """Holds the fields of `model.Observation` that the guest knows."""
+
+    log: str
+    where: str
+    duration: float
+    kernels: int | None
+    fault: str
+    kernel: str
+    config: str
+    exit_calls: list[str]
+
+
+class LostFailure(Ending, total=False):
+    """Describes a failure that the exit status may not tell of."""
+
+    how: Literal["caught", "thread", "future", "exit", "child", "python child", "status"]
+    file: str  # where it may have been caught
+    line: int
+    is_own: bool  # the script itself raised it
+
+
+class LaunchRecord(TypedDict):
+    kernel: str
+    grid: list[int]
+    parameters: list[str]
+    tensors: dict[str, tuple[list[int], str]]  # the shape and dtype of each
+    values: dict[str, str]  # the other arguments, as source text
+
+
+class ListedTest(TypedDict):
+    name: str
+    line: int
+    marks: list[str]
+
+
+class Notes(Raised, total=False):
+    """Holds what a case's process tells beside its status and output. The last value of a key wins, unless noted."""
+
+    # The agent folds these, and the uncaught exception, into the observation.
+    fault: str  # why the run proves nothing about the build; the first one wins
+    fault_if_it_fails: str
+    kernels: int  # how many were compiled
+    exit_calls: list[str]
+    busy_with: dict[str, str] | None  # the `kernel` and `config` that are being compiled or interpreted
+    failed_in: dict[str, str]  # those of a launch that raised, with words of its `error`
+    unfinished: dict[str, bool]  # adds up: true for each compile in a forked child until it has ended well
+    # The host reads these.
+    stuck: bool  # a process of the case would not die
+    value: Any  # a probe's answer
+    snapshot: Snapshot  # of the files that a survey's answer rests on
+    asserts_off: bool
+    lost: dict[str, LostFailure]  # adds up
+    sought: list[tuple[Lookup, str]]  # adds up: globs, relative to the script's folder
+    reached: list[int]  # adds up: the indices of the goals
+    tracing_stopped: bool  # so a goal may have been reached unseen
+    kernel_launched: bool
+    guess: str  # how a guessed value may have kept a launch from happening
+    launched: dict[str, list[Any]]  # the script's own values for each of the `names` that a launch had
+    launch: LaunchRecord | None  # the last one that began
+    checked: bool  # a value check followed each kernel's first launch
+    check_failed: bool  # even if the script caught it
+    tests: list[ListedTest]

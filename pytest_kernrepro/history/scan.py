@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
-from pytest_kernrepro.guest.common.treenames import LOOKED_FOR, is_tree
+from pytest_kernrepro.guest.common.source_trees import LOOKED_FOR, is_tree
 from pytest_kernrepro.history import FORMAT, lines
 from pytest_kernrepro.history.records import BuildSummary, ResultBatch, RunShard, State, seconds
 from pytest_kernrepro.model import Build, digest, from_plain

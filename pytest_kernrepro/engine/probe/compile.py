@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from pytest_kernrepro import vendors
-from pytest_kernrepro.engine.jobs import ProbedStack
+from pytest_kernrepro.engine.jobs import Hooks, ProbedStack
 from pytest_kernrepro.engine.probe import presented
 from pytest_kernrepro.model import Build, KernreproError, Stack
 from pytest_kernrepro.vendors import reference_cards
@@ -43,5 +43,5 @@ def compile_profile(stack: Stack, build: Build) -> ProbedStack:
         "resources": dict(target.resources),
         "adapters": dict(target.adapters),
     }
-    hooks = {"device": device, **presented.redirect_hook(vendor), "compiling": compiling}
+    hooks: Hooks = {"device": device, **presented.redirect_hook(vendor), "compiling": compiling}
     return ProbedStack(replace(build, arch=arch, switches=switches), {**dict.fromkeys(unset), **target.env}, hooks)

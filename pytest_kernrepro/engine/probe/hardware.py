@@ -1,15 +1,16 @@
 """Probes a stack that runs on a vendor's device."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import cast
 
 from pytest_kernrepro import vendors
 from pytest_kernrepro.engine.client import Guest
 from pytest_kernrepro.engine.jobs import Card, Env, Hooks, ProbedStack
 from pytest_kernrepro.engine.probe import presented
 from pytest_kernrepro.engine.probe.survey import survey
+from pytest_kernrepro.guest import wire
 from pytest_kernrepro.model import Build, KernreproError, Stack
 from pytest_kernrepro.vendors import Facts, Reading, Vendor, cards, identity
 from pytest_kernrepro.vendors.base import Device
@@ -37,7 +38,7 @@ class FrameworkView:
 
 
 def device_profile(stack: Stack, vendor: Vendor, guest: Guest) -> ProbedStack:
-    machine = guest.call("machine.inspect", sdk=asdict(vendor.sdk), files=vendor.files, tools=vendor.tools)
+    machine = guest.probes().inspect_machine(asdict(vendor.sdk), vendor.files, vendor.tools)
     root = machine["root"]
     compilers = [path.replace("{sdk}", root) for path in vendor.compilers if root or "{sdk}" not in path]
     build, found = survey(stack, vendor, guest, machine["env"], compilers)
@@ -98,21 +99,19 @@ def _read_facts(vendor: Vendor, facts: Facts) -> Reading:
 def _ask_frameworks(vendor: Vendor, guest: Guest, env: Env, build: Build, modules: list[str]) -> list[FrameworkView]:
     """Ask one framework after another, until one sees a device."""
     wanted = [name for other in vendors.every() for name in other.attributes]
-    questions: dict[str, dict[str, Any]] = (
-        {"triton": {"driver": vendor.triton_driver}}
+    questions: dict[str, Callable[[wire.Probes], wire.Devices]] = (
+        {"triton": lambda probes: probes.triton_devices(vendor.triton_driver)}
         if vendor.triton_driver
         else {
-            "torch": {"device": vendor.torch_device, "extension": vendor.extension, "attributes": wanted},
-            "jax": {},
+            "torch": lambda probes: probes.torch_devices(vendor.torch_device, vendor.extension, wanted),
+            "jax": lambda probes: probes.jax_devices(),
         }
     )
     views = []
     for framework in filter(modules.__contains__, questions):
         imports = () if framework == "jax" else tuple(name for name in ("torch", "triton") if name in modules)
         try:
-            answer = guest.call(
-                f"devices.of_{framework}", imports=imports, env=env, timeout=180, **questions[framework]
-            )
+            answer = questions[framework](guest.probes(imports=imports, env=env, timeout=180))
         except KernreproError as error:
             answer = {"devices": [], "problem": str(error).strip().splitlines()[-1]}
         devices = tuple(Device(**device) for device in answer["devices"])
@@ -175,7 +174,7 @@ def strip_private_details(screen: str) -> str:
 
 
 def _hooks(stack: Stack, vendor: Vendor, build: Build, view: FrameworkView) -> Hooks:
-    adapt = {
+    guard: wire.DeviceGuardSettings = {
         "title": vendor.title,
         "device": vendor.torch_device,
         "extension": vendor.extension,
@@ -185,4 +184,4 @@ def _hooks(stack: Stack, vendor: Vendor, build: Build, view: FrameworkView) -> H
         "jax_marks": identity.marks_of(build.packages, "jax.*"),
     }
     device = presented.processor_hooks(stack) if vendor.torch_device == "cpu" else presented.redirect_hook(vendor)
-    return {"adapt": adapt, **{name: {} for name in vendor.hooks}, **device}
+    return {"device_guard": guard, **cast(Hooks, {name: {} for name in vendor.hooks}), **device}

@@ -17,7 +17,7 @@ def redirect_hook(vendor: Vendor) -> Hooks:
 def processor_hooks(stack: Stack) -> Hooks:
     """Return the hooks for a stack that runs kernels on the processor, which stands in for any vendor's device."""
     device = device_settings(stack, "cuda", INTERPRETED, INTERPRETERS_CARD, vendors.every())
-    return {"device": device, **({"interpreting": device["card"]} if stack.mode == "interpret" else {})}
+    return {"device": device, "interpreting": device["card"]} if stack.mode == "interpret" else {"device": device}
 
 
 def device_settings(

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 from pytest_kernrepro.engine.jobs import RunOutput
 from pytest_kernrepro.engine.reach import handlers
 from pytest_kernrepro.engine.reach.outline import Site
 from pytest_kernrepro.engine.reach.plan import NOTHING_RUNS, Plan
-from pytest_kernrepro.guest.case import notes
+from pytest_kernrepro.guest import wire
 from pytest_kernrepro.model import Observation, Signature, from_plain
 from pytest_kernrepro.rules import signature
 from pytest_kernrepro.rules.verdict import Doubts
@@ -40,8 +39,8 @@ def doubts(plan: Plan, ran: RunOutput, signatures: Sequence[Signature]) -> Doubt
         return Doubts()
     missed = dict.fromkeys(("work", "trigger", "place", "failure"), "")
     for index, goal in enumerate(plan.goals):
-        is_reached = bool(ran.notes.get(f"{notes.REACHED}{index}"))
-        if is_reached == (goal.kind == "failure") and (is_reached or not ran.notes.get(notes.TRACING_STOPPED)):
+        is_reached = index in ran.notes.get("reached", ())
+        if is_reached == (goal.kind == "failure") and (is_reached or not ran.notes.get("tracing_stopped")):
             missed[goal.kind] = missed[goal.kind] or goal.doubt
     lost = list(_lost_failures(plan, ran, signatures))
     certain = next((sentence for sentence, is_known in lost if is_known), missed["failure"])
@@ -63,9 +62,9 @@ def doubts(plan: Plan, ran: RunOutput, signatures: Sequence[Signature]) -> Doubt
 def _lost_failures(plan: Plan, ran: RunOutput, signatures: Sequence[Signature]) -> Iterator[tuple[str, bool]]:
     """Yield a sentence for each failure that counts, and whether it also rules out `pass`."""
     seen = ran.observation
-    found: list[Mapping[str, Any]] = [value for key, value in ran.notes.items() if key.startswith(notes.LOST)]
+    found = list(ran.notes.get("lost", {}).values())
     if seen.exception:
-        found.append({"how": "status", "exception": seen.exception, "message": seen.message})
+        found.append({"how": "status", "exception": list(seen.exception), "message": seen.message})
     if "Fatal Python error" in seen.where:
         found.append({"how": "python child", "signal": "a fatal signal"})
     for facts in found:
@@ -88,7 +87,7 @@ def _fits(known: Signature, failure: Observation) -> bool:
 
 
 def _counts(
-    how: str, failure: Observation, facts: Mapping[str, Any], plan: Plan, signatures: Sequence[Signature]
+    how: str, failure: Observation, facts: wire.LostFailure, plan: Plan, signatures: Sequence[Signature]
 ) -> bool:
     """Whether a failure without a known signature still keeps the run from showing a fix."""
     if how == "caught":

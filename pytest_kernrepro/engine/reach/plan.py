@@ -7,7 +7,7 @@ import functools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 from pytest_kernrepro.engine.jobs import Hooks
 from pytest_kernrepro.engine.reach import handlers, places, syntax
@@ -53,7 +53,7 @@ class Plan:
         return self.place.kernel if self.place else ""
 
     def hooks(self) -> Hooks:
-        hooks: dict[str, dict[str, Any]] = {"lost": {}} if self.is_thorough or self.runs_aside else {}
+        hooks: Hooks = {"lost_failures": {}} if self.is_thorough or self.runs_aside else {}
         if self.goals or self.handled or self.kernel:
             events = _EVENTS_WHEN_THOROUGH if self.is_thorough else _EVENTS
             goals = [goal.sites for goal in self.goals]

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from typing import Tuple
+from typing import Sequence, Tuple
 
 from ..common import processes
 from ..common.channel import Channel, RequestError
@@ -62,7 +62,7 @@ class Parent:
         """What the imports printed, which belongs in the log of every case."""
         return os.pread(self._printed.fileno(), output.KEPT, 0)
 
-    def load(self, channel: Channel, modules: list[str]) -> str | None:
+    def load(self, channel: Channel, modules: Sequence[str]) -> str | None:
         """Have it import more. Answers like `hear`."""
         self.modules += modules
         with contextlib.suppress(ConnectionError):
@@ -114,7 +114,9 @@ class Parents:
     def pids(self) -> list[int]:
         return [parent.process.pid for parent in self._warm.values()]
 
-    def warm(self, modules: list[str], deferred: list[str], env: dict[str, str], one_off: bool) -> Parent | None:
+    def warm(
+        self, modules: Sequence[str], deferred: Sequence[str], env: dict[str, str], one_off: bool
+    ) -> Parent | None:
         """A parent that has imported `modules` under `env`, or None where the case needs a new interpreter.
 
         It has imported `deferred` too, if it safely could. An environment that may be a `one_off` gets a
@@ -138,7 +140,7 @@ class Parents:
             self.discard(next(iter(self._warm.values())))
         return parent
 
-    def holding(self, modules: list[str], env: dict[str, str]) -> Parent | None:
+    def holding(self, modules: Sequence[str], env: dict[str, str]) -> Parent | None:
         """Any that is warm already, and has imported at least `modules` under `env`."""
         variables = tuple(sorted(env.items()))
         fitting = (one for key, one in self._warm.items() if key[1] == variables and set(modules) <= set(key[0]))
@@ -155,7 +157,7 @@ class Parents:
         self._warm = {key: other for key, other in self._warm.items() if other is not parent}
         parent.stop()
 
-    def _loaded(self, parent: Parent, modules: list[str]) -> Parent | None:
+    def _loaded(self, parent: Parent, modules: Sequence[str]) -> Parent | None:
         answer = parent.load(self._channel, modules)
         if answer == "ready":
             return parent

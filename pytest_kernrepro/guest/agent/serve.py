@@ -3,45 +3,44 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Callable, NoReturn
+from typing import NoReturn, Sequence
 
+from .. import wire
 from ..common import leases
 from ..common.channel import Channel, RequestError
 from ..probes import snapshots
 from .supervisor import Supervisor
 
-#: A host behind a cut cable never closes our stdin. Seconds of its silence after which we leave.
-PATIENCE = 600.0
-PATIENCE_WITH_LEASE = 60.0
+#: The seconds after which an idle guest leaves if it holds a device, which others may be waiting for.
+_PATIENCE_WITH_LEASE = 60.0
+
+
+class _Agent:
+    def __init__(self, channel: Channel, root: str, lease: leases.Lease) -> None:
+        self._channel, self._root = channel, root
+        supervisor = Supervisor(channel, root)
+        self.run, self.prepare = supervisor.run, supervisor.prepare
+        self.acquire, self.release, self.set_aside = lease.acquire, lease.release, leases.set_aside
+        self.changed = snapshots.changed
+
+    def provide(self, requirements: Sequence[str]) -> str:
+        from ..common import packages
+
+        return packages.activate(self._channel, list(requirements), self._root)
 
 
 def serve(root: str, env: dict[str, str]) -> NoReturn:
     _settle_environment(env)
     channel = Channel()
-    supervisor = Supervisor(channel, root)
     lease = leases.Lease(channel)
-
-    def provide(requirements: list[str]) -> str:
-        from ..common import packages
-
-        return packages.activate(channel, requirements, root)
-
-    requests: dict[str, Callable[..., Any]] = {
-        "run": supervisor.run,
-        "prepare": supervisor.prepare,
-        "provide": provide,
-        "changed": snapshots.changed,
-        "acquire": lease.acquire,
-        "release": lease.release,
-        "set_aside": leases.set_aside,
-    }
-    channel.send(value=None)
+    agent: wire.Agent = _Agent(channel, root, lease)
+    channel.send({"value": None})
     while True:
-        request = channel.receive(PATIENCE_WITH_LEASE if lease.held else PATIENCE)
+        request = channel.receive(_PATIENCE_WITH_LEASE if lease.held else wire.PATIENCE)
         try:
-            channel.send(value=requests[request.pop("request")](**request))
+            channel.send({"value": getattr(agent, request["name"])(*request["args"], **request["kwargs"])})
         except (RequestError, OSError) as error:
-            channel.send(error=str(error))
+            channel.send({"error": str(error)})
 
 
 def _settle_environment(env: dict[str, str]) -> None:

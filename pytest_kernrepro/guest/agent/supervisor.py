@@ -9,14 +9,13 @@ import os
 import signal
 import sys
 import time
-from typing import Any, Callable
+from typing import Callable, Sequence
 
-from .. import FOLDER
+from .. import FOLDER, wire
 from ..case import notes
-from ..case.giveup import EXIT_SKIP
 from ..common import processes, secrets
 from ..common.channel import Channel, RequestError
-from ..forkserver import script, tritoncache
+from ..forkserver import script, triton_cache
 from .clock import CaseClock
 from .limits import Limits
 from .output import Log
@@ -29,6 +28,7 @@ _WHERE_WAIT = 2.0
 _PIPE_SIZE = 1024 * 1024
 _F_SETPIPE_SZ = 1031
 _PARENT_LOST = "the case's parent process was killed from outside"
+_STUCK = "a process of the case would not die, so it is stuck in a driver"
 _CHILD_IGNORED = "a compile failed or was cut short in a forked child, and the script went on: check the child's status"
 
 
@@ -41,14 +41,14 @@ class Supervisor:
         self._undying: list[int] = []
         self._jobs = 0
 
-    def prepare(self, env: dict[str, str | None], preload: list[str], deferred: list[str]) -> None:
+    def prepare(self, env: wire.Env, preload: Sequence[str], deferred: Sequence[str]) -> None:
         try:
             self._space.fill({})
             self._parents.warm(preload, deferred, self._space.environment(env, {}), False)
         finally:
             self._space.empty()
 
-    def run(self, job: dict[str, Any]) -> dict[str, Any]:
+    def run(self, job: wire.Job) -> wire.JobReply:
         env = self._space.environment(job["env"], job["own_env"])
         self._jobs += 1
         if self._jobs == _JOBS_BEFORE_COMPILING and sys.dont_write_bytecode:  # or every case compiles the hooks
@@ -62,20 +62,20 @@ class Supervisor:
                 parent = self._parents.warm(job["preload"], job["deferred"], env, bool(job["own_env"]))
             forked = parent is not None
             with open(self._space.path("job.json"), "w") as file:
-                json.dump({**job, "files": None, "new_interpreter": None if forked else env}, file)
+                json.dump({**job, "files": {}, "new_interpreter": None if forked else env}, file)
             log = Log(job["watch"])
-            triton_cache = self._space.path("cache", "triton_cache_dir")
+            case_cache = self._space.path("cache", "triton_cache_dir")
             if parent is not None:
                 log.add(parent.printed())
-                tritoncache.copy_helpers(self._helpers, triton_cache)
+                triton_cache.copy_helpers(self._helpers, case_cache)
             ending = self._see_through(parent or self._parents.bare(self._space.environment(job["env"], {})), job, log)
             if forked and ending.get("exit") == 0:
-                tritoncache.copy_helpers(triton_cache, self._helpers)
+                triton_cache.copy_helpers(case_cache, self._helpers)
             return self._answer(job, env, ending, log.text(forked and bool(job["preload"])))
         finally:
             self._space.empty()
 
-    def _see_through(self, parent: Parent, job: dict[str, Any], log: Log) -> dict[str, Any]:
+    def _see_through(self, parent: Parent, job: wire.Job, log: Log) -> wire.Observation:
         reader, writer = os.pipe()
         os.set_blocking(reader, False)
         with contextlib.suppress(OSError):
@@ -97,10 +97,10 @@ class Supervisor:
             _drain(reader, log)
             os.close(reader)
         if undying:
-            ending.update(stuck=True, fault="a process of the case would not die, so it is stuck in a driver")
+            ending["fault"] = _STUCK
         return {**ending, "duration": round(time.monotonic() - began, 3)}
 
-    def _watch(self, parent: Parent, pid: int, reader: int, job: dict[str, Any], log: Log) -> dict[str, Any]:
+    def _watch(self, parent: Parent, pid: int, reader: int, job: wire.Job, log: Log) -> wire.Observation:
         limits = Limits(self._space.folder, job["memory"])
         clock = CaseClock(self._space.folder, job["timeout"])
         checked = time.monotonic()
@@ -119,14 +119,14 @@ class Supervisor:
             clock.update()
             progress = clock.progress()
             if progress:
-                self._channel.send(progress=f"{job['script']}: {progress}")
+                self._channel.send({"progress": f"{job['script']}: {progress}"})
             if clock.hangs():
                 self._ask_where(pid)
-                return self._kill(parent, pid, timed_out=True)
+                return self._kill(parent, pid, {"timed_out": True})
             orphans = processes.descendants(os.getpid(), self._parents.pids() + self._undying)
             excess = clock.excess() or limits.exceeded([pid, *processes.descendants(pid), *orphans])
             if excess:
-                return self._kill(parent, pid, fault=f"the case was stopped: {excess}")
+                return self._kill(parent, pid, {"fault": f"the case was stopped: {excess}"})
 
     def _ask_where(self, pid: int) -> None:
         processes.send(pid, script.WHERE_SIGNAL)
@@ -137,29 +137,29 @@ class Supervisor:
             if frames and frames == before:
                 return
 
-    def _kill(self, parent: Parent, pid: int, **ending: Any) -> dict[str, Any]:
+    def _kill(self, parent: Parent, pid: int, ending: wire.Observation) -> wire.Observation:
         processes.send(pid, signal.SIGKILL)
         processes.send(-pid, signal.SIGKILL)
         if not parent.hear(self._channel, processes.KILL_WAIT):
             self._parents.discard(parent)
         return ending
 
-    def _answer(self, job: dict[str, Any], env: dict[str, str], ending: dict[str, Any], log: str) -> dict[str, Any]:
+    def _answer(self, job: wire.Job, env: dict[str, str], ending: wire.Observation, log: str) -> wire.JobReply:
         def clean(text: str) -> str:
             text = secrets.uncoloured(text.encode("utf-8", "backslashreplace").decode())
             return secrets.redact(self._space.without_paths(text), {**os.environ, **env})
 
-        noted = {**notes.read(self._space.folder), "stuck": ending.pop("stuck", False)}
+        noted = notes.read(self._space.folder)
+        noted["stuck"] = ending.get("fault") == _STUCK
         failed = ending.get("exit") != 0
-        unfinished = [noted.pop(key) for key in list(noted) if key.startswith(notes.UNFINISHED)]
-        if any(unfinished) and not failed:
+        if any(noted.pop("unfinished", {}).values()) and not failed:
             noted.setdefault("fault", _CHILD_IGNORED)
         excuse = noted.pop("fault_if_it_fails", "")
-        if excuse and ending.get("exit") not in (0, EXIT_SKIP, None):
+        if excuse and ending.get("exit") not in (0, wire.EXIT_SKIP, None):
             noted.setdefault("fault", excuse)
         if failed:
             log += self._space.collect(job["hooks"])
-        observation = {
+        observation: wire.Observation = {
             **ending,
             "exception": noted.pop("exception", []),
             "message": clean(noted.pop("message", "")),
@@ -170,18 +170,18 @@ class Supervisor:
             "exit_calls": list(map(clean, noted.pop("exit_calls", ()))) if ending.get("exit") else [],
         }
         observation.update(_failed_launch(noted, observation, clean))
-        for key in [key for key in noted if key.startswith(notes.LOST) and "message" in noted[key]]:
-            noted[key]["message"] = clean(noted[key]["message"])
+        for lost in noted.get("lost", {}).values():
+            lost["message"] = clean(lost.get("message", ""))
         ir = {name: clean(text) for name, text in self._space.ir().items()} if failed or job["want_ir"] else {}
         return {"observation": observation, "notes": noted, "ir": ir}
 
 
-def _failed_launch(noted: dict[str, Any], seen: dict[str, Any], clean: Callable[[str], str]) -> dict[str, str]:
+def _failed_launch(noted: wire.Notes, seen: wire.Observation, clean: Callable[[str], str]) -> wire.Observation:
     """Return the kernel and configuration in which the case died or hung, or whose error its output shows."""
     launch, raised = noted.pop("busy_with", None), noted.pop("failed_in", None)
     if not launch and raised and clean(raised["error"]) in (seen["message"] or seen["log"]):
         launch = raised
-    return {key: clean(launch[key]) for key in ("kernel", "config")} if launch else {}
+    return {"kernel": clean(launch["kernel"]), "config": clean(launch["config"])} if launch else {}
 
 
 def _number(line: str | None) -> int:
@@ -190,7 +190,7 @@ def _number(line: str | None) -> int:
     return int(line)
 
 
-def _ending(status: int) -> dict[str, Any]:
+def _ending(status: int) -> wire.Observation:
     if os.WIFEXITED(status):
         return {"exit": os.WEXITSTATUS(status)}
     try:

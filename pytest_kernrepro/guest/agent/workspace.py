@@ -11,7 +11,7 @@ import os
 import re
 import shutil
 import sys
-from typing import Any
+from typing import Mapping
 
 from .. import wire
 from ..common import processes
@@ -32,14 +32,14 @@ class Workspace:
     def path(self, *parts: str) -> str:
         return os.path.join(self.folder, *parts)
 
-    def environment(self, changes: dict[str, str | None], own: dict[str, str]) -> dict[str, str]:
+    def environment(self, changes: wire.Env, own: Mapping[str, str]) -> dict[str, str]:
         env = {name: value for name, value in {**os.environ, **changes}.items() if value is not None}
         env.pop("PYTHONOPTIMIZE", None)  # it would switch off the `assert` by which a script shows its bug
         caches = [*_CACHES, *(name for name in _CACHES_IF_SET if name in env)]
         env.update({name: self.path("cache", name.lower()) for name in caches}, TMPDIR=self.path("tmp"), PWD=self.work)
         return {**env, **own}
 
-    def fill(self, files: dict[str, str]) -> None:
+    def fill(self, files: Mapping[str, str]) -> None:
         for name in ("work", "tmp", "cache"):
             os.makedirs(self.path(name), exist_ok=True)
         for name, text in files.items():
@@ -87,7 +87,7 @@ class Workspace:
                 kept[os.path.relpath(path, folder)] = processes.read(path)
         return kept
 
-    def collect(self, hooks: dict[str, Any]) -> str:
+    def collect(self, hooks: wire.Hooks) -> str:
         """What hooks with a `collect(settings)` add to the log of a case that failed."""
         text = ""
         before = os.open(".", os.O_RDONLY)

@@ -6,9 +6,8 @@ import os
 import sys
 from typing import Any, Callable, NoReturn
 
+from .. import wire
 from . import launches, notes
-
-EXIT_SKIP = 77
 
 #: The limit that would excuse a failure now, or None before the first.
 _excuse: str | None = None
@@ -18,7 +17,7 @@ def cannot_run(reason: str) -> NoReturn:
     """Skip the case, whatever the script would catch."""
     sys.stdout.flush()
     os.write(2, f"\n{reason}\n".encode("utf-8", "backslashreplace"))
-    os._exit(EXIT_SKIP)
+    os._exit(wire.EXIT_SKIP)
 
 
 def fault(message: str) -> NoReturn:

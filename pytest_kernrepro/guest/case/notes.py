@@ -7,17 +7,14 @@ from __future__ import annotations
 
 import json
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
-#: Starts the key of a compile in a forked child, which is true until that has ended well.
-UNFINISHED = "unfinished "
-#: Starts the key of a failure that the exit status may not tell of. Its value has `how` the failure was lost, and
-#: some of the keys of an `Observation`.
-LOST = "lost "
-#: Starts the key of the note that one of the host's goals has been reached. The goal's index follows.
-REACHED = "reached "
-#: The key of the note that tracing ended early, so that a goal may have been reached unseen.
-TRACING_STOPPED = "tracing stopped"
+from .. import wire
+from ..common import processes
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
 #: The file with one line for each compile that has ended: its seconds, and the kernel's name.
 COMPILES = "compiles"
 _MESSAGE_KEPT = 32 * 1024
@@ -30,17 +27,13 @@ def open_in(folder: str) -> None:
     _folder = folder
 
 
-def note(**facts: Any) -> None:
-    """Record facts about this run. The last value of a key wins, except for `fault`, where the first does.
-
-    `fault="..."` says that the run proves nothing about the build, and `kernels=N` counts compiled kernels.
-    """
+def note(**facts: Unpack[wire.Notes]) -> None:
     descriptor = os.open(os.path.join(_folder, "notes"), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
     with os.fdopen(descriptor, "w") as file:
         file.write(json.dumps(facts) + "\n")
 
 
-def described(error: BaseException) -> dict[str, Any]:
+def described(error: BaseException) -> wire.Raised:
     """Return an exception's classes and its text, under the names that an `Observation` gives them."""
     try:
         message = str(error)
@@ -66,20 +59,19 @@ def ir_folder() -> str:
     return folder
 
 
-def read(folder: str) -> dict[str, Any]:
-    """All that a finished case noted."""
+def read(folder: str) -> wire.Notes:
+    """Return all that the case in this folder has noted."""
     facts: dict[str, Any] = {}
-    try:
-        with open(os.path.join(folder, "notes")) as file:
-            lines = file.readlines()
-    except OSError:
-        return facts
-    for line in lines:
+    for line in processes.read(os.path.join(folder, "notes")).splitlines():
         try:
             noted = json.loads(line)
         except ValueError:
             continue  # torn by a kill
-        if "fault" in facts:
-            noted.pop("fault", None)
-        facts.update(noted)
-    return facts
+        for key, value in noted.items():
+            if key in ("reached", "sought"):
+                facts.setdefault(key, []).extend(value)
+            elif key in ("lost", "unfinished"):
+                facts.setdefault(key, {}).update(value)
+            elif key != "fault" or key not in facts:
+                facts[key] = value
+    return cast(wire.Notes, facts)

@@ -6,11 +6,10 @@ import json
 import os
 import select
 import time
-from typing import Any, Sequence
+from typing import Sequence
 
-PROTOCOL = 1
-#: Starts each of our lines, to tell them from login banners and other noise.
-MARK = f"@kernrepro/{PROTOCOL} "
+from .. import wire
+
 #: While it works, the guest shows this often that it is alive. The host answers with an empty line.
 HEARTBEAT = 5.0
 #: Neither a cut cable nor a dead `srun` closes our stdin. Seconds without such an answer after which we leave.
@@ -33,28 +32,28 @@ class Channel:
             os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
 
-    def send(self, **message: Any) -> None:
+    def send(self, message: wire.Message) -> None:
         try:
-            self._out.write(f"\n{MARK}{json.dumps(message)}\n".encode("ascii"))
+            self._out.write(f"\n{wire.MARK}{json.dumps(message)}\n".encode("ascii"))
             self._out.flush()
         except OSError:
             raise SystemExit(1) from None
         self._last_sent = time.monotonic()
 
-    def receive(self, patience: float) -> dict[str, Any]:
+    def receive(self, patience: float) -> wire.Request:
         """The next request. Exits when the host has gone, or has been silent for too long."""
         line = bytearray()
         while not line.endswith(b"\n"):
             if not select.select([self._in], [], [], patience)[0]:
                 raise SystemExit(0)
             line += self._read() if line else self._read().lstrip(b"\n")
-        request: dict[str, Any] = json.loads(line)
+        request: wire.Request = json.loads(line)
         return request
 
     def wait(self, descriptors: Sequence[int], timeout: float) -> list[int]:
         """Those that became readable. Every wait of the agent comes here, so that it never outlives the host."""
         if time.monotonic() - self._last_sent > HEARTBEAT:
-            self.send(alive=True)
+            self.send({"alive": True})
             self._unanswered_since = self._unanswered_since or time.monotonic()
         ready = select.select([self._in, *descriptors], [], [], max(0.0, min(timeout, HEARTBEAT)))[0]
         if self._in in ready:  # the host sends no request while it waits for an answer

@@ -8,6 +8,7 @@ import os
 import re
 import time
 
+from .. import wire
 from . import processes
 from .channel import Channel
 
@@ -61,7 +62,7 @@ class Lease:
         self._channel = channel
         self.held: list[int] = []
 
-    def acquire(self, keys: list[str], slots: int, run: str) -> dict[str, object]:
+    def acquire(self, keys: list[str], slots: int, run: str) -> wire.LeaseReply:
         """Wait for one of the devices. Gives its `key`, or why each was set `aside` when none is left."""
         self.release()
         while True:

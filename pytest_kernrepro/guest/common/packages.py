@@ -19,6 +19,7 @@ import sys
 import sysconfig
 from typing import Any, Sequence
 
+from .. import wire
 from . import cache, leases, pip, secrets
 from .channel import Channel, RequestError
 
@@ -52,7 +53,7 @@ class _NoHost(Channel):
     def __init__(self) -> None:
         pass
 
-    def send(self, **message: Any) -> None:
+    def send(self, message: wire.Message) -> None:
         pass
 
     def wait(self, descriptors: Sequence[int], timeout: float) -> list[int]:
@@ -79,7 +80,7 @@ def _provide(channel: Channel, requirements: list[str], scratch: str) -> str:
 def _lock(channel: Channel, path: str, kind: int) -> int:
     descriptor = leases.try_lock(path, kind)
     if descriptor is None:
-        channel.send(progress="waiting for another run that is installing the same packages")
+        channel.send({"progress": "waiting for another run that is installing the same packages"})
     while descriptor is None:
         channel.wait([], 0.2)
         descriptor = leases.try_lock(path, kind)
@@ -120,7 +121,7 @@ def _install(channel: Channel, requirements: list[str], stem: str, scratch: str)
     shutil.rmtree(partial, ignore_errors=True)
     os.makedirs(os.path.join(partial, "site-packages"))
     try:
-        channel.send(progress=secrets.redact(f"installing {' '.join(requirements)}", os.environ))
+        channel.send({"progress": secrets.redact(f"installing {' '.join(requirements)}", os.environ)})
         plan = pip.resolve(channel, requirements, scratch)
         if plan:
             pip.install(channel, plan, os.path.join(partial, "site-packages"), scratch)
@@ -145,7 +146,7 @@ def _install(channel: Channel, requirements: list[str], stem: str, scratch: str)
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def listing(clear: list[str] | None = None) -> list[dict[str, Any]]:
+def cached_overlays(clear: list[str] | None) -> list[dict[str, Any]]:
     """Each overlay with its size. `clear` removes those with one of these ids or packages; all, when it is empty."""
     entries = []
     for overlay in sorted(filter(os.path.isdir, glob.glob(os.path.join(glob.escape(_folder()), "*")))):

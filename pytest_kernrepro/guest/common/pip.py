@@ -58,7 +58,7 @@ def _run(channel: Channel, arguments: list[str], scratch: str) -> None:
         for raw in whole:
             lines.append(secrets.redact(raw.decode("utf-8", "replace").strip(), os.environ))
             if lines[-1].startswith(_PROGRESS):
-                channel.send(progress=lines[-1])
+                channel.send({"progress": lines[-1]})
     pip.stdout.close()
     if pip.wait():
         if any(line.startswith("no such option") for line in lines):

@@ -10,7 +10,7 @@ import signal
 import sys
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
-from typing import Any, Callable
+from typing import Any, Callable, Sequence
 
 from .. import FOLDER, wire
 from ..case import imports, notes
@@ -19,9 +19,13 @@ from ..case import imports, notes
 WHERE_SIGNAL = getattr(signal, "SIGRTMIN", signal.SIGUSR2 - 7) + 7
 
 
-def read_job(folder: str) -> dict[str, Any]:
+class StoredJob(wire.Job):
+    new_interpreter: dict[str, str] | None  # its environment; None where the fork itself is the case
+
+
+def read_job(folder: str) -> StoredJob:
     with open(os.path.join(folder, "job.json")) as file:
-        job: dict[str, Any] = json.load(file)
+        job: StoredJob = json.load(file)
     return job
 
 
@@ -33,8 +37,8 @@ def run(folder: str) -> None:
     faulthandler.enable(where)
     faulthandler.register(WHERE_SIGNAL, where)
     _start_clock_after(job["preload"], folder)
-    if job["call"]:
-        _call(**job["call"])
+    if job["probe"]:
+        _answer(job["probe"])
     path = os.path.join(os.getcwd(), job["script"])
     sys.argv = [path, *job["args"]]
     code, compile_script, run_script = _prepare(path, job["hooks"])
@@ -61,7 +65,8 @@ def run(folder: str) -> None:
         if os.getpid() == pid:
             notes.note(**notes.described(error))
         else:
-            notes.note(**{f"{notes.LOST}child": {"how": "python child", **notes.described(error)}})
+            lost: wire.LostFailure = {"how": "python child"}
+            notes.note(lost={"child": {**lost, **notes.described(error)}})
         frames = error.__traceback__
         while frames and frames.tb_frame.f_code.co_filename.startswith(FOLDER):
             frames = frames.tb_next
@@ -77,7 +82,7 @@ def _put_first(folder: str) -> None:
             sys.modules.pop(os.path.splitext(name)[0] if name.endswith(".py") else name, None)
 
 
-def _start_clock_after(modules: list[str], folder: str) -> None:
+def _start_clock_after(modules: Sequence[str], folder: str) -> None:
     """A forked case finds its leading imports done, so in a new interpreter they do not count either."""
     waiting = [name for name in modules if name not in sys.modules]
     if waiting:
@@ -86,13 +91,12 @@ def _start_clock_after(modules: list[str], folder: str) -> None:
         os.close(os.open(os.path.join(folder, "started"), os.O_WRONLY | os.O_CREAT, 0o600))
 
 
-def _call(name: str, kwargs: dict[str, Any]) -> None:
-    module, _, function = name.rpartition(".")
-    notes.note(value=getattr(wire.module_of(module), function)(**kwargs))
+def _answer(probe: wire.Request) -> None:
+    notes.note(value=getattr(wire.module_of(probe["name"]), probe["name"])(*probe["args"], **probe["kwargs"]))
     os._exit(0)
 
 
-def _prepare(path: str, hooks: dict[str, Any]) -> tuple[Any, Any, Any]:
+def _prepare(path: str, hooks: wire.Hooks) -> tuple[Any, Any, Any]:
     """Install the hooks, and return the script's code with the functions that compile and run it.
 
     A hook may replace either function, with its own `compile_script` or `run_script`. A failure here is ours.
@@ -134,4 +138,4 @@ def _note_exit(ending: SystemExit) -> None:
             calls.append(f"{name}:{entry.tb_lineno}")
         entry = entry.tb_next
     status = ending.code if isinstance(ending.code, int) else 1
-    notes.note(exit_calls=calls, **{f"{notes.LOST}status": {"how": "status", "exit": status}})
+    notes.note(exit_calls=calls, lost={"status": {"how": "status", "exit": status}})

@@ -84,9 +84,9 @@ def _warm_up(modules: list[str]) -> bool:
     if processes.descendants(os.getpid()) or not _forks_whole():
         return False
     if "triton" in sys.modules:
-        from . import tritoncache
+        from . import triton_cache
 
-        tritoncache.compute_key()
+        triton_cache.compute_key()
     # The exit empties each module that is still referred to, and leaves the others to the collector, which skips
     # what is frozen. With all of them referred to, the destructors of their globals still run.
     modules_held: list[object] = list(sys.modules.values())

@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import importlib
 import re
-from typing import Any, Mapping
+from typing import Any
 
+from .. import wire
 from ..case import imports, notes
 from ..case.patch import wrap
 
 
-def install(settings: Mapping[str, Any]) -> None:
+def install(settings: wire.DeviceGuardSettings) -> None:
     if settings["extension"]:
         imports.after("torch", functools.partial(_extend, settings["extension"]))
     if settings["triton_driver"]:
@@ -46,7 +47,7 @@ def _watch(owner: Any, name: str, check: Any) -> None:
     wrap(owner, name, watched, optional=True)
 
 
-def _guard_torch(settings: Mapping[str, Any], torch: Any) -> None:
+def _guard_torch(settings: wire.DeviceGuardSettings, torch: Any) -> None:
     """Where only JAX has the device, a script that asks torch for it goes on to use the CPU."""
     fault = f"this torch cannot use {settings['title']}'s device: install the vendor's torch"
     _watch(getattr(torch, settings["device"], None), "is_available", lambda *_: notes.note(fault=fault))
@@ -57,7 +58,7 @@ def _guard_triton(interpreter: Any) -> None:
     _watch(getattr(interpreter, "InterpretedFunction", None), "__init__", lambda *_: notes.note(fault=fault))
 
 
-def _guard_jax(settings: Mapping[str, Any], bridge: Any) -> None:
+def _guard_jax(settings: wire.DeviceGuardSettings, bridge: Any) -> None:
     def blame(place: str) -> None:
         notes.note(
             fault=f"JAX ran on {place}, and not on {settings['title']}: "

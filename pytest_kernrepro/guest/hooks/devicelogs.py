@@ -5,7 +5,9 @@ from __future__ import annotations
 import glob
 import os
 import re
-from typing import Any, Iterator, Mapping
+from typing import Iterator
+
+from .. import wire
 
 _FOLDER = ".cann-logs"
 _VARIABLE = "ASCEND_PROCESS_LOG_PATH"
@@ -14,7 +16,7 @@ _MAX_LINES = 40
 _MAX_WIDTH = 1000
 
 
-def install(settings: Mapping[str, Any]) -> None:
+def install(settings: wire.NoSettings) -> None:
     """Send the logs to the case's own folder, where no other process's errors can be taken for this one's."""
     folder = os.path.abspath(_FOLDER)
     os.makedirs(folder, exist_ok=True)
@@ -25,7 +27,7 @@ def install(settings: Mapping[str, Any]) -> None:
     os.environ[_VARIABLE] = folder
 
 
-def collect(settings: Mapping[str, Any]) -> str:
+def collect(settings: wire.NoSettings) -> str:
     """The first errors in the files. Those with a code are kept ahead of the rest."""
     errors = [line for path in _files() for line in _errors(path)]
     kept = set(sorted(range(len(errors)), key=lambda index: "ode: F" not in errors[index])[:_MAX_LINES])

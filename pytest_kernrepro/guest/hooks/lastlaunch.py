@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any, Callable
 
+from .. import wire
 from ..case import launches, notes
 from ..case.launches import Launch
 
 
-def install(settings: dict[str, Any]) -> None:
+def install(settings: wire.NoSettings) -> None:
     launches.subscribe(launches.RECORD, _record)
 
 
@@ -22,7 +23,7 @@ def _record(launch: Launch, carry_on: Callable[[], Any]) -> Any:
     return carry_on()
 
 
-def _described(kernel: Any, given: dict[str, Any]) -> dict[str, Any]:
+def _described(kernel: Any, given: dict[str, Any]) -> wire.LaunchRecord:
     grid = given.pop("grid")
     given.pop("warmup", None)
     tensors = {name: value for name, value in given.items() if hasattr(value, "data_ptr")}
@@ -30,7 +31,7 @@ def _described(kernel: Any, given: dict[str, Any]) -> dict[str, Any]:
         "kernel": kernel.fn.__name__,
         "grid": [int(size) for size in (grid(given) if callable(grid) else grid)],
         "parameters": list(kernel.arg_names),
-        "tensors": {name: [list(each.shape), str(each.dtype)] for name, each in tensors.items()},
+        "tensors": {name: (list(each.shape), str(each.dtype)) for name, each in tensors.items()},
         "values": {name: _spelled(value) for name, value in given.items() if name not in tensors},
     }
 

@@ -8,21 +8,22 @@ from __future__ import annotations
 import importlib
 from typing import Any, Callable
 
+from .. import wire
 from ..case import imports, launches, notes
 from ..case.launches import Launch
 from ..case.patch import wrap
 
 
-def install(settings: dict[str, Any]) -> None:
-    overrides = _Overrides(settings["values"], settings["names"], settings["options"])
+def install(settings: wire.OverridesSettings) -> None:
+    overrides = _Overrides(settings)
     launches.subscribe(launches.CHANGE, overrides.change)
     imports.after("triton.runtime.autotuner", lambda tuner: wrap(tuner.Autotuner, "run", overrides.tuned))
     imports.after("triton.runtime.autotuner", lambda tuner: wrap(tuner.Heuristics, "run", overrides.guessed))
 
 
 class _Overrides:
-    def __init__(self, values: dict[str, Any], names: list[str], options: list[str]) -> None:
-        self._values, self._names, self._usual = values, names, options
+    def __init__(self, settings: wire.OverridesSettings) -> None:
+        self._values, self._names, self._usual = settings["values"], settings["names"], settings["options"]
         self._launched: dict[str, list[Any]] = {}
         self._defaults: dict[str, Any] | None = None
 

@@ -12,7 +12,7 @@ from typing import Iterator, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from ..common import installed
-from ..common.treenames import CHECKOUT, EDITABLE
+from ..common.source_trees import CHECKOUT, EDITABLE
 from .fingerprints import fingerprints
 
 #: What lies at the top of a project and is no part of its library. Our own package never runs in a case.

@@ -8,15 +8,20 @@ import importlib
 import warnings
 from typing import Any, Sequence
 
+from .. import wire
 from ..hooks import device_guard
 
 
-def of_torch(device: str, extension: str, attributes: Sequence[str]) -> dict[str, Any]:
+def torch_devices(device: str, extension: str, attributes: Sequence[str]) -> wire.Devices:
     torch: Any = importlib.import_module("torch")
     names = [f"torch.version.{name}" for name in dir(getattr(torch, "version", None)) if not name.startswith("_")]
     values = {name: _attribute(torch, name) for name in (*names, *attributes)}
     known = {name: str(value) for name, value in values.items() if value}
-    found = {"marks": [f"torch {getattr(torch, '__version__', '')}", *known], "attributes": known, "devices": []}
+    found: wire.Devices = {
+        "marks": [f"torch {getattr(torch, '__version__', '')}", *known],
+        "attributes": known,
+        "devices": [],
+    }
     with warnings.catch_warnings(record=True) as said:  # torch reports a bad driver as a warning
         try:
             if extension:
@@ -52,7 +57,7 @@ def _describe(api: Any, index: int, attributes: dict[str, str]) -> dict[str, str
     }
 
 
-def of_jax() -> dict[str, Any]:
+def jax_devices() -> wire.Devices:
     jax: Any = importlib.import_module("jax")
     try:
         devices = [device for device in jax.local_devices() if device.platform != "cpu"]
@@ -68,7 +73,7 @@ def of_jax() -> dict[str, Any]:
     }
 
 
-def of_triton(driver: str) -> dict[str, Any]:
+def triton_devices(driver: str) -> wire.Devices:
     """For a backend whose device is the processor, which only its Triton driver can identify."""
     try:
         arch = str(device_guard.activate(driver, importlib.import_module("triton")).get_current_target().arch)

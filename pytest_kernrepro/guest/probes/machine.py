@@ -10,14 +10,14 @@ import tempfile
 import time
 from typing import Any, Mapping, Sequence
 
+from .. import wire
 from ..common.installed import text
 
 #: Management tools hang when the driver does.
 PATIENCE = 15
 
 
-def inspect(sdk: Mapping[str, Any], files: Sequence[str], tools: Sequence[str]) -> dict[str, Any]:
-    """`env` is what cases need in order to use the SDK; it is empty where the user has seen to that."""
+def inspect_machine(sdk: Mapping[str, Any], files: Sequence[str], tools: Sequence[str]) -> wire.Machine:
     named = next(filter(None, map(os.environ.get, sdk["variables"])), "")
     usual = [path for pattern in sdk["folders"] for path in sorted(glob.glob(pattern), reverse=True)]
     root = named or next(filter(os.path.isdir, usual), "")

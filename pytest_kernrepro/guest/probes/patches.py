@@ -10,7 +10,7 @@ import os
 from typing import Collection
 
 from ..common import installed
-from ..common.treenames import PATCHED
+from ..common.source_trees import PATCHED
 from . import checkouts
 
 

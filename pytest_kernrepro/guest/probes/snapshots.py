@@ -6,19 +6,17 @@ import hashlib
 import os
 import time
 from collections import Counter
-from typing import Dict, Iterable
+from typing import Iterable
 
+from .. import wire
 from . import checkouts
-
-#: A checksum of the file times at each of the "folders" of `sys.path`, and at each of the "trees" and compilers.
-Snapshot = Dict[str, Dict[str, str]]
 
 _METADATA = (".dist-info", ".egg-info")
 _QUIET_SECONDS = 0.3
 _MOST_WAITS = 20
 
 
-def take(folders: Iterable[str], trees: Iterable[str]) -> Snapshot:
+def take(folders: Iterable[str], trees: Iterable[str]) -> wire.Snapshot:
     listings = {folder: _listing(folder) for folder in folders}
     modules = Counter(name.partition(".")[0] for names in listings.values() for name in names)
     return {
@@ -27,7 +25,7 @@ def take(folders: Iterable[str], trees: Iterable[str]) -> Snapshot:
     }
 
 
-def changed(snapshot: Snapshot) -> str:
+def changed(snapshot: wire.Snapshot) -> str:
     """Return a path that has changed since the snapshot, or "". An installer at work is given time to finish."""
     now = take(**snapshot)
     paths = [path for kind, checksums in now.items() for path in checksums if checksums[path] != snapshot[kind][path]]

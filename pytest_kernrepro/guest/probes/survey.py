@@ -9,12 +9,13 @@ import re
 import shutil
 import sys
 from fnmatch import fnmatchcase
-from typing import Any, Sequence
+from typing import Sequence
 
+from .. import wire
 from ..case import notes
 from ..common import installed
 from ..common.secrets import is_secret, redact
-from ..common.treenames import LOOKED_FOR
+from ..common.source_trees import LOOKED_FOR
 from . import checkouts, patches, snapshots
 from .fingerprints import fingerprints
 
@@ -32,7 +33,7 @@ _FRAMEWORKS = ("torch", "triton", "jax")
 _NOT_COMPILERS = ("cuobjdump", "nvdisasm")
 
 
-def survey(variables: Sequence[str], compilers: Sequence[str] = ()) -> dict[str, Any]:
+def survey(variables: Sequence[str], compilers: Sequence[str]) -> wire.Survey:
     """`variables` are globs for names. `compilers` are globs for paths, or programs on PATH.
 
     It notes a snapshot of the files that its answer rests on. Each part of that is taken before the files are read.

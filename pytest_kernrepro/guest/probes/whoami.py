@@ -7,7 +7,7 @@ import os
 import pwd
 
 
-def names() -> dict[str, list[str]]:
+def private_names() -> dict[str, list[str]]:
     users = [os.environ.get(name, "") for name in ("USER", "LOGNAME", "SUDO_USER")]
     homes = [os.environ.get("HOME", "")]
     with contextlib.suppress(KeyError):  # a container may run under an id that has no account

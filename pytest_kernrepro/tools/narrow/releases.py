@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
 from pytest_kernrepro.engine.client import Guest
 from pytest_kernrepro.files.text import quoted
+from pytest_kernrepro.guest import wire
 from pytest_kernrepro.guest.common import secrets
 from pytest_kernrepro.model import KernreproError, Stack, canonical
 from pytest_kernrepro.rules import versions
@@ -34,14 +35,15 @@ def published(stack: Stack, packages: Sequence[str], wanted: str) -> list[Releas
     """`wanted` is `OLD..NEW` or a list. The first package's versions count, and the others move with it."""
     if ".." in wanted:
         early = any(_version(bound).is_prerelease for bound in _named(wanted))
-        answer = _ask(stack, "published", name=packages[0], prereleases=early)
-        if not answer["versions"]:
-            said = secrets.redact(answer["said"], {**os.environ, **stack.env})[:300]
+        with _probes(stack) as probes:
+            published, problem = probes.published_versions(packages[0], early)
+        if not published:
+            said = secrets.redact(problem, {**os.environ, **stack.env})[:300]
             raise KernreproError(
                 f"the pip of {stack.name} lists no wheel of {packages[0]} ({said}): "
                 "check the name and pip's configuration, or list the releases, as in --versions 1.0,1.1,1.2"
             )
-        found = [version for version in answer["versions"] if _is_among(version, wanted)]
+        found = [version for version in published if _is_among(version, wanted)]
     else:
         found = _named(wanted)
     return [
@@ -53,7 +55,9 @@ def published(stack: Stack, packages: Sequence[str], wanted: str) -> list[Releas
 def in_folder(stack: Stack, packages: Sequence[str], wanted: str, folder: str) -> list[Release]:
     """The folder is on the stack's machine. Wheels of one version are ordered by their build tags."""
     wheels: dict[str, dict[tuple[Version, tuple[object, ...]], list[str]]] = {}
-    for path in _ask(stack, "wheels", folder=folder if stack.launcher else os.path.abspath(folder)):
+    with _probes(stack) as probes:
+        found = probes.wheels_in(folder if stack.launcher else os.path.abspath(folder))
+    for path in found:
         try:
             name, version, build, _ = parse_wheel_filename(os.path.basename(path))
         except (InvalidWheelFilename, InvalidVersion):
@@ -76,9 +80,10 @@ def in_folder(stack: Stack, packages: Sequence[str], wanted: str, folder: str) -
     ]
 
 
-def _ask(stack: Stack, function: str, **arguments: Any) -> Any:
+@contextlib.contextmanager
+def _probes(stack: Stack) -> Iterator[wire.Probes]:
     with Guest(replace(stack, packages=())) as guest:
-        return guest.call(f"releases.{function}", timeout=_LISTING_TIME, **arguments)
+        yield guest.probes(timeout=_LISTING_TIME)
 
 
 def _with(stack: Stack, requirements: dict[str, str]) -> Stack:

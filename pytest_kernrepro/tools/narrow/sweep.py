@@ -15,6 +15,7 @@ from pytest_kernrepro.engine.jobs import Hooks
 from pytest_kernrepro.engine.oracle import Run
 from pytest_kernrepro.engine.pool import Pool
 from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.guest import wire
 from pytest_kernrepro.model import KernreproError
 
 #: These two are crossed. Every other setting is changed alone, or together with the user's others.
@@ -144,8 +145,8 @@ class TrialRunner:
 
     def hooks(self, change: Change) -> Hooks:
         values = {each.name: each.value for each in change if not each.in_env}
-        overrides = {"values": values, "names": self._names, "options": self._options}
-        return {"overrides": overrides, **({} if self._compiling else {"valuechecks": {}})}
+        overrides: wire.OverridesSettings = {"values": values, "names": self._names, "options": self._options}
+        return {"overrides": overrides} if self._compiling else {"overrides": overrides, "valuechecks": {}}
 
     def run_unconfirmed(self, bug: TrackedBug, runner: Runner, change: Change) -> Trial:
         return self._trial(change, self._changed(bug, change).run_unconfirmed(runner, self.hooks(change)))

@@ -7,11 +7,13 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import cast
 
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.engine import bug_check, lookup, oracle, testcopies
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.files.text import MIB, read_text, shown_path
+from pytest_kernrepro.guest import wire
 from pytest_kernrepro.guest.probes import whoami
 from pytest_kernrepro.history.display import minute
 from pytest_kernrepro.history.folder import History
@@ -104,7 +106,7 @@ def _observed(repro: Repro, case_name: str | None, runner: Runner, tell: Callabl
         raise _NoFailure(f"{repro.path}: does not fail on {runner.stack.name}")
     ran = decision.shown
     testcopies.require_failure_alone(repro, case, corpus.own_files(repro), ran.observation, runner)
-    machines = [whoami.names(), runner.guest.call("whoami.names")]
+    machines = [whoami.private_names(), runner.guest.probes().private_names()]
     made = _evidence(repro, case, runner.stack, runner.build, ran.observation, machines)
     made = replace(made, ir=ran.ir, endings=_other_cases(repro, case, runner, tell))
     # The reader has none of the hooks that adapt a script to a stack. On a compile stack they stand for the device.
@@ -112,7 +114,7 @@ def _observed(repro: Repro, case_name: str | None, runner: Runner, tell: Callabl
     if made.script == repro.source and not (adapting and (says_cuda(repro) or "interpreting" in adapting)):
         return made
     tell("running the script as it will be attached")
-    hooks = {name: settings for name, settings in runner.profile.hooks.items() if name not in adapting}
+    hooks = cast(wire.Hooks, {name: each for name, each in runner.profile.hooks.items() if name not in adapting})
     question = replace(question, repro=replace(repro, source=made.script), case=replace(case, args=(), env={}))
     attached = oracle.decide(runner, replace(question, profile=replace(runner.profile, hooks=hooks)))
     again = attached.shown
@@ -187,7 +189,7 @@ def _recorded(history: History, repro: Repro, point: ResultRef, stack: Stack | N
     if build is None or seen is None:
         raise KernreproError(f"{history.folder / point.batch.file} lacks the log of {repro.id}: run it again")
     stack = stack or Stack(point.batch.stack, build.vendor, build.mode)
-    made = _evidence(repro, lookup.named_case(repro, point.state.case), stack, build, seen, [whoami.names()])
+    made = _evidence(repro, lookup.named_case(repro, point.state.case), stack, build, seen, [whoami.private_names()])
     endings = {
         other.state.case: "" if other.state.verdict in CLEAN else other.state.ending or other.state.verdict
         for other in history.refs_of(repro.id)

@@ -49,7 +49,7 @@ class Scrubber:
     def __init__(
         self, machines: Sequence[Mapping[str, list[str]]], environs: Sequence[Mapping[str, str]], texts: Iterable[str]
     ):
-        """`machines` are answers of `whoami.names`. More names are learnt from the paths and logins in `texts`."""
+        """`machines` are answers of `private_names`. More names are learnt from the paths and logins in `texts`."""
         users, homes, hosts = (
             {name for each in machines for name in each[kind]} for kind in ("users", "homes", "hosts")
         )

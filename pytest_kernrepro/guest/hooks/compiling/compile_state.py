@@ -10,7 +10,7 @@ import sys
 from typing import Any, Callable, Iterator
 
 from ...case import notes
-from ...case.giveup import EXIT_SKIP
+from ...wire import EXIT_SKIP
 
 _EXPECTED_A_FAILURE = "the script needs values that no kernel computed: it expects a check on them to fail"
 
@@ -75,11 +75,11 @@ def exits_badly(status: Any) -> None:
 @contextlib.contextmanager
 def compiling(is_rejection: Callable[[Exception], object] = lambda error: False) -> Iterator[None]:
     """Record how a compile ends. A forked child may abort unseen, so it also notes each compile that it begins."""
-    key = f"{notes.UNFINISHED}{os.getpid()}.{next(_compiles)}"
+    key = f"{os.getpid()}.{next(_compiles)}"
 
     def unfinished(value: bool) -> None:
         if os.getpid() != _CASE_PID:
-            notes.note(**{key: value})
+            notes.note(unfinished={key: value})
 
     unfinished(True)
     try:

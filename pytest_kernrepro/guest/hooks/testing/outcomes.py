@@ -7,9 +7,8 @@ import sys
 from types import TracebackType
 from typing import Any, Generator, NoReturn
 
+from ... import wire
 from ...case import notes
-
-EXIT_SKIP = 77
 
 _FRAMEWORKS = ("_pytest", "pytest", "pluggy", "unittest", "importlib", __name__.partition(".")[0])
 
@@ -124,7 +123,7 @@ def fail(error: BaseException) -> NoReturn:
 def skip(reason: str) -> NoReturn:
     """End the case as `skip`. The host takes the last line of the log as the reason."""
     print(f"\n{' '.join(reason.split())}", file=sys.stderr, flush=True)
-    raise SystemExit(EXIT_SKIP)
+    raise SystemExit(wire.EXIT_SKIP)
 
 
 def give_up(reason: str) -> NoReturn:

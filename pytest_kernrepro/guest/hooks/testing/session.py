@@ -9,8 +9,9 @@ import sys
 import tempfile
 import threading
 import warnings
-from typing import Any, Callable, Generator, Mapping
+from typing import Any, Callable, Generator
 
+from ... import wire
 from . import inert, outcomes
 from .outcomes import Outcomes
 
@@ -34,15 +35,14 @@ class _NotConfigured(Exception):
 
 
 def run(
-    pytest: Any, settings: Mapping[str, Any], finder: Callable[[Any], Any], ended: Outcomes
-) -> list[dict[str, Any]]:
+    pytest: Any, root: str, settings: wire.OneTestSettings, finder: Callable[[Any], Any], ended: Outcomes
+) -> list[wire.ListedTest]:
     """Run the test that the settings name, if any, and record its end. Return all of the file's tests."""
-    root = settings["root"]
     # No test's output is captured, since a crash would lose it, and a fatal signal stays ours to report.
     args = ["--capture=no", "-p", "no:faulthandler", f"--rootdir={root}", f"--confcutdir={root}"]
     args += ["-o", f"cache_dir={tempfile.gettempdir()}/pytest-cache"]
     args.append(os.path.normpath(os.path.join(root, settings["suite"] or settings["file"])))
-    plugin = _plugin(pytest, settings, finder, ended)
+    plugin = _plugin(pytest, root, settings, finder, ended)
     sys.argv[:] = ["pytest", *args]
     plugins = [plugin, outcomes.pytest_plugin(pytest, ended)]
     try:
@@ -59,8 +59,10 @@ def run(
     return list(plugin.tests)
 
 
-def _plugin(pytest: Any, settings: Mapping[str, Any], finder: Callable[[Any], Any], ended: Outcomes) -> Any:
-    test_file = os.path.normpath(os.path.join(settings["root"], settings["file"]))
+def _plugin(
+    pytest: Any, root: str, settings: wire.OneTestSettings, finder: Callable[[Any], Any], ended: Outcomes
+) -> Any:
+    test_file = os.path.normpath(os.path.join(root, settings["file"]))
     hook: Callable[..., Callable[[Any], Any]] = pytest.hookimpl
     earlier_hooks = [(owner, name, getattr(owner, name)) for owner, name in _HOOKS_FOR_LOST_EXCEPTIONS]
 
@@ -68,7 +70,7 @@ def _plugin(pytest: Any, settings: Mapping[str, Any], finder: Callable[[Any], An
         return None if f"{test_file}/".startswith(f"{path}/") else True
 
     class Narrowing:
-        tests: list[dict[str, Any]] = []
+        tests: list[wire.ListedTest] = []
         problem = ""
 
         def pytest_addoption(self, pluginmanager: Any) -> None:
@@ -167,6 +169,6 @@ def _name(item: Any) -> str:
     return str(item.nodeid.partition("::")[2].encode("utf-8", "backslashreplace").decode())
 
 
-def _described(name: str, item: Any) -> dict[str, Any]:
+def _described(name: str, item: Any) -> wire.ListedTest:
     marks = sorted({mark.name for mark in item.iter_markers()})
     return {"name": name, "line": (item.location[1] or 0) + 1, "marks": marks}

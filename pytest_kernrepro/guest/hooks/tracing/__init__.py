@@ -13,20 +13,22 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import Any
 
+from ... import wire
 from ...case import launches
 from .sites import Sites
 
-_settings: dict[str, Any] = {}
+_settings: wire.TracingSettings
+_folder: str
 
 
-def install(settings: dict[str, Any]) -> None:
-    _settings.update(settings, folder=os.getcwd())
+def install(settings: wire.TracingSettings) -> None:
+    global _settings, _folder
+    _settings, _folder = settings, os.getcwd()
 
 
 def before_script() -> None:
-    sites = Sites(_settings["folder"], _settings["goals"], _settings["handled"], _settings["kernel"])
+    sites = Sites(_folder, _settings)
     launches.subscribe(launches.RECORD, sites.on_launch)
     # From Python 3.12 on, `sys.settrace` can crash the interpreter when it follows instructions in several threads.
     if hasattr(sys, "monitoring"):

@@ -21,7 +21,7 @@ class Monitor:
 
     def switch_on(self) -> None:
         if not self._tool:
-            notes.note(**{notes.TRACING_STOPPED: True})
+            notes.note(tracing_stopped=True)
             return
         monitoring, events = self._monitoring, self._monitoring.events
         monitoring.use_tool_id(self._tool, "kernrepro")

@@ -7,6 +7,7 @@ import os
 from types import CodeType
 from typing import Any, Callable
 
+from ... import wire
 from ...case import notes
 from ...case.launches import Launch
 
@@ -48,17 +49,17 @@ class Table:
 
 
 class Sites:
-    def __init__(self, folder: str, goals: list[list[Any]], handled: list[Any], kernel: str) -> None:
+    def __init__(self, folder: str, settings: wire.TracingSettings) -> None:
         self._sites: dict[str, list[tuple[int, int, Any, int]]] = {}
         self.handled: dict[str, set[int]] = {}
-        for goal, sites in enumerate(goals):
+        for goal, sites in enumerate(settings["goals"]):
             for name, first, last, token in sites:
                 self._sites.setdefault(os.path.join(folder, name), []).append((first, last, token, goal))
-        for name, first, last, _ in handled:
+        for name, first, last, _ in settings["handled"]:
             self.handled.setdefault(os.path.join(folder, name), set()).update(range(first, last + 1))
         self.files = {*self._sites, *self.handled}
-        self.pending = set(range(len(goals)))
-        self._folder, self._kernel = folder, kernel
+        self.pending = set(range(len(settings["goals"])))
+        self._folder, self._kernel = folder, settings["kernel"]
         self._tables: dict[tuple[str, CodeType], Table] = {}
 
     def table(self, code: CodeType) -> Table:
@@ -70,14 +71,14 @@ class Sites:
     def reach(self, goals: set[int] | None) -> None:
         if goals and (new := goals & self.pending):
             self.pending -= new
-            notes.note(**{f"{notes.REACHED}{goal}": True for goal in new})
+            notes.note(reached=list(new))
 
     def on_exception(self, error: BaseException, entry: Any, filename: str, line: int) -> None:
         """An exception, whose traceback starts with `entry`, has come to this line."""
         if line in self.handled.get(filename, ()):
-            from .. import lost
+            from .. import lost_failures
 
-            lost.caught(error, entry, os.path.relpath(filename, self._folder), line)
+            lost_failures.caught(error, entry, os.path.relpath(filename, self._folder), line)
 
     def on_launch(self, launch: Launch, carry_on: Callable[[], Any]) -> Any:
         if launch.name == self._kernel:

@@ -40,7 +40,7 @@ class Tracer:
     def _notice_replacement(self, settrace: Any, function: Any) -> None:
         """A debugger or a tool for coverage takes our place. One that only pauses tracing will put it back."""
         if self._is_on and function not in (None, self._on_call):
-            notes.note(**{notes.TRACING_STOPPED: True})
+            notes.note(tracing_stopped=True)
         settrace(function)
 
     def _pause_during(self, launch: Launch, carry_on: Callable[[], Any]) -> Any:
@@ -85,6 +85,6 @@ class Tracer:
             sites.on_exception(argument[1], argument[2], frame.f_code.co_filename, frame.f_lineno)
         self._events_left -= 1
         if self._events_left <= 0:
-            notes.note(**{notes.TRACING_STOPPED: True})
+            notes.note(tracing_stopped=True)
         if self._is_on and (self._events_left <= 0 or not (sites.pending or sites.handled)):
             self._switch_off()

@@ -7,7 +7,7 @@ import re
 from typing import Any, Iterable
 
 from ....case.check_syntax import EXPECTS_ERROR, called, calls_fail, exit_arguments, is_failure
-from ....case.giveup import EXIT_SKIP
+from ....wire import EXIT_SKIP
 
 _FAILURE_WORDS = re.compile(r"fail|err|bad|wrong|mismatch|problem", re.IGNORECASE)
 _REJECTIONS = re.compile("Compil|OutOfResources")

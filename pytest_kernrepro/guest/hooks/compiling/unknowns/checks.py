@@ -7,7 +7,7 @@ import sys
 from typing import Any, Callable
 
 from ....case import notes
-from ....case.giveup import EXIT_SKIP
+from ....wire import EXIT_SKIP
 from .. import compile_state
 from . import guesses
 from .values import Unknown, is_unknown, mark_unknown, plain

@@ -17,7 +17,7 @@ import threading
 from types import FrameType
 from typing import Any, Callable
 
-from .. import FOLDER
+from .. import FOLDER, wire
 from ..case import imports, notes
 from ..case.patch import wrap
 
@@ -31,7 +31,7 @@ _children: list[tuple[int, bool, Callable[[], int | None]]] = []
 _threads: list[threading.Thread] = []
 
 
-def install(settings: dict[str, Any]) -> None:
+def install(settings: wire.NoSettings) -> None:
     global _script_folder
     _script_folder = os.path.join(os.getcwd(), "")
     wrap(threading, "excepthook", _thread_failed)
@@ -55,22 +55,21 @@ def caught(error: BaseException, entry: Any, file: str, line: int) -> None:
         entry = entry.tb_next
     is_own = bool(entry) and entry.tb_frame.f_code.co_filename.startswith(_script_folder)
     if not isinstance(error, (StopIteration, StopAsyncIteration, GeneratorExit)):
-        _raised("caught", error, file=file, line=line, is_own=is_own)
+        _raised(error, {"how": "caught", "file": file, "line": line, "is_own": is_own})
 
 
-def _raised(how: str, error: BaseException | None, **more: Any) -> None:
+def _raised(error: BaseException | None, lost: wire.LostFailure) -> None:
     if isinstance(error, SystemExit):
         if error.code:
-            _note(how, **{**notes.described(error), **more}, exit=error.code if isinstance(error.code, int) else 1)
+            _note({**lost, **notes.described(error), "exit": error.code if isinstance(error.code, int) else 1})
     elif error is not None:
-        _note(how, **{**notes.described(error), **more})
+        _note({**lost, **notes.described(error)})
 
 
-def _note(how: str, **facts: Any) -> None:
-    key = repr((how, facts))
-    if key not in _noted and len(_noted) < _MOST_NOTES:
-        _noted.add(key)
-        notes.note(**{f"{notes.LOST}{os.getpid()}.{next(_numbers)}": {"how": how, **facts}})
+def _note(lost: wire.LostFailure) -> None:
+    if repr(lost) not in _noted and len(_noted) < _MOST_NOTES:
+        _noted.add(repr(lost))
+        notes.note(lost={f"{os.getpid()}.{next(_numbers)}": lost})
 
 
 def _is_standard(frame: FrameType) -> bool:
@@ -94,14 +93,14 @@ def _start_thread(start: Any, thread: threading.Thread) -> Any:
 
 def _thread_failed(hook: Any, failure: Any) -> Any:
     if failure.thread in _threads:
-        _raised("thread", failure.exc_value)
+        _raised(failure.exc_value, {"how": "thread"})
     return hook(failure)
 
 
 def _could_not_raise(hook: Any, failure: Any) -> Any:
     entry = failure.exc_traceback
     if entry and entry.tb_frame.f_code.co_filename.startswith(_script_folder):
-        _raised("exit", failure.exc_value)
+        _raised(failure.exc_value, {"how": "exit"})
     return hook(failure)
 
 
@@ -125,7 +124,7 @@ class _Handler:
         try:
             return self._function(*args, **kwargs)
         except BaseException as error:
-            _raised("exit", error)
+            _raised(error, {"how": "exit"})
             raise
 
 
@@ -138,13 +137,13 @@ def _submit(submit: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _future_done(future: Any) -> None:
     # Asking for the exception would keep asyncio from printing one that nobody asked for.
-    _raised("future", getattr(future, "_exception", None))
+    _raised(getattr(future, "_exception", None), {"how": "future"})
 
 
 def _watch_pools(pool: Any) -> None:
     def set_result(original: Any, result: Any, index: Any, outcome: Any) -> Any:
         if not outcome[0]:
-            _raised("future", outcome[1])
+            _raised(outcome[1], {"how": "future"})
         return original(result, index, outcome)
 
     for kind in (pool.ApplyResult, pool.MapResult, pool.IMapIterator, pool.IMapUnorderedIterator):
@@ -187,14 +186,14 @@ def _look_at_the_rest() -> None:
         while frame is not None and (_is_standard(frame) or frame.f_code.co_filename.startswith(_script_folder)):
             frame = frame.f_back
         if frame is not None:
-            _note("thread", timed_out=True)
+            _note({"how": "thread", "timed_out": True})
 
 
 def _child_ended(status: int | None, is_python: bool) -> None:
-    how = "python child" if is_python else "child"
+    lost: wire.LostFailure = {"how": "python child" if is_python else "child"}
     if status is None:
-        _note(how, timed_out=True)
+        _note({**lost, "timed_out": True})
     elif status:
         number = status - 128 if status > 128 else -status  # a shell adds 128 to the signal that ended its command
         names = {each.value: each.name for each in signal.Signals}
-        _note(how, **({"signal": names[number]} if number in names else {"exit": status}))
+        _note({**lost, "signal": names[number]} if number in names else {**lost, "exit": status})

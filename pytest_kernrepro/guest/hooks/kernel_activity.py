@@ -10,6 +10,7 @@ import re
 import time
 from typing import Any, Callable
 
+from .. import wire
 from ..case import imports, launches, notes
 from ..case.launches import Launch
 from ..case.patch import wrap
@@ -22,7 +23,7 @@ _LONGEST_ERROR = 1000
 _open: dict[Launch, bool] = {}
 
 
-def install(settings: dict[str, Any]) -> None:
+def install(settings: wire.NoSettings) -> None:
     launches.subscribe(launches.RECORD, _follow_launch)
     imports.after("triton.compiler.compiler", _watch_triton)
     imports.after("jax._src.compiler", _watch_jax)

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Any, Callable, Mapping
+from typing import Any, Callable
 
+from ... import wire
 from ...case import imports
 from ...case.patch import wrap
 from . import outcomes
 from .outcomes import Outcomes
 
-_settings: dict[str, Any] = {}
+_settings: wire.OwnTestsSettings
 _ended = Outcomes()
 #: The names of the frameworks that the script has asked to run tests.
 _started: set[str] = set()
 
 
-def install(settings: Mapping[str, Any]) -> None:
-    _settings.update(settings)
+def install(settings: wire.OwnTestsSettings) -> None:
+    global _settings
+    _settings = settings
     imports.after("pytest", lambda pytest: wrap(pytest, "main", functools.partial(_run_pytest, pytest)))
     imports.after("unittest", _watch_unittest)
 

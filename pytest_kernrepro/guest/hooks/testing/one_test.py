@@ -1,8 +1,4 @@
-"""A hook that runs the stack's pytest in place of the script: on one test of the file, or to list them all.
-
-The paths in its settings are relative to the project's `root`. Behind a launcher `root` is None, and the project's
-files have been sent along.
-"""
+"""A hook that runs the stack's pytest in place of the script: on one test of the file, or to list them all."""
 
 from __future__ import annotations
 
@@ -12,19 +8,23 @@ import importlib.util
 import os
 import sys
 import tempfile
-from typing import Any, Callable, Mapping
+from typing import Any, Callable
 
+from ... import wire
 from ...case import notes
 from ...common.channel import RequestError
-from . import EXPECTED_FAILURE, SENT_FOLDER, inert, loading, outcomes, session
+from . import inert, loading, outcomes, session
 from .outcomes import Outcomes
 
-_settings: dict[str, Any] = {}
+_settings: wire.OneTestSettings
+_root: str  # the project's folder
+_copy: str  # the test file as the host sent it
 
 
-def install(settings: Mapping[str, Any]) -> None:
-    _settings.update(settings, copy=sys.argv[0], sent=settings["root"] is None)
-    _settings["root"] = settings["root"] or os.path.join(os.path.dirname(sys.argv[0]), SENT_FOLDER)
+def install(settings: wire.OneTestSettings) -> None:
+    global _settings, _root, _copy
+    _settings, _copy = settings, sys.argv[0]
+    _root = settings["root"] or os.path.join(os.path.dirname(_copy), wire.SENT_FOLDER)
 
 
 def load() -> None:
@@ -49,13 +49,13 @@ def run_script(run: Callable[[], None], compile_script: loading.Compiler) -> Non
     ended = Outcomes()
     with _compile_mode():
         finder = lambda config: _finder(config, compile_script)  # noqa: E731
-        collected = session.run(pytest, _settings, finder, ended)
+        collected = session.run(pytest, _root, _settings, finder, ended)
         if ended.failures:
             _refuse_missing_file(ended.failures[0])
             ended.require_no_failure()
         if ended.expected:
             error, reason = ended.expected[0]
-            print(f"\n{EXPECTED_FAILURE} {' '.join(reason.split())}", file=sys.stderr)
+            print(f"\n{wire.EXPECTED_FAILURE} {' '.join(reason.split())}", file=sys.stderr)
             outcomes.fail(error)
     if ended.skips and not ended.passed:
         outcomes.skip(ended.skips[0])
@@ -72,8 +72,8 @@ def run_script(run: Callable[[], None], compile_script: loading.Compiler) -> Non
 
 def _enter_project() -> None:
     """Leave the case's own folder for the project's. What the stack has installed comes before a checkout of it."""
-    own_folder = os.path.dirname(_settings["copy"])
-    folder = os.path.normpath(os.path.join(_settings["root"], _settings["folder"]))
+    own_folder = os.path.dirname(_copy)
+    folder = os.path.normpath(os.path.join(_root, _settings["folder"]))
     os.makedirs(folder, exist_ok=True)
     os.chdir(folder)
     os.environ["PWD"] = folder
@@ -98,7 +98,7 @@ def _compile_mode() -> contextlib.AbstractContextManager[None]:
 
 
 def _finder(config: Any, compile_script: loading.Compiler) -> loading.Finder:
-    root = os.path.join(_settings["root"], "")
+    root = os.path.join(_root, "")
     helpers = os.path.join(os.path.normpath(root + _settings["helpers"]), "")
     # The hook that compiles scripts here may offer its change to the syntax tree, for pytest's to follow.
     rewrite = getattr(sys.modules[compile_script.__module__], "rewrite", None)
@@ -111,20 +111,20 @@ def _finder(config: Any, compile_script: loading.Compiler) -> loading.Finder:
             return False
         return path.startswith(helpers) or os.path.basename(path) == "conftest.py"
 
-    return loading.Finder(root + _settings["file"], _settings["copy"], is_helper, compiler)
+    return loading.Finder(root + _settings["file"], _copy, is_helper, compiler)
 
 
 def _refuse_missing_file(error: BaseException) -> None:
     """A file that stayed behind on the host is no failure of the build."""
     name = error.filename if isinstance(error, FileNotFoundError) else None
-    if _settings["sent"] and isinstance(name, str) and os.path.abspath(name).startswith(_settings["root"]):
+    if _settings["root"] is None and isinstance(name, str) and os.path.abspath(name).startswith(_root):
         outcomes.give_up(
-            f"the test needs {os.path.relpath(name, _settings['root'])}, which was not sent through the launcher: "
+            f"the test needs {os.path.relpath(name, _root)}, which was not sent through the launcher: "
             "put it in the folder of the tests, or run kernrepro on the stack's own machine"
         )
 
 
-def _report_tests(collected: list[dict[str, Any]]) -> None:
+def _report_tests(collected: list[wire.ListedTest]) -> None:
     notes.note(tests=collected)
     if not collected:
         outcomes.give_up("pytest finds no test in this file, or the project's options leave them all out")

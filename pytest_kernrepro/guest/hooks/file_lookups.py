@@ -13,18 +13,16 @@ import re
 import sys
 from typing import Any, Callable
 
-from .. import FOLDER
+from .. import FOLDER, wire
 from ..case import notes
 
-#: These start the keys of the notes. A glob relative to the script's folder follows.
-FILE, SEARCH, LISTING, MADE = "sought file ", "sought glob ", "sought listing ", "sought made "
 _MOST_NOTES = 5000
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 
 _stat = os.stat
 
 
-def install(settings: dict[str, Any]) -> None:
+def install(settings: wire.NoSettings) -> None:
     watcher = _Watcher(os.getcwd())
     handlers: dict[str, Callable[..., None]] = {
         "open": watcher.opens,
@@ -63,7 +61,7 @@ class _Watcher:
     def __init__(self, work: str) -> None:
         self._work = work
         self._case = os.path.dirname(work)
-        self._noted: set[str] = set()
+        self._noted: set[tuple[str, str]] = set()
 
     def opens(self, path: Any, mode: Any, flags: int) -> None:
         # A file that is being created needs only its folder.
@@ -84,7 +82,7 @@ class _Watcher:
         self.runs(*words)
 
     def makes(self, path: Any, *_: Any) -> None:
-        self._note(MADE, glob.escape(self._relative(path)))
+        self._note("made", glob.escape(self._relative(path)))
 
     def lists(self, path: Any) -> None:
         folder = self._relative("." if path is None else path)
@@ -93,7 +91,7 @@ class _Watcher:
             # Imports list the script's folder all the time, and a glob is noted with its pattern.
             is_own = caller.startswith(self._work + "/") or not folder.startswith(".")
             if is_own and not re.search("glob|select|importlib", through):
-                self._note(LISTING, glob.escape(folder))
+                self._note("listing", glob.escape(folder))
 
     def globs(self, pattern: Any, recursive: bool, root: Any = None, *_: Any) -> None:
         self.searches(root or ".", pattern)
@@ -103,7 +101,7 @@ class _Watcher:
 
     def searches(self, root: Any, pattern: Any) -> None:
         start = os.path.abspath(os.fsdecode(root))
-        self._note(SEARCH, self._relative(os.path.join(start, os.fsdecode(pattern))))
+        self._note("glob", self._relative(os.path.join(start, os.fsdecode(pattern))))
 
     def _needs(self, path: Any) -> None:
         name = self._relative(path)
@@ -111,7 +109,7 @@ class _Watcher:
             try:
                 _stat(path)
             except FileNotFoundError:
-                self._note(FILE, glob.escape(name))
+                self._note("file", glob.escape(name))
 
     def _relative(self, path: Any) -> str:
         """The path from the script's folder, or "" for one that would be the same place without us."""
@@ -121,14 +119,14 @@ class _Watcher:
             return ""
         return os.path.relpath(full, self._work)
 
-    def _note(self, kind: str, name: str) -> None:
-        if name and kind + name not in self._noted and len(self._noted) < _MOST_NOTES:
+    def _note(self, kind: wire.Lookup, name: str) -> None:
+        if name and (kind, name) not in self._noted and len(self._noted) < _MOST_NOTES:
             caller = _caller()[0]
             # Tools look for their settings in any folder. Those are no data of the script's.
             is_settings = os.path.basename(name).startswith(".") and not caller.startswith(self._work + "/")
             if not is_settings and "/_pytest/" not in caller and not caller.startswith(FOLDER):
-                self._noted.add(kind + name)
-                notes.note(**{kind + name: True})
+                self._noted.add((kind, name))
+                notes.note(sought=[(kind, name)])
 
 
 def _caller() -> tuple[str, str]:
