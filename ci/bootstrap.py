@@ -24,7 +24,7 @@ PYTHON = str(VENV / "bin" / "python")
 TORCH = "torch==2.13.0"
 CPU_WHEELS = "https://download.pytorch.org/whl/cpu"
 TO_RUN = [TORCH, "triton; sys_platform == 'linux'", "jax", "numpy", "hatchling", "editables"]
-TO_TEST = ["hypothesis", "jsonschema", "playwright"]
+TO_TEST = ["hypothesis", "jsonschema", "playwright", "grimp"]
 TO_LINT = ["ruff", "mypy", "types-PyYAML", "import-linter"]
 
 #: These would let another environment's packages into ours, or send ours elsewhere.
@@ -37,7 +37,7 @@ def main(arguments: list[str]) -> int:
         sys.exit(__doc__)
     if sys.version_info < (3, 10):  # noqa: UP036
         sys.exit(f"{sys.executable} is too old: run this with Python 3.10 or later")
-    for name in _LEAKS:
+    for name in (*_LEAKS, "PYTHONDONTWRITEBYTECODE"):  # With no bytecode, every process would compile torch anew.
         os.environ.pop(name, None)
     os.environ["PATH"] = f"{VENV / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
     os.chdir(ROOT)
@@ -48,7 +48,8 @@ def main(arguments: list[str]) -> int:
     if command == "setup":
         return 0
     named = any(os.path.exists(argument.partition("::")[0]) for argument in rest)
-    options = ["--device=cpu"] if command == "cpu" else ["-n", "auto", "--maxprocesses=4"] + ["tests"] * (not named)
+    in_parallel = ["-n", "auto", "--maxprocesses=4", "--dist=worksteal"]
+    options = ["--device=cpu"] if command == "cpu" else in_parallel + ["tests"] * (not named)
     return os.execv(PYTHON, [PYTHON, "-m", "pytest", *options, *rest])
 
 
@@ -93,8 +94,9 @@ def _install(*arguments: str) -> None:
 
 
 def _pip(*arguments: str) -> str:
-    """What pip said if it failed, or ""."""
-    command = [PYTHON, "-m", "pip", "install", "--quiet", "--no-user", "--disable-pip-version-check", *arguments]
+    """Install with pip, and return what it said if it failed. Python compiles the few modules that are used later."""
+    options = ["--quiet", "--no-user", "--no-compile", "--disable-pip-version-check"]
+    command = [PYTHON, "-m", "pip", "install", *options, *arguments]
     done = subprocess.run(command, stderr=subprocess.PIPE, text=True, errors="replace")
     return (done.stderr.strip()[-2000:] or "pip was killed") if done.returncode else ""
 

@@ -42,8 +42,20 @@ def samples():
 
 def pytest_addoption(parser):
     parser.addoption("--heavy", action="store_true", help="also run the tests marked `heavy`")
+    parser.addoption(
+        "--require-programs", action="store_true", help="fail a test that would skip for a missing program"
+    )
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("heavy") and not item.config.getoption("heavy", False):
         pytest.skip("needs --heavy")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    reason = report.longrepr[2] if report.skipped and isinstance(report.longrepr, tuple) else ""
+    if item.config.getoption("require_programs", False) and reason.endswith("is not installed"):
+        report.outcome, report.longrepr = "failed", reason
+    return report

@@ -142,6 +142,21 @@ def test_the_workflows_pass_actionlint(project, root):
     assert workflows and project.run(program("actionlint"), *workflows, cwd=root).returncode == 0
 
 
+def test_every_folder_of_tests_has_a_nightly_job(root):
+    [job] = yaml.safe_load((root / ".github" / "workflows" / "tests.yml").read_text())["jobs"].values()
+    assert set(job["strategy"]["matrix"]["folder"]) == {path.parent.name for path in root.glob("tests/**/test_*.py")}
+
+
+def test_the_nightly_tests_fail_for_a_missing_program_and_skip_for_missing_samples(project, root):
+    project.write("pytest.ini", f"[pytest]\npythonpath = {root / 'tests'}")
+    shutil.copy(root / "tests" / "conftest.py", project.path)
+    tests = "from support.far_sides import program\ndef test_a(): program('no-such')\ndef test_b(samples): pass"
+    project.write("test_needs.py", tests)
+    options = {"device": None, "env": {"KERNREPRO_TEST_SAMPLES": "absent"}}
+    assert " 2 skipped" in project.pytest(**options).stdout
+    assert " 1 failed, 1 skipped" in project.pytest("--require-programs", **options).stdout
+
+
 def test_the_scripts_pass_shellcheck(project, root):
-    scripts = [*(root / "ci").glob("*.sh"), *(root / "ci").glob("*.sbatch")]
+    scripts = [*(root / "ci").glob("*.sh"), *(root / "ci").glob("*.sbatch"), root / ".ci" / "run"]
     assert project.run(program("shellcheck"), *scripts).returncode == 0

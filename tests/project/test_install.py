@@ -27,7 +27,7 @@ NEIGHBOURS = ["pytest-playwright", "pytest-timeout", "pytest-randomly", "pytest-
 def wheel(root, tmp_path_factory):
     """Built from the sdist, so it holds only what that does."""
     if not find_spec("hatchling"):
-        pytest.skip("needs hatchling")
+        pytest.skip("hatchling is not installed")
     out = tmp_path_factory.mktemp("dist")
     build = [sys.executable, "-m", "hatchling", "build", "-d", out, "-t"]
     subprocess.run([*build, "sdist"], cwd=root, check=True)

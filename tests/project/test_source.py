@@ -1,7 +1,10 @@
-"""What the source must avoid."""
+"""Rules for the source and the tests that ruff, mypy and the import rules cannot check."""
 
 import ast
+import graphlib
 import re
+
+import pytest
 
 from pytest_kernrepro import vendors
 
@@ -53,3 +56,22 @@ def test_the_guest_tests_no_vendors_name(root):
         if isinstance(word, str) and " " not in word and named.search(word)
     ]
     assert found == []
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    """Imports inside functions and under TYPE_CHECKING count too."""
+    graph = pytest.importorskip("grimp").build_graph("pytest_kernrepro", cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) > 100
+
+
+def test_no_test_imports_another_test(root):
+    imported = {
+        (path.name, name)
+        for path in root.glob("tests/**/*.py")
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for name in [getattr(node, "module", None) or node.names[0].name]
+    }
+    assert ("conftest.py", "support.project") in imported
+    assert not [each for each in imported if each[1].startswith(("test_", "tests", "conftest"))]

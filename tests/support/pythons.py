@@ -21,4 +21,4 @@ def find_python(minor):
 
 def python(minor):
     found = next(filter(None, map(find_python, MINORS[::-1] if minor == "newest" else [minor])), None)
-    return found or pytest.skip(f"no Python 3.{minor} on PATH")
+    return found or pytest.skip(f"Python 3.{minor} is not installed")
