@@ -2,9 +2,12 @@
 
 import json
 import platform
+import sys
 from importlib import metadata
+from pathlib import Path
 
 import pytest
+import tomlkit
 
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.history import folder as results_folder
@@ -45,39 +48,9 @@ STACKS = {
     "hopper": {"vendor": "nvidia"},
 }
 
+OBSERVED = tomlkit.parse(Path(__file__).with_name("seen.toml").read_text(encoding="utf-8")).unwrap()
 # reproducer: (the stacks where it is `xfail`, the stacks where it is `pass`)
-SEEN = {
-    "amd/histogram_compare_folded": ("gfx942-3.8", "gfx942-3.6 gfx942-3.9"),
-    "amd/pipeline_four_stages": ("gfx942-3.6", "gfx942-3.8 gfx942-3.9"),
-    "interp/dot_bf16": ("cpu-3.6 cpu-3.9", "hopper"),
-    "interp/fp8e5_rounding": ("cpu-3.6 cpu-3.9", "hopper"),
-    "interp/histogram_top_bin": ("cpu-3.6", "cpu-3.9 hopper"),
-    "interp/numpy24_loop_bound": ("cpu-3.1 cpu-3.6", "cpu-3.9 hopper"),
-    "interp/numpy2_load_garbage": ("cpu-3.1", "cpu-3.6 cpu-3.9 hopper"),
-    "interp/while_condition_hang": ("cpu-3.6", "cpu-3.9 hopper"),
-    "jax/abs_complex_iota": ("jax-0.10.2 hopper", "jax-0.4.31 jax-0.12.0"),
-    "jax/callback_reentry_hang": ("jax-0.10.2", "jax-0.4.31"),
-    "jax/expi_disable_jit": ("jax-0.4.31", "jax-0.10.2"),
-    "jax/rank7_multiply_reduce": ("jax-0.10.2", "jax-0.4.31 jax-0.12.0"),
-    "jax/rank8_broadcast_reduce": ("jax-0.10.2", "jax-0.4.31 jax-0.12.0"),
-    "jax/vmap_matvec_norm": ("jax-0.10.2", "jax-0.4.31 jax-0.12.0"),
-    "nvidia/cumsum_times_dot": ("sm90-3.6 hopper", "sm80-3.1 sm90-3.9"),
-    "nvidia/cumsum_two_ctas": ("sm90-3.1 sm90-3.6 sm90-3.9 hopper", ""),
-    "nvidia/dot_sm120": ("sm120-3.1", "sm120-3.6"),
-    "nvidia/flatten_duplicate_yield": ("sm90-3.6 gfx942-3.6 gfx942-3.8 hopper", "sm90-3.9 gfx942-3.9"),
-    "nvidia/flatten_empty_inner_loop": ("hopper", ""),
-    "nvidia/flatten_hoists_load": ("hopper", ""),
-    "nvidia/loop_sum_unit_dim": ("sm80-3.1", "sm90-3.6 sm90-3.9 hopper"),
-    "nvidia/negative_range_division": ("hopper", ""),
-    "nvidia/ptxas_cg_evict_last": ("sm80-3.1 sm90-3.6 sm90-3.9 hopper", ""),
-    "torch/any_uint8_dtype": ("cpu", ""),
-    "torch/avg_pool_channels_last_grad": ("hopper", "cpu"),
-    "torch/max_pool3d_strided_indices": ("cpu hopper", ""),
-    "torch/scatter_then_clear": ("cpu", ""),
-    "torch/shift_rows_clone": ("cpu", ""),
-    "torch/signbit_half_nan": ("hopper", ""),
-    "torch/sort_negative_nan": ("hopper", "cpu"),
-}
+SEEN = {name: (seen["xfail"], seen["pass"]) for name, seen in OBSERVED.items() if "xfail" in seen}
 RACE = "jax/callback_reentry_hang"
 
 
@@ -109,8 +82,8 @@ def claimants(failed, repros, project):
 def test_each_bug_gets_its_verdict(project, root, repros, stack):
     if reason := absent(stack):
         pytest.skip(reason)
-    want = {name: "xfail" for name, (failing, _) in SEEN.items() if stack in failing.split()}
-    want |= {name: "pass" for name, (_, passing) in SEEN.items() if stack in passing.split()}
+    want = {name: "xfail" for name, (failing, _) in SEEN.items() if stack in failing}
+    want |= {name: "pass" for name, (_, passing) in SEEN.items() if stack in passing}
     keys = {key: python(value) if key == "python" else value for key, value in STACKS[stack].items()}
     project.write("matrix.yaml", json.dumps({"version": 1, "repros": str(root / "repros"), "stacks": {stack: keys}}))
 
@@ -146,12 +119,18 @@ def test_an_inductor_bug_is_skipped_without_a_compiler(project, root):
 
 
 def test_every_reproducer_has_a_stack_where_it_fails(repros):
+    assert set(OBSERVED) == set(repros)
     assert set(SEEN) == {name for name in repros if not name.startswith(FOUNDING)}
     for failing, passing in SEEN.values():
-        assert failing and {*failing.split(), *passing.split()} <= set(STACKS)
+        assert failing and {*failing, *passing} <= set(STACKS)
 
 
 def test_the_docs_list_every_reproducer_with_its_link(root, repros):
     rows = (root / "docs/corpus.md").read_text(encoding="utf-8").splitlines()
     for name, repro in repros.items():
         assert any(f"(../repros/{name}.py)" in row and repro.url in row for row in rows), name
+
+
+def test_the_corpus_page_is_up_to_date(project, root):
+    done = project.run(sys.executable, root / "ci/corpus_page.py", "--check")
+    assert done.returncode == 0, done.stderr

@@ -1,0 +1,112 @@
+"""Writes docs/corpus.md from the reproducers' headers and tests/repros/seen.toml."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from pytest_kernrepro import corpus, vendors
+from pytest_kernrepro.model import Repro
+
+ROOT = Path(__file__).resolve().parent.parent
+REPROS = ROOT / "repros"
+SEEN = "tests/repros/seen.toml"
+PAGE = "docs/corpus.md"
+
+TEMPLATE = """\
+<!-- Written by `python ci/corpus_page.py`. Edit the headers, tests/repros/seen.toml or that script. -->
+# The corpus
+
+This page lists every reproducer in `repros/`, and where its bug was seen. [Reproducers](reproducers.md) shows how to
+write another. Unless a note says otherwise, each was written from the facts of a public report.
+
+- **Where** is a GPU (`H100`, `H200`), a real compiler with no device (`sm_90`, `gfx942`, `Ascend910B4`), Triton's
+  interpreter, or the CPU (x86-64). On a compiler alone, "fixed" means only that [the kernel compiles](modes.md).
+- **Fails on** gives the first and the last release that were seen to fail.
+- **Fixed in** gives the first later release that was seen to pass. The newest releases tried are Triton 3.9.0,
+  JAX 0.12.1 and torch 2.13.0; on a GPU they are JAX 0.11.2 and torch 2.11.0.
+
+| Reproducer | Bug | Where | Fails on | Fixed in |
+|---|---|---|---|---|
+{bugs}
+
+[`recorded/`](../recorded) holds a run on an H100 with Triton 3.6.0, JAX 0.11.2 and torch 2.11.0. The cases of `fla`,
+`mamba`, `interp` and `jax/zero_size_namedtuple` that apply to that card pass there, as do `spacemit`'s serial controls.
+
+## Notes
+
+A reproducer runs only where its result means something. One that only computes wrong values is skipped on compile
+stacks, where no values exist. Most require the vendors on which their bug was seen: to learn whether another vendor has
+the bug too, add that vendor to the header's `requires`.
+
+Some bugs do not show every time, or on every processor. Their entries say `flaky = true`, so a clean run is a green
+`flaky`, and never `fixed`. They are {flaky}.
+
+| Reproducer | Note |
+|---|---|
+{notes}
+
+## Checking the table
+
+```sh
+pytest tests/repros/test_corpus.py --heavy
+```
+
+This runs each reproducer on a release that has its bug and, where one is known, on a release without it. It also checks
+that no reproducer's signature matches another's failure. It downloads four releases of Triton and three of JAX, needs
+`python3.12` on the path for the newest JAX, and skips the GPU rows without a Hopper card and Triton 3.6.0.
+
+Other files check the rest: `tests/guest/test_compile_mode.py` has the `ascend` scripts, and
+`tests/repros/test_founding*.py` have `fla`, `mamba`, `spacemit` and `jax/zero_size_namedtuple`.
+"""
+
+
+def page() -> str:
+    """Return the text that the page should have."""
+    observed = tomlkit.parse((ROOT / SEEN).read_text(encoding="utf-8")).unwrap()
+    paths = {corpus.repro_id(path, REPROS): path for path in corpus.discover(REPROS)}
+    if unmatched := sorted(paths.keys() ^ observed.keys()):
+        sys.exit(f"{SEEN} needs one table for each script in repros/: add or remove {', '.join(unmatched)}")
+    repros = [corpus.load(paths[name], name, vendors.distributions()) for name in sorted(paths)]
+    names_by_note: dict[str, list[str]] = {}
+    for repro in repros:
+        if note := observed[repro.id].get("note"):
+            names_by_note.setdefault(note, []).append(f"`{repro.id}`")
+    return TEMPLATE.format(
+        bugs="\n".join(row for repro in repros for row in _bug_rows(repro, observed[repro.id])),
+        flaky=", ".join(f"`{repro.id}`" for repro in repros if any(entry.flaky for entry in repro.entries)),
+        notes="\n".join(_row(", ".join(names), note) for note, names in names_by_note.items()),
+    )
+
+
+def _bug_rows(repro: Repro, seen: Mapping[str, Any]) -> Iterator[str]:
+    title = f"[{repro.title}]({repro.url})" if repro.url else repro.title
+    yield _row(f"[`{repro.id}`](../repros/{repro.id}.py)", title, *_releases(seen))
+    if also := seen.get("also"):
+        yield _row("The same script", also["title"], *_releases(also))
+
+
+def _releases(seen: Mapping[str, Any]) -> tuple[str, str, str]:
+    return seen["where"], seen["fails_on"], seen.get("fixed_in", "None seen")
+
+
+def _row(*cells: str) -> str:
+    return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true", help="write nothing, and fail if the page is out of date")
+    if not parser.parse_args().check:
+        (ROOT / PAGE).write_text(page(), encoding="utf-8")
+    elif (ROOT / PAGE).read_text(encoding="utf-8") != page():
+        sys.exit(f"{PAGE} is out of date: run `python ci/corpus_page.py`")
+
+
+if __name__ == "__main__":
+    main()
