@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Splits one run over a Slurm job array (docs/launchers.md). The arguments are those of `kernrepro run`.
+# Splits one run over a Slurm job array (docs/stacks.md). The arguments are those of `kernrepro run`.
 #
 #   sbatch --array=1-8 --gres=gpu:1 ci/array.sbatch --device=metax
 #   kernrepro merge --run slurm-JOBID

@@ -299,7 +299,7 @@ def test_what_travels_with_a_script_and_changes_its_hash(project):
 
 
 def test_the_reference_lists_every_key(root):
-    page = (root / "docs" / "header.md").read_text()
+    page = (root / "docs" / "reproducers.md").read_text()
     keys = {*header.SCRIPT_KEYS, *header.REPRO_KEYS, *header.CASE_KEYS, *header.ENTRY_KEYS} - {"tool"}
     assert [key for key in keys if f"| `{key}` |" not in page] == []
-    assert len(parse(re.search("```python\n(.*?)```", page, re.DOTALL)[1]).entries) == 1
+    assert len(parse(re.search("```python\n(# /// script.*?)```", page, re.DOTALL)[1]).entries) == 1

@@ -208,7 +208,7 @@ def test_the_schema_and_the_reference_are_true(root, load):
     stack = SCHEMA["$defs"]["stack"]["properties"]
     assert (tuple(SCHEMA["properties"]), tuple(stack)) == (MATRIX_KEYS, STACK_KEYS)
     assert tuple(stack["vendor"]["examples"]) == vendors.names()
-    page = (root / "docs" / "matrix.md").read_text()
+    page = (root / "docs" / "stacks.md").read_text()
     assert [key for key in (*MATRIX_KEYS, *STACK_KEYS) if f"| `{key}` |" not in page] == []
     for text in (MATRIX, (root / "matrix.yaml").read_text(), *re.findall("```yaml\n(.*?)```", page, re.DOTALL)):
         assert is_valid(text) and load(text).stacks
