@@ -12,7 +12,7 @@ CHILD_ERROR = {"exit": 1, "exception": ("subprocess.CalledProcessError", "builti
 
 # Each log: how its process ended, and the reproducers of its bug.
 LOGS = {
-    "metax_fla_kkt.log": (RUNTIME_ERROR, {"fla/kkt"}),
+    "metax_fla_kkt.log": (RUNTIME_ERROR, {"fla/kkt", "fla/gated_delta_rule"}),
     "metax_fla_kkt_traceback_only.log": (RUNTIME_ERROR, set()),
     "metax_jax_zero_size.log": (XLA_ERROR, {"jax/zero_size_namedtuple"}),
     "nvidia_mamba_shfl.log": ({"signal": "SIGABRT"}, {"mamba/layer_norm", "mamba/selective_state_update"}),
@@ -67,7 +67,12 @@ UPSTREAM = {"torch": "2.11.0", "triton": "3.6.0", "jax": "0.11.2", "numpy": "2.4
     [
         (
             Build("metax", "device", arch="80", packages=METAX),
-            {"fla/kkt::empty_pipeline", "fla/kkt::no_maca_mma", "jax/zero_size_namedtuple::jit"},
+            {
+                "fla/kkt::empty_pipeline",
+                "fla/kkt::no_maca_mma",
+                "fla/gated_delta_rule::default",
+                "jax/zero_size_namedtuple::jit",
+            },
         ),
         (
             Build("spacemit", "device", arch="spacemit-a100", packages=SPACEMIT),
