@@ -45,6 +45,14 @@ def failure_details(history: History, cell: Cell, lines: Sequence[Timeline]) -> 
         yield FailureDetails(each, result, text_of(result.observation).strip("\n") if result.observation else "", note)
 
 
+def has_failure(items: Sequence[FailureDetails]) -> bool:
+    return any(item.result.verdict != "skip" for item in items)
+
+
+def always_clean(line: Timeline) -> bool:
+    return all(change.kind == "first good" for change in line.changes)
+
+
 def workarounds(history: History, cells: Sequence[Cell], source: str) -> list[Workaround]:
     verified: dict[str, list[ResultRef]] = {}
     for ref in proven_workarounds(cells):

@@ -90,26 +90,19 @@ class _Site:
         changes = [change for line in lines for change in line.changes if change.kind != "first good"]
         observed = [line for line in lines if line.observed]
         observed.sort(key=lambda line: (line.spans[-1].last.state.role, line.case, order[line.track]))
-        clean: list[Timeline] = []
-        eventful: list[Timeline] = []
-        for line in observed:
-            (clean if all(change.kind == "first good" for change in line.changes) else eventful).append(line)
-        failures: list[object] = []
-        others: list[object] = []
-        for cell in sorted(cells, key=lambda cell: cell.ref.state.verdict in records.CLEAN):
-            details = list(repros.failure_details(self.history, cell, lines))
-            (failures if any(each.result.verdict != "skip" for each in details) else others).append((cell, details))
+        results = [(cell, list(repros.failure_details(self.history, cell, lines))) for cell in cells]
+        results.sort(key=lambda pair: pair[0].ref.state.verdict in records.CLEAN)
         return self.render(
             "repro",
             "../",
             row=row,
             columns=self.columns,
             source=source,
-            eventful=eventful,
-            clean=clean,
+            eventful=[line for line in observed if not repros.always_clean(line)],
+            clean=[line for line in observed if repros.always_clean(line)],
             changes=sorted(changes, key=lambda change: -change.after.batch.time),
-            failures=failures,
-            others=others,
+            failures=[pair for pair in results if repros.has_failure(pair[1])],
+            others=[pair for pair in results if not repros.has_failure(pair[1])],
             workarounds=repros.workarounds(self.history, cells, source),
             shorten=self._shorten,
         )

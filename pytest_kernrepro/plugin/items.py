@@ -114,7 +114,11 @@ class BrokenHeader(OurItem):
         reason = secrets.redact(reason, os.environ)
         super().__init__(error=explain.printable(reason), **kwargs)
         stored = reason.replace(str(self.path), f"{repro_id}.py")
-        self.record(Payload(Result(repro_id, self.name, self.stack.name, None, "error", reason=stored)))
+        self._result = Result(repro_id, self.name, self.stack.name, None, "error", reason=stored)
+
+    def setup(self) -> None:
+        self.record(Payload(self._result))
+        super().setup()
 
 
 class CaseItem(OurItem):
