@@ -1,4 +1,4 @@
-"""What the host can ask of a stack's guest."""
+"""Asks a stack's guest to run jobs, answer probes and lease devices."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class _Remote:
 
 
 class Guest:
-    """Connects on first use, and again after the connection was lost. Failures are `KernreproError`."""
+    """Connects on first use, and again after the connection was lost. Failures raise `KernreproError`."""
 
     def __init__(self, stack: Stack, progress: Progress | None = None, snapshot: wire.Snapshot | None = None) -> None:
         self.stack = stack
@@ -49,9 +49,9 @@ class Guest:
 
     @property
     def connected(self) -> bool:
-        """False also for a guest that is about to leave because it was not used."""
-        rested = time.monotonic() - self._last_used
-        return self._connection is not None and not self._connection.closed and rested < wire.PATIENCE / 2
+        """Whether the guest is there, and is not about to leave for lack of use."""
+        idle = time.monotonic() - self._last_used
+        return self._connection is not None and not self._connection.closed and idle < wire.PATIENCE / 2
 
     def close(self) -> None:
         if self._connection:
@@ -66,10 +66,10 @@ class Guest:
         """Run the job. If the stack is no longer the one that was surveyed, raise instead of giving its outcome."""
         if self.change:
             raise KernreproError(self.change)
-        ran = self._run(self._on_wire(job))
-        if not ran.notes["stuck"]:  # the caller must hear of that, to set the device aside
+        output = self._run(self._on_wire(job))
+        if not output.notes["stuck"]:  # the caller must hear of that, to set the device aside
             self.require_unchanged()
-        return ran
+        return output
 
     def require_unchanged(self) -> None:
         """Raise `KernreproError` if a package or a compiler has changed since the stack was surveyed."""
@@ -93,14 +93,16 @@ class Guest:
         return cast(wire.Probes, _Remote(lambda request: self._probe({**job, "probe": request}, request["name"])))
 
     def _probe(self, job: wire.Job, name: str) -> Any:
-        ran = self._run(job)
-        if "value" in ran.notes:
-            self.snapshot = ran.notes.get("snapshot", self.snapshot)
-            return ran.notes["value"]
-        seen = ran.observation
-        last = seen.fault or "".join(seen.log.strip().splitlines()[-1:])[:400]
-        ending = f"did not finish in {job['timeout']:g} s" if seen.timed_out else f"ended with {seen.ending}"
-        raise KernreproError(f"looking at the stack ({name}) {ending}{f': {last}' if last else ''}")
+        output = self._run(job)
+        if "value" in output.notes:
+            self.snapshot = output.notes.get("snapshot", self.snapshot)
+            return output.notes["value"]
+        observation = output.observation
+        last = observation.fault or "".join(observation.log.strip().splitlines()[-1:])[:400]
+        ending = (
+            f"did not finish in {job['timeout']:g} s" if observation.timed_out else f"ended with {observation.ending}"
+        )
+        raise KernreproError(f"the stack's probe `{name}` {ending}{f': {last}' if last else ''}")
 
     @contextlib.contextmanager
     def lease(self, cards: Sequence[Card], run: str) -> Iterator[Card]:

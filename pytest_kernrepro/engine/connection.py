@@ -4,8 +4,6 @@ The launcher only ever runs `sh`. Everything else goes over stdin, so no quoting
 launcher joins its arguments (ssh) or not (docker, srun), and no secret shows in a process list.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import json
@@ -25,15 +23,15 @@ from pytest_kernrepro.guest import wire
 from pytest_kernrepro.guest.common import secrets
 from pytest_kernrepro.model import KernreproError, Stack
 
-#: Seconds for the launcher to reach the stack's Python. It may have to queue for a node.
-CONNECT_TIME = 1800.0
-#: Seconds without a heartbeat after which a connection counts as dropped.
-SILENCE = 90.0
+#: The seconds that the launcher has to reach the stack's Python. It may have to queue for a node.
+_CONNECT_TIME = 1800.0
+#: The seconds without a heartbeat after which a connection counts as dropped.
+_MOST_SILENCE = 90.0
 _CLOSE_TIME = 20.0
-#: Seconds after which the user is told that the launcher has not got through yet.
+#: The seconds after which the user is told that the launcher has not got through yet.
 _SLOW_START = 15.0
 _NOISE_KEPT = 4096
-#: Variables of the host's pytest. Those of pytest-cov would put every case under a tracer.
+#: These start the variables of the host's pytest. Those of pytest-cov would put every case under a tracer.
 _HOSTS_OWN = ("PYTEST_", "COV_CORE_", "COVERAGE_PROCESS_")
 _GARBLED = "an answer came garbled; the launcher must not allocate a terminal, label lines or start several copies"
 
@@ -57,7 +55,7 @@ watchdog.main(root, sent["env"])
 
 
 class ConnectionLost(KernreproError):
-    """The guest could not be reached, or has gone."""
+    """Says that the guest could not be reached, or has gone."""
 
 
 @functools.cache
@@ -67,7 +65,7 @@ def _guest_files() -> dict[str, str]:
 
 
 def python_of(stack: Stack) -> str:
-    """The stack's Python, as a word for its shell."""
+    """Return the stack's Python, as a word for its shell."""
     python = stack.python or ("python3" if stack.launcher else sys.executable)
     return "~/" + shlex.quote(python[2:]) if python.startswith("~/") else shlex.quote(python)
 
@@ -83,15 +81,15 @@ def _shell_line(stack: Stack) -> str:
 
 
 class Connection:
-    """One living guest. After `ConnectionLost`, or any other exception from `ask`, it is closed."""
+    """Talks to one guest. After `ConnectionLost`, or any other exception from `ask`, it is closed."""
 
     def __init__(self, stack: Stack, progress: Callable[[str], None]) -> None:
         self._stack = stack
         self._progress = progress
-        self._heard = bytearray()
+        self._unread = bytearray()
         self._noise = self._errors = b""  # what else came on stdout, and what came on stderr
         self._hellos = 0
-        self._greeted = False
+        self._is_serving = False
         self.closed = False
         try:
             self._process = subprocess.Popen(
@@ -113,18 +111,18 @@ class Connection:
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._stdout, selectors.EVENT_READ)
         self._selector.register(self._stderr, selectors.EVENT_READ)
-        self._exchange(os.fsencode(_shell_line(stack)), CONNECT_TIME)
-        self._exchange(_line({"files": _guest_files(), "env": dict(stack.env)}), SILENCE)
-        self._greeted, self._noise, self._errors = True, b"", b""
+        self._exchange(os.fsencode(_shell_line(stack)), _CONNECT_TIME)
+        self._exchange(_line({"files": _guest_files(), "env": dict(stack.env)}), _MOST_SILENCE)
+        self._is_serving, self._noise, self._errors = True, b"", b""
 
     def ask(self, request: wire.Request) -> Any:
-        answer = self._exchange(_line(request), SILENCE)
+        answer = self._exchange(_line(request), _MOST_SILENCE)
         if "error" in answer:
             raise KernreproError(self._redact(answer["error"]))
         return answer["value"]
 
     def close(self) -> None:
-        """The guest takes the end of its input as the order to kill all that it started."""
+        """End the guest's input, which orders it to kill all that it started, and kill it if it stays."""
         if self.closed:
             return
         self.closed = True
@@ -149,19 +147,21 @@ class Connection:
         try:
             unsent = memoryview(request)
             self._selector.register(self._stdin, selectors.EVENT_WRITE)
-            moved, told = time.monotonic(), bool(self._hellos)
+            moved, warned = time.monotonic(), bool(self._hellos)
             while True:
                 message = self._next_message()
                 if message is None:
-                    before = len(unsent), len(self._heard)
+                    before = len(unsent), len(self._unread)
                     unsent = self._pump(unsent)
-                    if self._hellos and before != (len(unsent), len(self._heard)):  # a slow link is not a dead one
+                    if self._hellos and before != (len(unsent), len(self._unread)):  # a slow link is not a dead one
                         moved = time.monotonic()
                     elif time.monotonic() - moved > patience:
                         raise self._lost(f"nothing was heard for {patience:.0f} s")
-                    elif not told and time.monotonic() - moved > _SLOW_START:
-                        self._progress(f"still waiting for its Python to start ({self._said() or 'no output yet'})")
-                        told = True
+                    elif not warned and time.monotonic() - moved > _SLOW_START:
+                        self._progress(
+                            f"still waiting for its Python to start ({self._last_output() or 'no output yet'})"
+                        )
+                        warned = True
                 elif "hello" in message:
                     self._hellos += 1
                     if self._hellos > 1:  # each would answer every request, and cases would get others' results
@@ -181,7 +181,7 @@ class Connection:
             raise
 
     def _pump(self, unsent: memoryview) -> memoryview:
-        """Move what bytes can be moved. Returns those of the request that are left."""
+        """Move what bytes can be moved. Return those of the request that are left."""
         events = self._selector.select(1.0)
         if not events and self._process.poll() is not None:  # something else still holds its output open
             raise self._lost("")
@@ -195,7 +195,7 @@ class Connection:
                     self._selector.unregister(self._stdin)
             elif data := os.read(key.fd, 1 << 20):
                 if key.fileobj is self._stdout:
-                    self._heard += data
+                    self._unread += data
                 else:
                     self._errors = (self._errors + data)[-_NOISE_KEPT:]
             elif key.fileobj is self._stdout:
@@ -205,9 +205,9 @@ class Connection:
         return unsent
 
     def _next_message(self) -> wire.Message | None:
-        while (end := self._heard.find(b"\n")) >= 0:
-            line = bytes(self._heard[:end])
-            del self._heard[: end + 1]
+        while (end := self._unread.find(b"\n")) >= 0:
+            line = bytes(self._unread[:end])
+            del self._unread[: end + 1]
             _, mark, text = line.partition(wire.MARK.encode())
             if mark:
                 try:
@@ -223,20 +223,20 @@ class Connection:
         os.set_blocking(self._stderr.fileno(), False)
         with contextlib.suppress(BlockingIOError):
             self._errors += os.read(self._stderr.fileno(), 1 << 20)
-        why = why or self._said()
+        why = why or self._last_output()
         aside = f" ({why})" if why else ""
-        if self._greeted:
+        if self._is_serving:
             return ConnectionLost(f"the connection to the stack was lost{aside}")
         if self._stack.launcher and not self._hellos and self._process.returncode == 0 and why != _GARBLED:
             return ConnectionLost(f"the launcher ended at once{aside}; it must pass stdin on, as `docker exec -i` does")
         keys = "`launcher`, `setup` and `python`" if self._stack.launcher else "`setup` and `python`"
         return ConnectionLost(f"its Python did not start ({why or 'it was killed'}); check the stack's {keys}")
 
-    def _said(self) -> str:
-        """The last of what the launcher and `setup` printed. A banner on stdout may arrive later than the error."""
+    def _last_output(self) -> str:
+        """Return the last lines of the launcher and `setup`. Stderr goes last, since a banner may follow the error."""
         printed = (self._noise + self._errors).decode("utf-8", "replace")
-        said = [line.strip() for line in printed.splitlines() if line.strip()]
-        return self._redact("; ".join(said[-2:]))[-400:]
+        lines = [line.strip() for line in printed.splitlines() if line.strip()]
+        return self._redact("; ".join(lines[-2:]))[-400:]
 
     def _redact(self, text: str) -> str:
         return secrets.redact(text, {**os.environ, **self._stack.env})

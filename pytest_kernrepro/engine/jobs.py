@@ -1,6 +1,4 @@
-"""What the host asks of a guest, and what a probe finds out for it."""
-
-from __future__ import annotations
+"""Holds the host's types for a job, for its output, and for the probed stack that it runs on."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,7 +11,7 @@ from pytest_kernrepro.model import Build, Observation
 
 @dataclass(frozen=True)
 class Card:
-    """One device that cases can lease."""
+    """Names one device that cases can lease."""
 
     name: str  # as people know it: "0"
     key: str  # the same for every run on the host, whatever its mask: the vendor and a UUID or a physical index
@@ -22,7 +20,7 @@ class Card:
 
 @dataclass(frozen=True)
 class ProbedStack:
-    """A probed stack: its build, and how to run a case on it."""
+    """Holds a stack's build, and says how to run a case on it."""
 
     build: Build
     env: Env = field(default_factory=dict)
@@ -35,7 +33,7 @@ class ProbedStack:
 
 @dataclass(frozen=True)
 class Job:
-    """One run of one script."""
+    """Asks for one run of one script."""
 
     script: str  # its name among `files`
     files: Mapping[str, str]  # relative path: text
@@ -53,7 +51,7 @@ class Job:
 
 @dataclass(frozen=True)
 class RunOutput:
-    """A guest's answer to a job."""
+    """Holds a guest's answer to a job."""
 
     observation: Observation
     notes: Notes = field(default_factory=Notes)

@@ -1,7 +1,5 @@
 """Decides which imports a warm parent may do on a script's behalf."""
 
-from __future__ import annotations
-
 import ast
 import functools
 import re
@@ -20,7 +18,7 @@ _SETS_SWITCHES = r"environ(?!\.get\(|\[[^]]*\](?!\s*\+?=[^=]))|putenv|sys\.modul
 
 
 def leading_imports(source: str) -> tuple[str, ...]:
-    """The heavy packages that the script imports, in order, before it does anything that could affect them."""
+    """Return the heavy packages that the script imports, in order, before it does anything that could affect them."""
     found: dict[str, None] = {}
     for name in _names_imported_first(_parsed(source).body):
         if _HEAVY.fullmatch(name):
@@ -31,7 +29,7 @@ def leading_imports(source: str) -> tuple[str, ...]:
 
 
 def imports_before_tests(sources: Sequence[str]) -> tuple[str, ...]:
-    """The leading imports of a test file and of the files that pytest runs before it, given in that order."""
+    """Return the leading imports of a test file and of the files that pytest runs before it, given in that order."""
     found: dict[str, None] = {}
     for source in sources:
         tree = _parsed(source)
@@ -52,7 +50,7 @@ def _is_harmless(package: str) -> bool:
 
 
 def deferred_imports(files: Mapping[str, str], leading: Collection[str]) -> tuple[str, ...]:
-    """Modules that the packages would import during the script, and that it cannot tell from ones imported before."""
+    """Return the modules that the packages would import later, where the script cannot notice an early import."""
     text = "\n".join(files.values())
     return tuple(
         module
@@ -63,7 +61,7 @@ def deferred_imports(files: Mapping[str, str], leading: Collection[str]) -> tupl
 
 @functools.lru_cache(maxsize=16)
 def _parsed(source: str) -> ast.Module:
-    """Empty for a script that this Python cannot read."""
+    """Return the syntax tree, which is empty for a script that this Python cannot read."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -88,6 +86,6 @@ def _names_imported_first(body: list[ast.stmt]) -> Iterable[str]:
 
 
 def shadows_a_module(files: Iterable[str]) -> bool:
-    """Whether one of a case's files would be imported in place of a module that a parent already holds."""
+    """Return whether one of a case's files would be imported in place of a module that a parent already holds."""
     names = (re.split(r"[./]", file)[0] for file in files)
     return any(name in sys.stdlib_module_names or name in ("torch", "triton", "jax", "numpy") for name in names)

@@ -1,6 +1,4 @@
-"""The shell command that runs a case without us."""
-
-from __future__ import annotations
+"""Writes the shell command that runs a case without kernrepro."""
 
 import os
 import re
@@ -17,7 +15,7 @@ _ASSIGNMENT = re.compile(r"""(\w+)=("[^"]*"|'[^']*'|[^\s;]+)""")
 
 
 def command(stack: Stack, env: Env, overlay: str, repro: Repro, case: Case) -> str:
-    """One line. `env` is the profile's, and `overlay` the folder of the stack's `packages`."""
+    """Return one line. `env` is the probed stack's, and `overlay` the folder of the stack's `packages`."""
     script = shown_path(repro.path)
     if stack.launcher and isinstance(case, OneTest):
         return f"{_line(stack, env, overlay, script, case)}  # on the stack's machine, in a copy of the project"

@@ -1,7 +1,5 @@
 """Keeps each result under the build that gave it, when a stack's packages change in the middle of a run."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,11 +1,15 @@
-"""The code that runs under a stack's own Python, perhaps on another machine.
+"""Holds the code that runs under a stack's own Python, perhaps on another machine.
 
 It is sent as source, so it uses Python 3.8's syntax and standard library, and imports its own
 modules relatively. Vendor packages are reached through `importlib` or `imports.after`.
 
-A *hook* is a module of this package with `install(settings)`. It is called in a case's process just
-before the script runs. A hook may also have `compile_script(source, filename)`, which returns the
-code object to run in place of the script's own.
+A *hook* is a module with `install(settings)`, which is called in a case's process before the script is compiled.
+It may also have these functions:
+
+- `compile_script(source, filename)` returns the code object to run in place of the script's own.
+- `before_script()` is called once every hook is installed.
+- `run_script(run, compile_script)` runs the script, or something else in its place.
+- `collect(settings)` is called in the agent after a failure, and returns text to add to the log.
 """
 
 import os

@@ -36,7 +36,7 @@ MODULES = {
     "cached_overlays": "common.packages",
 }
 
-#: Variables to set in a case's process. None removes one.
+#: The variables to set in a case's process. None removes one.
 Env = Mapping[str, Optional[str]]
 #: Checksums of the file times at each of the "folders" of `sys.path`, and at each of the "trees" and compilers.
 Snapshot = Dict[str, Dict[str, str]]
@@ -87,7 +87,7 @@ class Request(TypedDict):
 
 
 class Message(TypedDict, total=False):
-    """Is one line from the guest, with one of these keys. A `value` or an `error` answers the request."""
+    """Holds one line from the guest, with one of these keys. A `value` or an `error` answers the request."""
 
     hello: bool  # its Python has started, and waits for the guest's source
     alive: bool  # the host answers with an empty line

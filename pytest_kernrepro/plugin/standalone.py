@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_kernrepro.guest.common import cache
+from pytest_kernrepro.guest.common.files import cache_folder
 from pytest_kernrepro.model import digest
 
 
@@ -27,7 +27,7 @@ def run(args: Sequence[str]) -> tuple[int, Path | None]:
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     here = Path.cwd()
     fixed = ["-p", "pytest_kernrepro.plugin", "--kernrepro-standalone", "--noconftest", "--assert=plain"]
-    fixed += ["-c", os.devnull, f"--rootdir={here}", "-o", f"cache_dir={cache.folder()}/pytest/{digest(str(here))}"]
+    fixed += ["-c", os.devnull, f"--rootdir={here}", "-o", f"cache_dir={cache_folder()}/pytest/{digest(str(here))}"]
     if any(re.match(r"-[a-z]*n|--(numprocesses|dist|max-worker-restart)", arg) for arg in args):
         fixed += ["-p", "xdist.plugin"]
     finder = _ResultFileFinder()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Iterable
 
-#: Kept from the start, where compilers print the cause, and as much from the end.
+#: So many bytes are kept from the start, where compilers print the cause, and as many from the end.
 KEPT = 128 * 1024
 _HITS_PER_WORD = 8
 _BEFORE, _AFTER = 500, 1000
@@ -17,7 +17,7 @@ _FROZEN_LEAKS = re.compile(
 
 
 class Log:
-    """The start and the end of a stream, and from between them the lines that hold a watched word."""
+    """Keeps the start and the end of a stream, and from between them the lines that hold a watched word."""
 
     def __init__(self, watch: Iterable[str] = ()) -> None:
         self._head = bytearray()
@@ -37,16 +37,16 @@ class Log:
             del self._tail[: len(self._head)]
         cut = self._boundary(len(self._tail) - KEPT)
         for word in self._hits_left:
-            self._rescue(word, cut)
+            self._keep_lines_with(word, cut)
         del self._tail[:cut]
         self._dropped += cut
 
     def _boundary(self, near: int) -> int:
-        """A place to cut that splits no line, or at least no word: half a secret would not be recognised."""
+        """Return a place to cut that splits no line, or at least no word: half a secret would not be recognised."""
         end = near + KEPT // 8
         return self._tail.find(b"\n", near, end) + 1 or self._tail.find(b" ", near, end) + 1 or near
 
-    def _rescue(self, word: bytes, cut: int) -> None:
+    def _keep_lines_with(self, word: bytes, cut: int) -> None:
         end = 0
         while self._hits_left[word]:
             at = self._tail.find(word, end, cut + len(word))
@@ -59,7 +59,7 @@ class Log:
                 self._middle.append(piece)
 
     def _around(self, start: int, end: int) -> tuple[int, int]:
-        """The span widened to whole lines, or at least to whole words, for the same reason."""
+        """Widen a span to whole lines, or at least to whole words, so that no secret is cut in half."""
         low, high = max(0, start - _BEFORE), end + _AFTER
         first = self._tail.find(b"\n", low, start) + 1 or low and (self._tail.find(b" ", low, start) + 1 or start)
         return first, self._tail.rfind(b"\n", end, high) + 1 or self._tail.rfind(b" ", end, high) + 1 or end

@@ -1,4 +1,4 @@
-"""The agent's side of the warm parents: starting them, choosing one, and hearing from it."""
+"""Starts warm parents, chooses one for each case, and talks to it."""
 
 from __future__ import annotations
 
@@ -17,8 +17,9 @@ from ..common.channel import Channel, RequestError
 from ..forkserver import children
 from . import output
 
-#: Seconds that a script's leading imports may take, on top of its timeout.
+#: The seconds that a script's leading imports may take, on top of its timeout.
 IMPORT_TIME = 120.0
+PARENT_KILLED = "the case's parent process was killed from outside"
 _MOST_PARENTS = 6
 
 # The entry of every parent and new interpreter. It leaves no trace of us on `sys.path`.
@@ -37,11 +38,11 @@ _Key = Tuple[Tuple[str, ...], Tuple[Tuple[str, str], ...]]
 
 
 class Parent:
-    """One warm parent. It answers imports with `ready`, and a fork with a process id and then a wait status."""
+    """Talks to one warm parent. That answers imports with `ready`, and a fork with a pid and then a wait status."""
 
     def __init__(self, start: str, folder: str, env: dict[str, str]) -> None:
         self._control, theirs = socket.socketpair()
-        self._heard = b""
+        self._unread = b""
         self.modules: list[str] = []
         with theirs:
             self._printed = tempfile.TemporaryFile(dir=os.path.dirname(start))  # noqa: SIM115
@@ -59,23 +60,23 @@ class Parent:
         return self._control.fileno()
 
     def printed(self) -> bytes:
-        """What the imports printed, which belongs in the log of every case."""
+        """Return what the imports printed, which belongs in the log of every case."""
         return os.pread(self._printed.fileno(), output.KEPT, 0)
 
     def load(self, channel: Channel, modules: Sequence[str]) -> str | None:
-        """Have it import more. Answers like `hear`."""
+        """Have it import more modules, and return its answer as `read_line` does."""
         self.modules += modules
         with contextlib.suppress(ConnectionError):
             self._control.sendall(" ".join([*modules, "\n"]).encode())
-        return self.hear(channel, IMPORT_TIME)
+        return self.read_line(channel, IMPORT_TIME)
 
     def fork(self, output: int) -> None:
         children.send_descriptor(self._control, output)
 
-    def hear(self, channel: Channel, timeout: float, also: list[int] | None = None) -> str | None:
-        """Its next line; "" when it has died; None when the time is up, or one of `also` is readable first."""
+    def read_line(self, channel: Channel, timeout: float, also: list[int] | None = None) -> str | None:
+        """Return its next line, "" if it has died, or None if the time is up or one of `also` is readable first."""
         deadline = time.monotonic() + timeout
-        while b"\n" not in self._heard:
+        while b"\n" not in self._unread:
             ready = channel.wait([self.fileno(), *(also or [])], deadline - time.monotonic())
             if self.fileno() in ready:
                 data = b""
@@ -83,10 +84,10 @@ class Parent:
                     data = self._control.recv(256)
                 if not data:
                     return ""
-                self._heard += data
+                self._unread += data
             elif ready or time.monotonic() >= deadline:
                 return None
-        line, _, self._heard = self._heard.partition(b"\n")
+        line, _, self._unread = self._unread.partition(b"\n")
         return line.decode()
 
     def stop(self) -> None:
@@ -99,15 +100,15 @@ class Parent:
 
 
 class Parents:
-    """A parent for each recent combination of leading imports and environment."""
+    """Keeps a parent for each recent combination of leading imports and environment."""
 
     def __init__(self, channel: Channel, root: str, folder: str) -> None:
         self._channel = channel
         self._folder = folder
         self._start = os.path.join(root, "start.py")
         self._warm: dict[_Key, Parent] = {}  # the least recently used first
-        self._unsafe: set[_Key] = set()
-        self._asked: set[_Key] = set()
+        self._unsafe: set[_Key] = set()  # those whose imports leave a process that cannot be forked
+        self._asked_once: set[_Key] = set()
         with open(self._start, "w", encoding="utf-8") as file:
             file.write(_START.format(root=root, package=__name__.partition(".")[0]))
 
@@ -117,15 +118,15 @@ class Parents:
     def warm(
         self, modules: Sequence[str], deferred: Sequence[str], env: dict[str, str], one_off: bool
     ) -> Parent | None:
-        """A parent that has imported `modules` under `env`, or None where the case needs a new interpreter.
+        """Return a parent that has imported `modules` under `env`, or None if the case needs a new interpreter.
 
         It has imported `deferred` too, if it safely could. An environment that may be a `one_off` gets a
         parent only when it comes a second time.
         """
         variables = tuple(sorted(env.items()))
         plain, key = (tuple(modules), variables), ((*modules, *deferred), variables)
-        if plain in self._unsafe or (one_off and plain not in self._asked):
-            self._asked.add(plain)
+        if plain in self._unsafe or (one_off and plain not in self._asked_once):
+            self._asked_once.add(plain)
             return None
         if key in self._unsafe:
             return self.warm(modules, [], env, one_off)
@@ -141,16 +142,16 @@ class Parents:
         return parent
 
     def holding(self, modules: Sequence[str], env: dict[str, str]) -> Parent | None:
-        """Any that is warm already, and has imported at least `modules` under `env`."""
+        """Return any parent that is warm already, and has imported at least `modules` under `env`."""
         variables = tuple(sorted(env.items()))
         fitting = (one for key, one in self._warm.items() if key[1] == variables and set(modules) <= set(key[0]))
         return next(fitting, None)
 
     def bare(self, env: dict[str, str]) -> Parent:
-        """A parent that has imported nothing, to start new interpreters from."""
+        """Return a parent that has imported nothing, to start new interpreters from."""
         idle = [parent for parent in self._warm.values() if not parent.modules]
         parent = idle[0] if idle else self.warm([], [], env, False)
-        assert parent is not None  # `_loaded` refuses instead
+        assert parent is not None  # with no modules, `_loaded` raises instead
         return parent
 
     def discard(self, parent: Parent) -> None:
@@ -169,7 +170,7 @@ class Parents:
         parent.stop()
         processes.kill_descendants(spare=self.pids())
         if killed:
-            raise RequestError("the case's parent process was killed from outside")
+            raise RequestError(PARENT_KILLED)
         if not modules:
             raise RequestError(f"the stack's Python did not start: {printed}")
         return None

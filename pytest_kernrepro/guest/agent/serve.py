@@ -30,7 +30,7 @@ class _Agent:
 
 
 def serve(root: str, env: dict[str, str]) -> NoReturn:
-    _settle_environment(env)
+    _apply_stack_env(env)
     channel = Channel()
     lease = leases.Lease(channel)
     agent: wire.Agent = _Agent(channel, root, lease)
@@ -43,7 +43,7 @@ def serve(root: str, env: dict[str, str]) -> NoReturn:
             channel.send({"error": str(error)})
 
 
-def _settle_environment(env: dict[str, str]) -> None:
+def _apply_stack_env(env: dict[str, str]) -> None:
     for name, value in env.items():
         # The matrix wins over `setup`, except that `setup` may add to a search path.
         if f":{value}:" not in f":{os.environ.get(name, '')}:":

@@ -13,21 +13,20 @@ from typing import Callable, Sequence
 
 from .. import FOLDER, wire
 from ..case import notes
-from ..common import processes, secrets
+from ..common import files, processes, secrets
 from ..common.channel import Channel, RequestError
 from ..forkserver import script, triton_cache
 from .clock import CaseClock
 from .limits import Limits
 from .output import Log
-from .parents import IMPORT_TIME, Parent, Parents
+from .parents import IMPORT_TIME, PARENT_KILLED, Parent, Parents
 from .workspace import Workspace
 
 _TICK = 0.1
-_JOBS_BEFORE_COMPILING = 8
-_WHERE_WAIT = 2.0
+_JOBS_BEFORE_BYTECODE = 8
+_FRAMES_WAIT = 2.0
 _PIPE_SIZE = 1024 * 1024
 _F_SETPIPE_SZ = 1031
-_PARENT_LOST = "the case's parent process was killed from outside"
 _STUCK = "a process of the case would not die, so it is stuck in a driver"
 _CHILD_IGNORED = "a compile failed or was cut short in a forked child, and the script went on: check the child's status"
 
@@ -35,47 +34,48 @@ _CHILD_IGNORED = "a compile failed or was cut short in a forked child, and the s
 class Supervisor:
     def __init__(self, channel: Channel, root: str) -> None:
         self._channel = channel
-        self._space = Workspace(root)
-        self._parents = Parents(channel, root, self._space.folder)
-        self._helpers = os.path.join(root, "triton-helpers")
-        self._undying: list[int] = []
+        self._workspace = Workspace(root)
+        self._parents = Parents(channel, root, self._workspace.folder)
+        self._triton_helpers = os.path.join(root, "triton-helpers")
+        self._unkillable: list[int] = []
         self._jobs = 0
 
     def prepare(self, env: wire.Env, preload: Sequence[str], deferred: Sequence[str]) -> None:
         try:
-            self._space.fill({})
-            self._parents.warm(preload, deferred, self._space.environment(env, {}), False)
+            self._workspace.fill({})
+            self._parents.warm(preload, deferred, self._workspace.environment(env, {}), False)
         finally:
-            self._space.empty()
+            self._workspace.empty()
 
     def run(self, job: wire.Job) -> wire.JobReply:
-        env = self._space.environment(job["env"], job["own_env"])
+        env = self._workspace.environment(job["env"], job["own_env"])
         self._jobs += 1
-        if self._jobs == _JOBS_BEFORE_COMPILING and sys.dont_write_bytecode:  # or every case compiles the hooks
+        if self._jobs == _JOBS_BEFORE_BYTECODE and sys.dont_write_bytecode:  # or every case compiles the hooks
             import compileall
 
             compileall.compile_dir(FOLDER, quiet=2)
         try:
-            self._space.fill(job["files"])
+            self._workspace.fill(job["files"])
             parent = self._parents.holding(job["preload"], env) if job["any_parent"] else None
             if parent is None and not job["fresh"]:
                 parent = self._parents.warm(job["preload"], job["deferred"], env, bool(job["own_env"]))
             forked = parent is not None
-            with open(self._space.path("job.json"), "w") as file:
+            with open(self._workspace.path("job.json"), "w") as file:
                 json.dump({**job, "files": {}, "new_interpreter": None if forked else env}, file)
             log = Log(job["watch"])
-            case_cache = self._space.path("cache", "triton_cache_dir")
+            case_cache = self._workspace.path("cache", "triton_cache_dir")
             if parent is not None:
                 log.add(parent.printed())
-                triton_cache.copy_helpers(self._helpers, case_cache)
-            ending = self._see_through(parent or self._parents.bare(self._space.environment(job["env"], {})), job, log)
+                triton_cache.copy_helpers(self._triton_helpers, case_cache)
+            parent = parent or self._parents.bare(self._workspace.environment(job["env"], {}))
+            ending = self._run_case(parent, job, log)
             if forked and ending.get("exit") == 0:
-                triton_cache.copy_helpers(case_cache, self._helpers)
-            return self._answer(job, env, ending, log.text(forked and bool(job["preload"])))
+                triton_cache.copy_helpers(case_cache, self._triton_helpers)
+            return self._reply(job, env, ending, log.text(forked and bool(job["preload"])))
         finally:
-            self._space.empty()
+            self._workspace.empty()
 
-    def _see_through(self, parent: Parent, job: wire.Job, log: Log) -> wire.Observation:
+    def _run_case(self, parent: Parent, job: wire.Job, log: Log) -> wire.Observation:
         reader, writer = os.pipe()
         os.set_blocking(reader, False)
         with contextlib.suppress(OSError):
@@ -86,30 +86,30 @@ class Supervisor:
                 parent.fork(writer)
             finally:
                 os.close(writer)
-            pid = _number(parent.hear(self._channel, IMPORT_TIME))
+            pid = _parents_number(parent.read_line(self._channel, IMPORT_TIME))
             ending = self._watch(parent, pid, reader, job, log)
         except ConnectionError:
             self._parents.discard(parent)
-            raise RequestError(_PARENT_LOST) from None
+            raise RequestError(PARENT_KILLED) from None
         finally:
-            undying = processes.kill_descendants(spare=self._parents.pids() + self._undying)
-            self._undying += undying
+            unkillable = processes.kill_descendants(spare=self._parents.pids() + self._unkillable)
+            self._unkillable += unkillable
             _drain(reader, log)
             os.close(reader)
-        if undying:
+        if unkillable:
             ending["fault"] = _STUCK
         return {**ending, "duration": round(time.monotonic() - began, 3)}
 
     def _watch(self, parent: Parent, pid: int, reader: int, job: wire.Job, log: Log) -> wire.Observation:
-        limits = Limits(self._space.folder, job["memory"])
-        clock = CaseClock(self._space.folder, job["timeout"])
+        limits = Limits(self._workspace.folder, job["memory"])
+        clock = CaseClock(self._workspace.folder, job["timeout"])
         checked = time.monotonic()
         pipe = [reader]
         while True:
-            status = parent.hear(self._channel, _TICK, pipe)
+            status = parent.read_line(self._channel, _TICK, pipe)
             if status is not None:
                 processes.send(-pid, signal.SIGKILL)
-                return _ending(_number(status))
+                return _ending(_parents_number(status))
             if pipe and not _drain(reader, log):
                 pipe = []
             now = time.monotonic()
@@ -121,35 +121,35 @@ class Supervisor:
             if progress:
                 self._channel.send({"progress": f"{job['script']}: {progress}"})
             if clock.hangs():
-                self._ask_where(pid)
+                self._ask_for_frames(pid)
                 return self._kill(parent, pid, {"timed_out": True})
-            orphans = processes.descendants(os.getpid(), self._parents.pids() + self._undying)
-            excess = clock.excess() or limits.exceeded([pid, *processes.descendants(pid), *orphans])
+            orphans = processes.descendants(os.getpid(), self._parents.pids() + self._unkillable)
+            excess = clock.endless_compiling_reason() or limits.exceeded([pid, *processes.descendants(pid), *orphans])
             if excess:
                 return self._kill(parent, pid, {"fault": f"the case was stopped: {excess}"})
 
-    def _ask_where(self, pid: int) -> None:
+    def _ask_for_frames(self, pid: int) -> None:
         processes.send(pid, script.WHERE_SIGNAL)
-        deadline, frames = time.monotonic() + _WHERE_WAIT, ""
+        deadline, frames = time.monotonic() + _FRAMES_WAIT, ""
         while time.monotonic() < deadline:
             self._channel.wait([], 0.03)
-            frames, before = processes.read(self._space.path("where")), frames
+            frames, before = files.text(self._workspace.path("where")), frames
             if frames and frames == before:
                 return
 
     def _kill(self, parent: Parent, pid: int, ending: wire.Observation) -> wire.Observation:
         processes.send(pid, signal.SIGKILL)
         processes.send(-pid, signal.SIGKILL)
-        if not parent.hear(self._channel, processes.KILL_WAIT):
+        if not parent.read_line(self._channel, processes.KILL_WAIT):
             self._parents.discard(parent)
         return ending
 
-    def _answer(self, job: wire.Job, env: dict[str, str], ending: wire.Observation, log: str) -> wire.JobReply:
+    def _reply(self, job: wire.Job, env: dict[str, str], ending: wire.Observation, log: str) -> wire.JobReply:
         def clean(text: str) -> str:
             text = secrets.uncoloured(text.encode("utf-8", "backslashreplace").decode())
-            return secrets.redact(self._space.without_paths(text), {**os.environ, **env})
+            return secrets.redact(self._workspace.without_paths(text), {**os.environ, **env})
 
-        noted = notes.read(self._space.folder)
+        noted = notes.read(self._workspace.folder)
         noted["stuck"] = ending.get("fault") == _STUCK
         failed = ending.get("exit") != 0
         if any(noted.pop("unfinished", {}).values()) and not failed:
@@ -158,7 +158,7 @@ class Supervisor:
         if excuse and ending.get("exit") not in (0, wire.EXIT_SKIP, None):
             noted.setdefault("fault", excuse)
         if failed:
-            log += self._space.collect(job["hooks"])
+            log += self._workspace.collect(job["hooks"])
         observation: wire.Observation = {
             **ending,
             "exception": noted.pop("exception", []),
@@ -166,25 +166,25 @@ class Supervisor:
             "kernels": noted.pop("kernels", None),
             "fault": clean(ending.get("fault") or noted.pop("fault", "")),
             "log": clean(log),
-            "where": clean(self._space.where(job["script"])),  # after a clean exit, a forked child left it
+            "where": clean(self._workspace.where(job["script"])),  # after a clean exit, a forked child left it
             "exit_calls": list(map(clean, noted.pop("exit_calls", ()))) if ending.get("exit") else [],
         }
         observation.update(_failed_launch(noted, observation, clean))
         for lost in noted.get("lost", {}).values():
             lost["message"] = clean(lost.get("message", ""))
-        ir = {name: clean(text) for name, text in self._space.ir().items()} if failed or job["want_ir"] else {}
+        ir = {name: clean(text) for name, text in self._workspace.ir().items()} if failed or job["want_ir"] else {}
         return {"observation": observation, "notes": noted, "ir": ir}
 
 
-def _failed_launch(noted: wire.Notes, seen: wire.Observation, clean: Callable[[str], str]) -> wire.Observation:
+def _failed_launch(noted: wire.Notes, observation: wire.Observation, clean: Callable[[str], str]) -> wire.Observation:
     """Return the kernel and configuration in which the case died or hung, or whose error its output shows."""
     launch, raised = noted.pop("busy_with", None), noted.pop("failed_in", None)
-    if not launch and raised and clean(raised["error"]) in (seen["message"] or seen["log"]):
+    if not launch and raised and clean(raised["error"]) in (observation["message"] or observation["log"]):
         launch = raised
     return {"kernel": clean(launch["kernel"]), "config": clean(launch["config"])} if launch else {}
 
 
-def _number(line: str | None) -> int:
+def _parents_number(line: str | None) -> int:
     if not line:
         raise ConnectionError
     return int(line)
@@ -200,7 +200,7 @@ def _ending(status: int) -> wire.Observation:
 
 
 def _drain(reader: int, log: Log) -> bool:
-    """Take what is in the pipe. False once every writer has closed it."""
+    """Add what is in the pipe to the log. Return False once every writer has closed it."""
     for _ in range(16):
         try:
             data = os.read(reader, _PIPE_SIZE)

@@ -1,6 +1,6 @@
-"""The first process of a guest. It splits in two, and whichever half survives cleans up.
+"""Splits a guest's first process into a watchdog and the agent. Whichever of them survives cleans up.
 
-The keeper runs no vendor code and holds no lock, so it can always act.
+The watchdog runs no vendor code and holds no lock, so it can always act.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ _ENDINGS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 
 
 def main(root: str, env: dict[str, str]) -> NoReturn:
-    """`root` is the temporary folder that holds this package, and `env` is the stack's."""
+    """Serve with the stack's `env`, and at the end remove `root`, the temporary folder that holds this package."""
     status = 1
     try:
         resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
@@ -31,7 +31,7 @@ def main(root: str, env: dict[str, str]) -> NoReturn:
         if pid:
             status = 1 if os.waitpid(pid, 0)[1] else 0
         else:
-            os.setsid()  # a kill of the keeper's whole group leaves the agent to clean up
+            os.setsid()  # a kill of the watchdog's whole group leaves the agent to clean up
             processes.adopt_orphans()
             processes.end_with_parent()
             serve.serve(root, env)

@@ -1,6 +1,6 @@
-"""A case's folder: what is put there before it runs, and what is read from there afterwards.
+"""Fills a case's folder before it runs, and reads from it afterwards.
 
-Its path is the same for every case of a guest, so a warm parent starts with the very environment that
+The folder's path is the same for every case of a guest, so a warm parent starts with the very environment that
 its cases have. It is emptied in between.
 """
 
@@ -14,7 +14,7 @@ import sys
 from typing import Mapping
 
 from .. import wire
-from ..common import processes
+from ..common import files
 
 _CACHES = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "CUDA_CACHE_PATH")
 _CACHES_IF_SET = ("JAX_COMPILATION_CACHE_DIR",)
@@ -25,7 +25,7 @@ _MOST_FRAMES = 60
 class Workspace:
     def __init__(self, root: str) -> None:
         self._root = root
-        self._stuck = 0
+        self._abandoned = 0
         self.folder = os.path.join(root, "case")
         self.work = self.path("work")
 
@@ -39,10 +39,10 @@ class Workspace:
         env.update({name: self.path("cache", name.lower()) for name in caches}, TMPDIR=self.path("tmp"), PWD=self.work)
         return {**env, **own}
 
-    def fill(self, files: Mapping[str, str]) -> None:
+    def fill(self, texts: Mapping[str, str]) -> None:
         for name in ("work", "tmp", "cache"):
             os.makedirs(self.path(name), exist_ok=True)
-        for name, text in files.items():
+        for name, text in texts.items():
             path = os.path.join(self.work, name)
             os.makedirs(os.path.dirname(path), exist_ok=True)
             with open(path, "w", encoding="utf-8", errors="surrogateescape") as file:
@@ -53,42 +53,40 @@ class Workspace:
     def empty(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
         if os.path.lexists(self.folder):  # the case made something read-only, or a process still writes there
-            self._stuck += 1
-            os.rename(self.folder, f"{self.folder}-{self._stuck}")
+            self._abandoned += 1
+            os.rename(self.folder, f"{self.folder}-{self._abandoned}")
 
     def where(self, script: str) -> str:
-        """The frames that `faulthandler` left, without ours, and with the script's lines spelt out."""
+        """Return the frames that `faulthandler` left, without ours, and with the script's lines spelt out."""
         path = os.path.join(self.work, script)
-        source = processes.read(path).split("\n")
+        source = files.text(path).split("\n")
+        spellings = (path, path.encode("ascii", "backslashreplace").decode())  # faulthandler escapes all but ASCII
         lines = []
-        for line in processes.read(self.path("where")).splitlines():
+        for line in files.text(self.path("where")).splitlines():
             frame = re.match(r'\s+File "(.*)", line (\d+)', line)
-            if frame and frame.group(1).startswith(self._root) and not frame.group(1).startswith(self.work):
-                continue
-            if line and not line.startswith("Extension modules:"):
+            file, number = (frame[1], int(frame[2])) if frame else ("", 0)
+            is_ours = file.startswith(self._root) and not file.startswith(self.work)
+            if file in spellings and 0 < number <= len(source) and not is_ours:
+                lines += [line.replace(file, script), "    " + source[number - 1].strip()]
+            elif line and not is_ours and not line.startswith("Extension modules:"):
                 lines.append(re.sub(r" 0x[0-9a-f]+", "", line))
-            # faulthandler escapes what is not ASCII in a path.
-            ours = frame and frame.group(1) in (path, path.encode("ascii", "backslashreplace").decode())
-            if frame and ours and 0 < int(frame.group(2)) <= len(source):
-                lines[-1] = line.replace(frame.group(1), script)
-                lines.append("    " + source[int(frame.group(2)) - 1].strip())
         if len(lines) > 2 * _MOST_FRAMES:
             lines[_MOST_FRAMES:-_MOST_FRAMES] = ["  ..."]
         return "\n".join(lines)
 
     def ir(self) -> dict[str, str]:
-        """The newest files first, since the kernel that failed was the last."""
+        """Return the IR files that fit the limit, newest first, since the kernel that failed was the last."""
         folder = self.path("ir")
         paths = [os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names]
         kept, room = {}, _MOST_IR
         for path in sorted(filter(os.path.isfile, paths), key=os.path.getmtime, reverse=True):
             if os.path.getsize(path) <= room:
                 room -= os.path.getsize(path)
-                kept[os.path.relpath(path, folder)] = processes.read(path)
+                kept[os.path.relpath(path, folder)] = files.text(path)
         return kept
 
     def collect(self, hooks: wire.Hooks) -> str:
-        """What hooks with a `collect(settings)` add to the log of a case that failed."""
+        """Return what hooks with a `collect` add to the log of a case that failed."""
         text = ""
         before = os.open(".", os.O_RDONLY)
         for name, settings in hooks.items():
@@ -102,7 +100,7 @@ class Workspace:
         return text
 
     def without_paths(self, text: str) -> str:
-        """The same failure then has the same text on every machine and in every run."""
+        """Shorten paths, so that the same failure has the same text on every machine and in every run."""
         places = {self.work + "/": "", self._root: "<tmp>", os.path.expanduser("~") + "/": "~/"}
         for entry in [*sys.path, *os.environ.get("PYTHONPATH", "").split(":")]:
             if re.fullmatch(r"(site|dist)-packages|python3\.\d+", os.path.basename(entry)):

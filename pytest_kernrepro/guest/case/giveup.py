@@ -1,4 +1,4 @@
-"""How a hook ends a case that has met one of our limits, so that the limit is never taken for the stack's failure."""
+"""Ends a case that has met one of our limits, so that the limit is never taken for the stack's failure."""
 
 from __future__ import annotations
 

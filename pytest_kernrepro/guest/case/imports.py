@@ -12,10 +12,13 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any, Callable
 
-_waiting: dict[str, list[Callable[[Any], None]]] = {}
+#: Takes a source and its file's name.
+Compiler = Callable[[str, str], CodeType]
+
+_waiting: dict[str, list[Callable[[Any], object]]] = {}
 
 
-def after(name: str, callback: Callable[[Any], None]) -> None:
+def after(name: str, callback: Callable[[Any], object]) -> None:
     """Call `callback(module)` once `name` has been imported: now, if it already is."""
     if name in sys.modules:
         callback(sys.modules[name])
@@ -25,12 +28,8 @@ def after(name: str, callback: Callable[[Any], None]) -> None:
         sys.meta_path.insert(0, _FINDER)
 
 
-def compile_siblings(folder: str, compile_script: Callable[[str, str], CodeType]) -> None:
+def compile_siblings(folder: str, compile_script: Compiler) -> None:
     """Have the modules that travel with the script compiled as it is. The last caller wins."""
-
-    class Loader(SourceFileLoader):
-        def get_code(self, fullname: str) -> CodeType:
-            return compile_script(self.get_source(fullname) or "", self.path)
 
     class Finder:
         def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
@@ -39,10 +38,22 @@ def compile_siblings(folder: str, compile_script: Callable[[str, str], CodeType]
                 return None
             spec = PathFinder.find_spec(name, path)
             if spec and spec.origin and isinstance(spec.loader, SourceFileLoader):
-                spec.loader = Loader(name, spec.origin)
+                spec.loader = CompilingLoader(name, spec.origin, spec.origin, compile_script)
             return spec
 
     sys.meta_path.insert(0, Finder())
+
+
+class CompilingLoader(SourceFileLoader):
+    """Loads the module at `path` by giving the text of `source_path` to another compiler."""
+
+    def __init__(self, name: str, path: str, source_path: str, compiler: Compiler) -> None:
+        super().__init__(name, path)
+        self._source_path, self._compiler = source_path, compiler
+
+    def get_code(self, fullname: str) -> CodeType:
+        source = SourceFileLoader(fullname, self._source_path).get_source(fullname)
+        return self._compiler(source or "", self._source_path)
 
 
 class _Finder:

@@ -1,4 +1,4 @@
-"""The one wrapper around Triton's launches. Hooks subscribe to it, and are called in a fixed order."""
+"""Wraps Triton's launches once, and calls the hooks that subscribe to them in a fixed order."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ CHANGE, RECORD, RUN = range(3)
 
 
 class Launch:
-    """One call of a kernel, after heuristics and the autotuner have added their arguments.
+    """Describes one call of a kernel, after heuristics and the autotuner have added their arguments.
 
     A subscriber may change `args` and `kwargs`. The latter also holds `grid`, `warmup` and options such as `num_warps`.
     """
@@ -56,7 +56,7 @@ def _intercept(class_name: str, interpreted: bool, module: Any) -> None:
 
 
 def _launch_through_run(kernel_class: Any) -> None:
-    """Older interpreters have two ways to launch, and neither is a method `run`. Give them the newer ones' one."""
+    """Make an older interpreter, which has no method `run`, send both its ways of launching through one."""
     with_grid = kernel_class.__getitem__
 
     def run(kernel: Any, /, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:

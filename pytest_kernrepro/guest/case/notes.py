@@ -1,4 +1,4 @@
-"""How a case's process tells the agent what its exit status and output cannot.
+"""Lets a case's process tell the agent what its exit status and output cannot. `wire.Notes` lists the keys.
 
 Each note is written at once, so it survives a crash that follows it.
 """
@@ -10,7 +10,7 @@ import os
 from typing import TYPE_CHECKING, Any, cast
 
 from .. import wire
-from ..common import processes
+from ..common import files
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -53,16 +53,16 @@ def compiled(name: str, seconds: float) -> None:
 
 
 def ir_folder() -> str:
-    """Text files left here go back to the host, which keeps them when the case did not pass."""
+    """Return the folder whose text files go back to the host, which keeps them if the case did not pass."""
     folder = os.path.join(_folder, "ir")
     os.makedirs(folder, exist_ok=True)
     return folder
 
 
-def read(folder: str) -> wire.Notes:
-    """Return all that the case in this folder has noted."""
+def read(folder: str = "") -> wire.Notes:
+    """Return all that a case has noted: the one in the folder, or else this one."""
     facts: dict[str, Any] = {}
-    for line in processes.read(os.path.join(folder, "notes")).splitlines():
+    for line in files.text(os.path.join(folder or _folder, "notes")).splitlines():
         try:
             noted = json.loads(line)
         except ValueError:

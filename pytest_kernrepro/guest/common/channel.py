@@ -1,4 +1,4 @@
-"""The guest's end of the conversation: one JSON object to a line, over stdin and stdout."""
+"""Talks to the host over stdin and stdout, with one JSON object to a line."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from .. import wire
 
 #: While it works, the guest shows this often that it is alive. The host answers with an empty line.
 HEARTBEAT = 5.0
-#: Neither a cut cable nor a dead `srun` closes our stdin. Seconds without such an answer after which we leave.
+#: The guest leaves after so many seconds without that answer. Neither a cut cable nor a dead `srun` closes its stdin.
 UNANSWERED = 60.0
 
 
 class RequestError(Exception):
-    """A request cannot be met. The message is for the user."""
+    """Says that a request cannot be met. The message is for the user."""
 
 
 class Channel:
@@ -41,7 +41,7 @@ class Channel:
         self._last_sent = time.monotonic()
 
     def receive(self, patience: float) -> wire.Request:
-        """The next request. Exits when the host has gone, or has been silent for too long."""
+        """Return the next request. Exit when the host has gone, or has been silent for too long."""
         line = bytearray()
         while not line.endswith(b"\n"):
             if not select.select([self._in], [], [], patience)[0]:
@@ -51,7 +51,7 @@ class Channel:
         return request
 
     def wait(self, descriptors: Sequence[int], timeout: float) -> list[int]:
-        """Those that became readable. Every wait of the agent comes here, so that it never outlives the host."""
+        """Return those that became readable. The agent waits only here, so that it never outlives the host."""
         if time.monotonic() - self._last_sent > HEARTBEAT:
             self.send({"alive": True})
             self._unanswered_since = self._unanswered_since or time.monotonic()

@@ -1,4 +1,4 @@
-"""What is installed for this Python, found without importing any of it."""
+"""Finds what is installed for this Python, without importing any of it."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ import sys
 from importlib.machinery import ModuleSpec
 from typing import NamedTuple
 
+from .files import names_in, text
+
 
 class Distribution(NamedTuple):
     version: str
@@ -16,42 +18,34 @@ class Distribution(NamedTuple):
 
 
 def distributions() -> dict[str, Distribution]:
-    """By canonical name. As with imports, the first on `sys.path` hides the others."""
+    """Return the distributions by canonical name. As with imports, the first on `sys.path` hides the others."""
     found: dict[str, Distribution] = {}
     for folder in filter(os.path.isdir, sys.path):
-        for info in infos(folder):
-            head = _head(info)
+        for info in metadata_in(folder):
+            head = _metadata_head(info)
             name, version = (re.search(rf"^{key}: *(\S+)", head, re.M) for key in ("Name", "Version"))
             if name and version:
-                found.setdefault(re.sub(r"[-_.]+", "-", name[1]).lower(), Distribution(version[1], info))
+                found.setdefault(canonical(name[1]), Distribution(version[1], info))
     return dict(sorted(found.items()))
 
 
-def infos(folder: str) -> list[str]:
-    """Newest first: an interrupted upgrade leaves the old one behind."""
-    try:
-        names = sorted(name for name in os.listdir(folder) if name.endswith((".dist-info", ".egg-info", "EGG-INFO")))
-    except OSError:
-        return []
+def canonical(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def metadata_in(folder: str) -> list[str]:
+    """Return a folder's metadata paths, newest first, since an interrupted upgrade leaves the old one behind."""
+    names = [name for name in names_in(folder) if name.endswith((".dist-info", ".egg-info", "EGG-INFO"))]
     paths = [os.path.join(folder, name) for name in names if not name.startswith("~")]
     return sorted(filter(os.path.exists, paths), key=os.path.getmtime, reverse=True)
 
 
-def _head(info: str) -> str:
+def _metadata_head(info: str) -> str:
     return text(os.path.join(info, "METADATA"), 4096) or text(os.path.join(info, "PKG-INFO"), 4096) or text(info, 4096)
 
 
-def text(path: str, limit: int = -1) -> str:
-    """Empty if it cannot be read."""
-    try:
-        with open(path, encoding="utf-8-sig", errors="replace") as file:
-            return file.read(limit)
-    except OSError:
-        return ""
-
-
 def recorded_sources(info: str) -> dict[str, str]:
-    """The hash that a distribution's RECORD gives for each Python file of its packages, by relative path."""
+    """Return the hash that a distribution's RECORD gives for each Python file of its packages, by relative path."""
     return dict(re.findall(r"^(?!bin/)(\w[^,\n]*\.py),sha256=([\w-]{43})", text(os.path.join(info, "RECORD")), re.M))
 
 
@@ -63,21 +57,21 @@ def spec(module: str) -> ModuleSpec | None:
 
 
 def folders(package: str) -> list[str]:
-    """Where a top-level package would be imported from."""
+    """Return the folders from which a top-level package would be imported."""
     found = spec(package)
     return list(found.submodule_search_locations or ()) if found else []
 
 
 def provides(installed: dict[str, Distribution]) -> dict[str, str]:
-    """Triton's own version, where the module comes from elsewhere than the distribution `triton`."""
+    """Return Triton's own version, if the module comes from elsewhere than the distribution `triton`."""
     for folder in folders("triton")[:1]:
         literal = re.search(r"^__version__\s*=\s*['\"](.+?)['\"]", text(os.path.join(folder, "__init__.py")), re.M)
-        if literal and not _is_from(installed, os.path.dirname(folder), literal[1]):
+        if literal and not _comes_from_triton(installed, os.path.dirname(folder), literal[1]):
             return {"triton": literal[1]}
     return {}
 
 
-def _is_from(installed: dict[str, Distribution], site: str, literal: str) -> bool:
+def _comes_from_triton(installed: dict[str, Distribution], site: str, literal: str) -> bool:
     own = installed.get("triton")
     if own is None:
         return False

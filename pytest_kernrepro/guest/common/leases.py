@@ -9,7 +9,7 @@ import re
 import time
 
 from .. import wire
-from . import processes
+from . import files
 from .channel import Channel
 
 _RETRY = 0.02
@@ -27,7 +27,7 @@ def _path(*parts: object) -> str:
 
 
 def try_lock(path: str, kind: int) -> int | None:
-    """A descriptor that holds the lock, or None when somebody else does."""
+    """Return a descriptor that holds the lock, or None if somebody else holds it."""
     try:  # in a sticky folder, O_CREAT is refused on another user's file
         descriptor = os.open(path, os.O_RDWR | os.O_NOFOLLOW)
     except FileNotFoundError:
@@ -51,22 +51,22 @@ def set_aside(key: str, run: str, why: str) -> None:
         with contextlib.suppress(OSError):
             if entry.name.endswith(".aside") and time.time() - entry.stat().st_mtime > _ASIDE_KEPT:
                 os.unlink(entry.path)
-    with contextlib.suppress(FileExistsError), open(path, "x", errors="replace") as file:
+    with contextlib.suppress(FileExistsError), open(path, "x", encoding="utf-8", errors="replace") as file:
         file.write(why)
 
 
 class Lease:
-    """The one device that this guest holds, if any."""
+    """Holds at most one device for this guest."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self.held: list[int] = []
 
     def acquire(self, keys: list[str], slots: int, run: str) -> wire.LeaseReply:
-        """Wait for one of the devices. Gives its `key`, or why each was set `aside` when none is left."""
+        """Wait for one of the devices that this run has not set aside, and hold it."""
         self.release()
         while True:
-            aside = {key: processes.read(_path(key, run, "aside")) for key in keys}
+            aside = {key: files.text(_path(key, run, "aside")) for key in keys}
             if all(aside.values()):
                 return {"aside": aside}
             for slot in range(slots):  # spread over the devices before sharing one
@@ -78,7 +78,7 @@ class Lease:
             self._channel.wait([], _RETRY)
 
     def _take(self, key: str, slot: int, slots: int) -> bool:
-        """A run with one slot has the device to itself, even against runs that would share it."""
+        """Try to lock a slot. A run with one slot has the device to itself, even against runs that would share it."""
         wanted = [(_path(key, "lock"), fcntl.LOCK_EX if slots == 1 else fcntl.LOCK_SH)]
         if slots > 1:
             wanted.append((_path(key, slot, "lock"), fcntl.LOCK_EX))

@@ -1,4 +1,4 @@
-"""Installs a stack's `packages` into the cache, to lie over its Python.
+"""Installs a stack's `packages` into an overlay: a folder in the cache that comes first on its Python's path.
 
 What the stack's Python already satisfies is borrowed from it, so that an overlay never brings a second
 torch. An overlay is good for as long as the borrowed versions stay. It gets its name by a rename, once
@@ -20,14 +20,15 @@ import sysconfig
 from typing import Any, Sequence
 
 from .. import wire
-from . import cache, leases, pip, secrets
+from . import installed, leases, pip, secrets
 from .channel import Channel, RequestError
+from .files import cache_folder, size_of
 
 _MANIFEST = "kernrepro.json"
 
 
 def _folder() -> str:
-    return os.path.join(cache.folder(), "packages")
+    return os.path.join(cache_folder(), "packages")
 
 
 def _hash(facts: object) -> str:
@@ -35,7 +36,7 @@ def _hash(facts: object) -> str:
 
 
 def activate(channel: Channel, requirements: list[str], scratch: str) -> str:
-    """Put the overlay on the path of every later case, installing it first if need be. Returns its folder."""
+    """Put the overlay on the path of every later case, installing it first if need be. Return its folder."""
     site = _provide(channel, requirements, scratch)
     for name, entry in (("PYTHONPATH", site), ("PATH", os.path.join(site, "bin"))):
         os.environ[name] = ":".join(filter(None, [entry, os.environ.get(name)]))
@@ -48,7 +49,7 @@ def borrow(requirements: list[str], scratch: str) -> str:
 
 
 class _NoHost(Channel):
-    """The channel of a case's process, which has nobody to tell of its progress."""
+    """Stands in for the channel in a case's process, which has nobody to tell of its progress."""
 
     def __init__(self) -> None:
         pass
@@ -98,12 +99,12 @@ def _manifest(overlay: str) -> dict[str, Any] | None:
 def _find(stem: str) -> str | None:
     for overlay in sorted(glob.glob(glob.escape(stem) + "-*")):
         manifest = _manifest(overlay)
-        if manifest and all(_installed(name) == version for name, version in manifest["borrowed"].items()):
+        if manifest and all(_installed_version(name) == version for name, version in manifest["borrowed"].items()):
             return overlay
     return None
 
 
-def _installed(name: str) -> str | None:
+def _installed_version(name: str) -> str | None:
     from importlib import metadata
 
     try:
@@ -113,7 +114,7 @@ def _installed(name: str) -> str | None:
 
 
 def _name(requirement: str) -> str:
-    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0]).lower()
+    return installed.canonical(re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0])
 
 
 def _install(channel: Channel, requirements: list[str], stem: str, scratch: str) -> str:
@@ -128,7 +129,7 @@ def _install(channel: Channel, requirements: list[str], stem: str, scratch: str)
         needed = requirements + [need for item in plan for need in item["metadata"].get("requires_dist", [])]
         names = {_name(need) for need in needed if "extra ==" not in need}
         names -= {"", *(_name(item["metadata"]["name"]) for item in plan)}
-        borrowed = {name: _installed(name) for name in names if _installed(name)}
+        borrowed = {name: _installed_version(name) for name in names if _installed_version(name)}
         manifest = {
             "packages": [secrets.redact(requirement, os.environ) for requirement in requirements],
             "python": ".".join(map(str, sys.version_info[:2])),
@@ -147,13 +148,13 @@ def _install(channel: Channel, requirements: list[str], stem: str, scratch: str)
 
 
 def cached_overlays(clear: list[str] | None) -> list[dict[str, Any]]:
-    """Each overlay with its size. `clear` removes those with one of these ids or packages; all, when it is empty."""
+    """Describe each overlay, and remove those with an id or package in `clear`. An empty `clear` removes all."""
     entries = []
     for overlay in sorted(filter(os.path.isdir, glob.glob(os.path.join(glob.escape(_folder()), "*")))):
         manifest = _manifest(overlay) or {}
         name, packages = os.path.basename(overlay), manifest.get("packages", [])
         entry = {"id": name, "packages": packages, "python": manifest.get("python", ""), "path": overlay}
-        entry.update(bytes=cache.size_of(overlay), state="ready" if manifest else "unfinished")
+        entry.update(bytes=size_of(overlay), state="ready" if manifest else "unfinished")
         if clear is not None and (not clear or {name, *packages, *map(_name, packages)} & set(clear)):
             entry["state"] = "removed" if _remove(overlay) else "in use"
         entries.append(entry)

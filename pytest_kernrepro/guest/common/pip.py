@@ -18,7 +18,7 @@ _PROGRESS = ("Collecting", "Downloading", "Processing", "Building", "Installing"
 
 
 def resolve(channel: Channel, requirements: list[str], scratch: str) -> list[dict[str, Any]]:
-    """What pip would add to the stack's Python, in the form of its installation report. Nothing is installed."""
+    """Return what pip would add to the stack's Python, in the form of its installation report. Install nothing."""
     report = os.path.join(scratch, "pip-report.json")
     _run(channel, ["--dry-run", "--report", report, "--", *requirements], scratch)
     with open(report, encoding="utf-8") as file:
@@ -33,7 +33,7 @@ def install(channel: Channel, plan: list[dict[str, Any]], target: str, scratch: 
     _run(channel, ["--no-deps", "--target", target, "--", *pins], scratch)
 
 
-def _command() -> list[str]:
+def command() -> list[str]:
     if importlib.util.find_spec("pip"):
         return [sys.executable, "-m", "pip"]
     # Environments made by uv have no pip, but their Python carries a copy.
@@ -43,9 +43,9 @@ def _command() -> list[str]:
 
 
 def _run(channel: Channel, arguments: list[str], scratch: str) -> None:
-    command = [*_command(), "install", "--no-user", "--no-input", "--disable-pip-version-check", *arguments]
+    words = [*command(), "install", "--no-user", "--no-input", "--disable-pip-version-check", *arguments]
     env = {**os.environ, "TMPDIR": scratch, "PYTHONUNBUFFERED": "1"}
-    pip = subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    pip = subprocess.Popen(words, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     assert pip.stdout is not None
     lines, rest = [], b""
     while True:

@@ -1,4 +1,4 @@
-"""Finding and ending processes. All killing on the guest's machine happens here."""
+"""Finds and ends processes. All killing on the guest's machine happens here."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ import signal
 import sys
 import time
 from typing import Collection
+
+from . import files
 
 #: How long a killed process may take to go. One that is stuck in a driver never does.
 KILL_WAIT = 15.0
@@ -34,7 +36,7 @@ def _prctl(option: int, value: int) -> None:
 
 
 def descendants(pid: int, spare: Collection[int] = ()) -> list[int]:
-    """Every process below `pid`, leaving out those in `spare` with all that is below them."""
+    """Return every process below `pid`, leaving out those in `spare` with all that is below them."""
     table = None if os.path.exists(f"/proc/self/task/{os.getpid()}/children") else _children_by_parent()
     found = [pid]
     for parent in found:
@@ -46,34 +48,18 @@ def descendants(pid: int, spare: Collection[int] = ()) -> list[int]:
 def _children(pid: int) -> list[int]:
     return [
         int(child)
-        for task in _listdir(f"/proc/{pid}/task")
-        for child in read(f"/proc/{pid}/task/{task}/children").split()
+        for task in files.names_in(f"/proc/{pid}/task")
+        for child in files.text(f"/proc/{pid}/task/{task}/children").split()
     ]
 
 
 def _children_by_parent() -> dict[int, list[int]]:
     table: dict[int, list[int]] = {}
-    for name in filter(str.isdigit, _listdir("/proc")):
-        fields = read(f"/proc/{name}/stat").rpartition(")")[2].split()
+    for name in filter(str.isdigit, files.names_in("/proc")):
+        fields = files.text(f"/proc/{name}/stat").rpartition(")")[2].split()
         if fields:
             table.setdefault(int(fields[1]), []).append(int(name))
     return table
-
-
-def _listdir(path: str) -> list[str]:
-    try:
-        return os.listdir(path)
-    except OSError:
-        return []
-
-
-def read(path: str) -> str:
-    """A file's text, or "" when it has gone, as files under /proc do."""
-    try:
-        with open(path, errors="replace") as file:
-            return file.read()
-    except OSError:
-        return ""
 
 
 def send(pid: int, number: int) -> None:
@@ -83,7 +69,7 @@ def send(pid: int, number: int) -> None:
 
 
 def kill_descendants(spare: Collection[int] = ()) -> list[int]:
-    """Kill and reap everything below this process. Returns those that would not die."""
+    """Kill and reap everything below this process. Return those that would not die."""
     deadline = time.monotonic() + KILL_WAIT
     while True:
         left = descendants(os.getpid(), spare)

@@ -31,17 +31,17 @@ _WELL_KNOWN = re.compile(
 
 
 def is_secret(name: str) -> bool:
-    """Whether an environment variable's name says that its value is a secret."""
+    """Return whether an environment variable's name says that its value is a secret."""
     return bool(_SECRET_NAME.search(name)) and not _NAMES_A_PLACE.search(name)
 
 
 def uncoloured(text: str) -> str:
-    """A colour code ends in a letter, which hides where a path or a token starts, and it can split a secret."""
+    """Remove colour codes, which can split a secret, and whose last letter hides where a path or a token starts."""
     return _COLOUR.sub("", text)
 
 
 def redact(text: str, environ: Mapping[str, str]) -> str:
-    """The text without the secrets of this environment, the logins in URLs, and well-known kinds of token."""
+    """Return the text without the secrets of this environment, the logins in URLs, and well-known kinds of token."""
     if not text:
         return text
     text = uncoloured(text)

@@ -1,4 +1,4 @@
-"""How a build names its source trees. The guest writes these words, and the queries on the host read them."""
+"""Holds the words by which a build names its source trees. The guest writes them, and the host reads them."""
 
 #: `Build.compilers` holds a source tree's hash under one of these words, a space and the package's name.
 CHECKOUT, EDITABLE, PATCHED = "checkout", "editable", "patched"
@@ -7,5 +7,5 @@ LOOKED_FOR = "source trees"
 
 
 def is_tree(name: str) -> bool:
-    """Whether a key of `Build.compilers` names a source tree."""
+    """Return whether a key of `Build.compilers` names a source tree."""
     return name.startswith((f"{CHECKOUT} ", f"{EDITABLE} ", f"{PATCHED} "))

@@ -1,4 +1,4 @@
-"""A warm parent's children. The next one is forked while the last one runs, and waits for its turn."""
+"""Forks a warm parent's children. The next one is forked while the last one runs, and waits for its turn."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import signal
 import socket
 import struct
 
-from ..common import processes
+from ..common import files
 
 _INT = struct.Struct("i")
 # Linux 5.14 and 6.1. An older kernel refuses them, which only costs the time that they save.
@@ -19,7 +19,7 @@ _MAPPING = re.compile(r"^(\w+)-(\w+) rw-p .*?^Anonymous: +(\d+) kB", re.M | re.S
 
 
 class StartCase(BaseException):
-    """Raised in a child when its turn has come, to leave the parent's loop."""
+    """Takes a child out of the parent's loop when its turn has come."""
 
     def __init__(self, output: int) -> None:
         self.output = output
@@ -30,7 +30,7 @@ def send_descriptor(through: socket.socket, descriptor: int) -> None:
 
 
 def receive(through: socket.socket) -> tuple[bytes, int | None]:
-    """A message, and the descriptor that came with it."""
+    """Return a message, and the descriptor that came with it."""
     message, attached, _, _ = through.recvmsg(4096, socket.CMSG_SPACE(_INT.size))
     return message, _INT.unpack(attached[0][2])[0] if attached else None
 
@@ -43,16 +43,16 @@ def fork(output: int) -> int:
 
 
 class PreforkedChild:
-    """A fork that has done nothing that a script could notice. It leaves if the parent does."""
+    """Forks a child that waits, and does nothing that a script could notice. The child leaves if the parent does."""
 
     def __init__(self, control: socket.socket) -> None:
-        self._line, theirs = socket.socketpair()
+        self._socket, theirs = socket.socketpair()
         self.pid = os.fork()
         if self.pid:
             theirs.close()
             return
         control.close()
-        self._line.close()
+        self._socket.close()
         _copy_memory([_MADV_COLLAPSE, _MADV_POPULATE_WRITE] if _a_core_is_idle() else [_MADV_COLLAPSE])
         with theirs:
             _, output = receive(theirs)
@@ -61,22 +61,22 @@ class PreforkedChild:
         raise StartCase(output)
 
     def begin(self, output: int) -> bool:
-        """False if it was killed while it waited."""
+        """Start the case, or return False if the child was killed while it waited."""
         try:
-            send_descriptor(self._line, output)
+            send_descriptor(self._socket, output)
         except OSError:
             self.dismiss()
             return False
-        self._line.close()
+        self._socket.close()
         return True
 
     def dismiss(self) -> None:
-        self._line.close()
+        self._socket.close()
         os.waitpid(self.pid, 0)
 
 
 def wait(pid: int, control: socket.socket) -> int:
-    """A child's wait status. Raises `ConnectionError` if the agent goes first."""
+    """Return a child's wait status. Raise `ConnectionError` if the agent goes first."""
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     handler = signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -97,7 +97,7 @@ def wait(pid: int, control: socket.socket) -> int:
 
 
 def _a_core_is_idle() -> bool:
-    running = re.search(r"(\d+)/", processes.read("/proc/loadavg"))
+    running = re.search(r"(\d+)/", files.text("/proc/loadavg"))
     return running is not None and int(running[1]) <= len(os.sched_getaffinity(0))
 
 
@@ -110,7 +110,7 @@ def _copy_memory(ways: list[int]) -> None:
         import ctypes
 
         advise = ctypes.CDLL(None).madvise
-        for start, end, kilobytes in _MAPPING.findall(processes.read("/proc/self/smaps")):
+        for start, end, kilobytes in _MAPPING.findall(files.text("/proc/self/smaps")):
             size = int(end, 16) - int(start, 16)
             if 2 * 1024 * int(kilobytes) > size:  # not the ones that are mostly reserved, and never used
                 for way in ways:

@@ -30,7 +30,7 @@ def read_job(folder: str) -> StoredJob:
 
 
 def run(folder: str) -> None:
-    """The caller lets the interpreter shut down afterwards, so a crash on the way out is seen too."""
+    """Run the job. The caller lets the interpreter shut down afterwards, so that a crash on the way out is seen too."""
     job = read_job(folder)
     notes.open_in(folder)
     where = os.open(os.path.join(folder, "where"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
@@ -38,10 +38,12 @@ def run(folder: str) -> None:
     faulthandler.register(WHERE_SIGNAL, where)
     _start_clock_after(job["preload"], folder)
     if job["probe"]:
-        _answer(job["probe"])
+        name, args, kwargs = job["probe"]["name"], job["probe"]["args"], job["probe"]["kwargs"]
+        notes.note(value=getattr(wire.module_of(name), name)(*args, **kwargs))
+        os._exit(0)
     path = os.path.join(os.getcwd(), job["script"])
     sys.argv = [path, *job["args"]]
-    code, compile_script, run_script = _prepare(path, job["hooks"])
+    code, compile_script, run_script = _install_hooks(path, job["hooks"])
     if not getattr(sys.flags, "safe_path", False):
         _put_first(os.path.dirname(path))
     main = ModuleType("__main__")
@@ -75,7 +77,7 @@ def run(folder: str) -> None:
 
 
 def _put_first(folder: str) -> None:
-    """The script's folder hides modules of the same name, also those that only we have imported so far."""
+    """Let the script's folder hide modules of the same name, also those that only we have imported so far."""
     sys.path.insert(0, folder)
     for name in os.listdir(folder):
         if name != "os.py":  # every interpreter has this one before it looks at the folder
@@ -83,7 +85,7 @@ def _put_first(folder: str) -> None:
 
 
 def _start_clock_after(modules: Sequence[str], folder: str) -> None:
-    """A forked case finds its leading imports done, so in a new interpreter they do not count either."""
+    """Start the clock after the leading imports, which a forked case finds done and a new interpreter does not."""
     waiting = [name for name in modules if name not in sys.modules]
     if waiting:
         imports.after(waiting[0], lambda _: _start_clock_after(waiting[1:], folder))
@@ -91,17 +93,12 @@ def _start_clock_after(modules: Sequence[str], folder: str) -> None:
         os.close(os.open(os.path.join(folder, "started"), os.O_WRONLY | os.O_CREAT, 0o600))
 
 
-def _answer(probe: wire.Request) -> None:
-    notes.note(value=getattr(wire.module_of(probe["name"]), probe["name"])(*probe["args"], **probe["kwargs"]))
-    os._exit(0)
-
-
-def _prepare(path: str, hooks: wire.Hooks) -> tuple[Any, Any, Any]:
+def _install_hooks(path: str, hooks: wire.Hooks) -> tuple[Any, Any, Any]:
     """Install the hooks, and return the script's code with the functions that compile and run it.
 
     A hook may replace either function, with its own `compile_script` or `run_script`. A failure here is ours.
     """
-    compile_script: Callable[[str, str], Any] = _compile
+    compile_script: imports.Compiler = _compile
     run_script = _run
     try:
         for name, settings in hooks.items():
@@ -125,7 +122,7 @@ def _compile(source: str, path: str) -> Any:
     return compile(source, path, "exec", dont_inherit=True)
 
 
-def _run(run: Callable[[], None], compile_script: Callable[[str, str], Any]) -> None:
+def _run(run: Callable[[], None], compile_script: imports.Compiler) -> None:
     run()
 
 

@@ -13,7 +13,7 @@ _HELPER = re.compile(r"(\w+_utils|__triton_launcher)\b[\w.-]*\.so")
 
 
 def compute_key() -> None:
-    """Triton hashes its own files, hundreds of megabytes, before the first compile, and remembers the answer."""
+    """Have Triton hash its own files now. It reads hundreds of megabytes for that, and remembers the answer."""
     if os.environ.get("TRITON_INTERPRET") == "1":
         return
     for name in ("triton.runtime.cache", "triton.compiler.compiler"):

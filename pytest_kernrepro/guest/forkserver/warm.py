@@ -1,4 +1,4 @@
-"""A warm parent: imports the heavy packages once, then forks a process for each case."""
+"""Runs a warm parent, which imports the heavy packages once, and then forks a process for each case."""
 
 from __future__ import annotations
 
@@ -12,16 +12,16 @@ import sys
 import time
 
 from .. import wire
-from ..common import processes
+from ..common import files, processes
 from . import children, script
 from .children import PreforkedChild, StartCase
 
-#: Seconds after which a child that was forked ahead gives its memory back.
-_SPARE_KEPT = 5.0
+#: The seconds after which a child that was forked ahead gives its memory back.
+_PREFORKED_KEPT = 5.0
 
 
 def main(arguments: list[str]) -> None:
-    """`FOLDER` runs the case there at once. `FOLDER DESCRIPTOR` serves the agent on that socket."""
+    """Given `FOLDER`, run the case there at once. Given `FOLDER DESCRIPTOR`, serve the agent on that socket."""
     if len(arguments) > 1:
         with socket.socket(fileno=int(arguments[1])) as control:
             control.set_inheritable(False)
@@ -31,43 +31,43 @@ def main(arguments: list[str]) -> None:
 
 
 def _serve(control: socket.socket) -> int:
-    """Returns only in a child, with the descriptor for its output."""
+    """Serve the agent. Return only in a child, with the descriptor for its output."""
     try:
         _answer(control)
-    except StartCase as chosen:
-        return chosen.output
+    except StartCase as start:
+        return start.output
     except OSError:  # the agent has gone
         processes.kill_descendants()
     os._exit(0)
 
 
 def _answer(control: socket.socket) -> None:
-    """A request with a descriptor asks for a case, whose id and end are reported. Any other names modules to import."""
-    spare: PreforkedChild | None = None
+    """Fork a case for each request with a descriptor, and report its id and end. Any other names modules to import."""
+    preforked: PreforkedChild | None = None
     cases = 0
     while True:
-        if spare and not select.select([control], [], [], _SPARE_KEPT)[0]:
-            spare.dismiss()
-            spare = None
+        if preforked and not select.select([control], [], [], _PREFORKED_KEPT)[0]:
+            preforked.dismiss()
+            preforked = None
         request, output = children.receive(control)
         if output is None:
-            if spare:
-                spare.dismiss()
-                spare = None
+            if preforked:
+                preforked.dismiss()
+                preforked = None
             if not (request and _warm_up(request.decode().split())):
                 return
             control.sendall(b"ready\n")
             continue
-        pid = spare.pid if spare and spare.begin(output) else children.fork(output)
+        pid = preforked.pid if preforked and preforked.begin(output) else children.fork(output)
         os.close(output)
         control.sendall(b"%d\n" % pid)
         cases += 1
-        spare = PreforkedChild(control) if cases > 1 else None
+        preforked = PreforkedChild(control) if cases > 1 else None
         control.sendall(b"%d\n" % children.wait(pid, control))
 
 
 def _warm_up(modules: list[str]) -> bool:
-    """Import the modules. False when a fork of this process would not be as good as a new one."""
+    """Import the modules. Return False if a fork of this process would not be as good as a new one."""
     if not modules:
         return True
     descriptors = _descriptors()
@@ -79,9 +79,9 @@ def _warm_up(modules: list[str]) -> bool:
                 importlib.import_module(name)
     except BaseException:
         return False  # the script will meet the same failure by itself
-    if descriptors is None or _descriptors() != descriptors or " /dev/" in _shared_maps():
+    if descriptors is None or _descriptors() != descriptors or " /dev/" in _memory_maps():
         return False  # an import has opened a device, or a file whose position every case would share
-    if processes.descendants(os.getpid()) or not _forks_whole():
+    if processes.descendants(os.getpid()) or not _fork_loses_no_thread():
         return False
     if "triton" in sys.modules:
         from . import triton_cache
@@ -102,12 +102,12 @@ def _descriptors() -> set[str] | None:
         return None
 
 
-def _shared_maps() -> str:
-    return "".join(line for line in processes.read("/proc/self/maps").splitlines() if "/dev/zero" not in line)
+def _memory_maps() -> str:
+    return "".join(line for line in files.text("/proc/self/maps").splitlines() if "/dev/zero" not in line)
 
 
-def _forks_whole() -> bool:
-    """Whether a fork loses no thread. A BLAS pool does not count: it stops at a fork, and restarts on demand."""
+def _fork_loses_no_thread() -> bool:
+    """Try a fork. The threads of a BLAS pool do not count, since they stop at a fork and restart on demand."""
     if len(os.listdir("/proc/self/task")) == 1:
         return True
     import warnings

@@ -1,4 +1,4 @@
-"""A hook that readies a case for a vendor's device, and notes a fault if the case runs somewhere else."""
+"""Readies a case for a vendor's device, and notes a fault if the case runs somewhere else."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from ..case.patch import wrap
 
 def install(settings: wire.DeviceGuardSettings) -> None:
     if settings["extension"]:
-        imports.after("torch", functools.partial(_extend, settings["extension"]))
+        imports.after("torch", lambda torch: importlib.import_module(settings["extension"]))
     if settings["triton_driver"]:
-        imports.after("triton", functools.partial(activate, settings["triton_driver"]))
+        imports.after("triton", functools.partial(activate_driver, settings["triton_driver"]))
     if settings["torch_is_blind"]:
         imports.after("torch", functools.partial(_guard_torch, settings))
     imports.after("triton.runtime.interpreter", _guard_triton)
@@ -25,18 +25,14 @@ def install(settings: wire.DeviceGuardSettings) -> None:
         imports.after("pypto.frontend.parser.entry", _guard_pypto)
 
 
-def _extend(extension: str, torch: Any) -> None:
-    importlib.import_module(extension)
-
-
-def activate(driver: str, triton: Any) -> Any:
+def activate_driver(driver: str, triton: Any) -> Any:
     module, _, name = driver.partition(":")
     instance = getattr(importlib.import_module(module), name)()
     triton.runtime.driver.set_active(instance)
     return instance
 
 
-def _watch(owner: Any, name: str, check: Any) -> None:
+def _check_after(owner: Any, name: str, check: Any) -> None:
     """Call `check(result, *arguments)` after each call of `owner.name`."""
 
     def watched(real: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -48,14 +44,14 @@ def _watch(owner: Any, name: str, check: Any) -> None:
 
 
 def _guard_torch(settings: wire.DeviceGuardSettings, torch: Any) -> None:
-    """Where only JAX has the device, a script that asks torch for it goes on to use the CPU."""
+    """Note a fault if the script asks torch for a device that only JAX has, since it then goes on to use the CPU."""
     fault = f"this torch cannot use {settings['title']}'s device: install the vendor's torch"
-    _watch(getattr(torch, settings["device"], None), "is_available", lambda *_: notes.note(fault=fault))
+    _check_after(getattr(torch, settings["device"], None), "is_available", lambda *_: notes.note(fault=fault))
 
 
 def _guard_triton(interpreter: Any) -> None:
     fault = "TRITON_INTERPRET put Triton's kernels on the CPU: unset it, or use a stack whose mode is `interpret`"
-    _watch(getattr(interpreter, "InterpretedFunction", None), "__init__", lambda *_: notes.note(fault=fault))
+    _check_after(getattr(interpreter, "InterpretedFunction", None), "__init__", lambda *_: notes.note(fault=fault))
 
 
 def _guard_jax(settings: wire.DeviceGuardSettings, bridge: Any) -> None:
@@ -78,15 +74,15 @@ def _guard_jax(settings: wire.DeviceGuardSettings, bridge: Any) -> None:
         if owner != settings["title"]:
             blame(owner)
 
-    _watch(bridge, "backends", check_all)
-    _watch(bridge, "_get_backend_uncached", check_one)
+    _check_after(bridge, "backends", check_all)
+    _check_after(bridge, "_get_backend_uncached", check_one)
 
 
 def _guard_pypto(entry: Any) -> None:
-    """The mode is chosen when a kernel is declared, which is before anything can fail in the simulator."""
+    """Note a fault as soon as a kernel is declared for the simulator, which is before anything can fail there."""
 
     def check(_: None, kernel: Any) -> None:
         if kernel._runtime_options.get("run_mode") == entry.RunMode.SIM:
             notes.note(fault="PyPTO chose its simulator, and not the NPU: set ASCEND_HOME_PATH, or `run_mode` to NPU")
 
-    _watch(getattr(entry, "JitCallableWrapper", None), "_set_run_mode", check)
+    _check_after(getattr(entry, "JitCallableWrapper", None), "_set_run_mode", check)

@@ -1,4 +1,4 @@
-"""A hook for error codes that reach only CANN's log files, and never the script's output."""
+"""Adds to a failed case's log the error codes that reach only CANN's log files."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def install(settings: wire.NoSettings) -> None:
 
 
 def collect(settings: wire.NoSettings) -> str:
-    """The first errors in the files. Those with a code are kept ahead of the rest."""
+    """Return the first errors in the files. Those with a code are kept ahead of the rest."""
     errors = [line for path in _files() for line in _errors(path)]
     kept = set(sorted(range(len(errors)), key=lambda index: "ode: F" not in errors[index])[:_MAX_LINES])
     return "".join(line for index, line in enumerate(errors) if index in kept)

@@ -1,4 +1,4 @@
-"""A hook that notes the files that a script looks for in its folder and does not find.
+"""Notes the files that a script looks for in its folder and does not find.
 
 The host compares them with the script's real folder, so this side needs no list of the files that stayed there.
 """
@@ -44,10 +44,11 @@ def install(settings: wire.NoSettings) -> None:
                 handlers[event](*arguments)
 
     sys.addaudithook(audit)
-    # Asking whether a file exists raises no audit event.
+    # Asking whether a file exists raises no audit event. A function from `patch.wrap` would become a method where a
+    # class holds it, as the `pathlib` of older Pythons does. A partial does not.
     for name in ("stat", "lstat", "access"):
         original = getattr(os, name)
-        watched = functools.update_wrapper(functools.partial(watcher.asks, original), original)
+        watched = functools.update_wrapper(functools.partial(watcher.tests_existence, original), original)
         for able in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks, os.supports_effective_ids):
             if original in able:
                 able.add(watched)
@@ -65,18 +66,18 @@ class _Watcher:
 
     def opens(self, path: Any, mode: Any, flags: int) -> None:
         # A file that is being created needs only its folder.
-        self._needs(os.path.dirname(path) or "." if flags & os.O_CREAT else path)
+        self._note_if_missing(os.path.dirname(path) or "." if flags & os.O_CREAT else path)
 
-    def asks(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def tests_existence(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if args and kwargs.get("dir_fd") is None:
             with contextlib.suppress(OSError, TypeError, ValueError):
-                self._needs(args[0])
+                self._note_if_missing(args[0])
         return function(*args, **kwargs)
 
     def runs(self, *command: Any) -> None:
         for word in re.findall(r"[\w.+/-]+", " ".join(map(os.fsdecode, command))):
             if "." in word:
-                self._needs(word)
+                self._note_if_missing(word)
 
     def starts(self, program: Any, words: Any, *_: Any) -> None:
         self.runs(*words)
@@ -103,7 +104,7 @@ class _Watcher:
         start = os.path.abspath(os.fsdecode(root))
         self._note("glob", self._relative(os.path.join(start, os.fsdecode(pattern))))
 
-    def _needs(self, path: Any) -> None:
+    def _note_if_missing(self, path: Any) -> None:
         name = self._relative(path)
         if name:
             try:
@@ -112,7 +113,7 @@ class _Watcher:
                 self._note("file", glob.escape(name))
 
     def _relative(self, path: Any) -> str:
-        """The path from the script's folder, or "" for one that would be the same place without us."""
+        """Return the path from the script's folder, or "" for one that would be the same place without us."""
         full = os.path.abspath(os.fsdecode(path))
         is_near = full.startswith(os.path.dirname(self._case) + "/")
         if not is_near or full.startswith((f"{self._case}/tmp", f"{self._case}/cache", FOLDER)):
@@ -130,7 +131,7 @@ class _Watcher:
 
 
 def _caller() -> tuple[str, str]:
-    """The nearest file on the stack outside the standard library, and the names of the frames on the way there."""
+    """Return the nearest file on the stack outside the standard library, and the names of the frames on the way."""
     frame: Any = sys._getframe()
     passed: list[str] = []
     while frame:

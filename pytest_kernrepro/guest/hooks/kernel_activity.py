@@ -1,4 +1,4 @@
-"""A hook that notes which kernel is being compiled or interpreted, and how long compiling has taken.
+"""Notes which kernel is being compiled or interpreted, and how long compiling has taken.
 
 The agent reads these notes to show progress, to keep finished compiles out of the case's time limit, and to name the
 kernel and the configuration that a failure belongs to.
@@ -20,47 +20,47 @@ _LONGEST_VALUE = 60
 _LONGEST_ERROR = 1000
 
 #: The launches that have begun and not ended, each with whether it has started a compile.
-_open: dict[Launch, bool] = {}
+_running: dict[Launch, bool] = {}
 
 
 def install(settings: wire.NoSettings) -> None:
     launches.subscribe(launches.RECORD, _follow_launch)
     imports.after("triton.compiler.compiler", _watch_triton)
-    imports.after("jax._src.compiler", _watch_jax)
+    imports.after("jax._src.compiler", lambda jax: wrap(jax, "compile_or_get_cached", _time_computation, optional=True))
 
 
 def _watch_triton(compiler: Any) -> None:
-    """Triton makes a kernel's IR only when no cache holds it, so that is where a compile starts."""
+    """Take the making of a kernel's IR as the start of a compile, since Triton skips it when a cache holds it."""
     wrap(getattr(compiler, "ASTSource", None), "make_ir", _start_compile, optional=True)
 
 
 def _start_compile(make_ir: Any, /, *args: Any, **kwargs: Any) -> Any:
-    for launch in list(_open)[-1:]:
-        _open[launch] = True
+    for launch in list(_running)[-1:]:
+        _running[launch] = True
         notes.note(busy_with=_described(launch))
     return make_ir(*args, **kwargs)
 
 
 def _follow_launch(launch: Launch, carry_on: Callable[[], Any]) -> Any:
     began = time.monotonic()
-    _open[launch] = False
+    _running[launch] = False
     if launch.interpreted:
         notes.note(busy_with=_described(launch))
     try:
         result = carry_on()
     except Exception as error:
-        notes.note(busy_with=None, failed_in={**_described(launch), "error": _telling_words(error)})
+        notes.note(busy_with=None, failed_in={**_described(launch), "error": _recognisable_words(error)})
         raise
     else:
-        if launch.interpreted or _open[launch]:
+        if launch.interpreted or _running[launch]:
             notes.note(busy_with=None)
         return result
     finally:
-        if _open.pop(launch):
+        if _running.pop(launch):
             notes.compiled(launch.name, time.monotonic() - began)
 
 
-def _telling_words(error: Exception) -> str:
+def _recognisable_words(error: Exception) -> str:
     """Return words by which to know the error again in the case's output, where paths will have been shortened."""
     phrases = re.split(r"\n|\S*/\S*", str(error)[:_LONGEST_ERROR].rpartition(" ")[0])
     return max(phrases, key=len).strip() or str(error).partition("/")[0][:_LONGEST_VALUE] or type(error).__name__
@@ -83,10 +83,6 @@ def _described(launch: Launch) -> dict[str, str]:
 def _spelled(value: Any) -> str:
     value = getattr(value, "value", value)
     return str(getattr(value, "__name__", value))[:_LONGEST_VALUE]
-
-
-def _watch_jax(compiler: Any) -> None:
-    wrap(compiler, "compile_or_get_cached", _time_computation, optional=True)
 
 
 def _time_computation(compile_: Any, /, *args: Any, **kwargs: Any) -> Any:

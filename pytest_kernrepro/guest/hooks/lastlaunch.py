@@ -1,4 +1,4 @@
-"""A hook that notes `launch`: the last Triton launch that began, as source text that can repeat it on zeros."""
+"""Notes the last Triton launch that began, as source text that can repeat it on zeros."""
 
 from __future__ import annotations
 
@@ -32,13 +32,13 @@ def _described(kernel: Any, given: dict[str, Any]) -> wire.LaunchRecord:
         "grid": [int(size) for size in (grid(given) if callable(grid) else grid)],
         "parameters": list(kernel.arg_names),
         "tensors": {name: (list(each.shape), str(each.dtype)) for name, each in tensors.items()},
-        "values": {name: _spelled(value) for name, value in given.items() if name not in tensors},
+        "values": {name: _as_source(value) for name, value in given.items() if name not in tensors},
     }
 
 
-def _spelled(value: Any) -> str:
+def _as_source(value: Any) -> str:
     if type(value).__name__ == "constexpr":
-        return _spelled(value.value)
+        return _as_source(value.value)
     if type(value).__name__ == "dtype" and type(value).__module__.startswith("triton"):
         return "tl." + str(value.name).replace("fp", "float").replace("bf", "bfloat")
     if isinstance(value, float):

@@ -1,4 +1,4 @@
-"""A hook that notes the failures which a script's exit status does not tell of.
+"""Notes the failures which a script's exit status does not tell of.
 
 They are exceptions that the script caught, or that ended a thread, a future or an exit handler, and children that
 failed or had not finished. The host decides which of them cast doubt on a clean exit. What a library does with its own
@@ -36,7 +36,7 @@ def install(settings: wire.NoSettings) -> None:
     _script_folder = os.path.join(os.getcwd(), "")
     wrap(threading, "excepthook", _thread_failed)
     wrap(threading.Thread, "start", _start_thread)
-    wrap(sys, "unraisablehook", _could_not_raise)
+    wrap(sys, "unraisablehook", _on_unraisable)
     wrap(atexit, "register", _register)
     wrap(os, "system", _system)
     wrap(os, "_exit", _exit_at_once)
@@ -46,7 +46,7 @@ def install(settings: wire.NoSettings) -> None:
     imports.after("concurrent.futures.thread", lambda module: wrap(module.ThreadPoolExecutor, "submit", _submit))
     imports.after("concurrent.futures.process", lambda module: wrap(module.ProcessPoolExecutor, "submit", _submit))
     imports.after("asyncio.base_events", lambda module: wrap(module.BaseEventLoop, "create_task", _submit))
-    atexit.register(_look_at_the_rest)  # the first to be registered runs last
+    atexit.register(_note_children_and_threads)  # the first to be registered runs last
 
 
 def caught(error: BaseException, entry: Any, file: str, line: int) -> None:
@@ -55,10 +55,10 @@ def caught(error: BaseException, entry: Any, file: str, line: int) -> None:
         entry = entry.tb_next
     is_own = bool(entry) and entry.tb_frame.f_code.co_filename.startswith(_script_folder)
     if not isinstance(error, (StopIteration, StopAsyncIteration, GeneratorExit)):
-        _raised(error, {"how": "caught", "file": file, "line": line, "is_own": is_own})
+        _note_exception(error, {"how": "caught", "file": file, "line": line, "is_own": is_own})
 
 
-def _raised(error: BaseException | None, lost: wire.LostFailure) -> None:
+def _note_exception(error: BaseException | None, lost: wire.LostFailure) -> None:
     if isinstance(error, SystemExit):
         if error.code:
             _note({**lost, **notes.described(error), "exit": error.code if isinstance(error.code, int) else 1})
@@ -79,7 +79,7 @@ def _is_standard(frame: FrameType) -> bool:
 
 
 def _is_from_script(frame: FrameType | None) -> bool:
-    """Whether the innermost frame that is neither ours nor the standard library's belongs to the script."""
+    """Return whether the innermost frame that is neither ours nor the standard library's belongs to the script."""
     while frame is not None and _is_standard(frame):
         frame = frame.f_back
     return frame is not None and frame.f_code.co_filename.startswith(_script_folder)
@@ -93,14 +93,14 @@ def _start_thread(start: Any, thread: threading.Thread) -> Any:
 
 def _thread_failed(hook: Any, failure: Any) -> Any:
     if failure.thread in _threads:
-        _raised(failure.exc_value, {"how": "thread"})
+        _note_exception(failure.exc_value, {"how": "thread"})
     return hook(failure)
 
 
-def _could_not_raise(hook: Any, failure: Any) -> Any:
+def _on_unraisable(hook: Any, failure: Any) -> Any:
     entry = failure.exc_traceback
     if entry and entry.tb_frame.f_code.co_filename.startswith(_script_folder):
-        _raised(failure.exc_value, {"how": "exit"})
+        _note_exception(failure.exc_value, {"how": "exit"})
     return hook(failure)
 
 
@@ -112,7 +112,7 @@ def _register(register: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any
 
 
 class _Handler:
-    """One of the script's exit handlers. It equals its function, so that `atexit.unregister` still finds it."""
+    """Runs one of the script's exit handlers. It equals its function, so that `atexit.unregister` still finds it."""
 
     def __init__(self, function: Any) -> None:
         self._function = function
@@ -124,7 +124,7 @@ class _Handler:
         try:
             return self._function(*args, **kwargs)
         except BaseException as error:
-            _raised(error, {"how": "exit"})
+            _note_exception(error, {"how": "exit"})
             raise
 
 
@@ -137,13 +137,13 @@ def _submit(submit: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _future_done(future: Any) -> None:
     # Asking for the exception would keep asyncio from printing one that nobody asked for.
-    _raised(getattr(future, "_exception", None), {"how": "future"})
+    _note_exception(getattr(future, "_exception", None), {"how": "future"})
 
 
 def _watch_pools(pool: Any) -> None:
     def set_result(original: Any, result: Any, index: Any, outcome: Any) -> Any:
         if not outcome[0]:
-            _raised(outcome[1], {"how": "future"})
+            _note_exception(outcome[1], {"how": "future"})
         return original(result, index, outcome)
 
     for kind in (pool.ApplyResult, pool.MapResult, pool.IMapIterator, pool.IMapUnorderedIterator):
@@ -171,11 +171,11 @@ def _system(system: Any, command: Any) -> Any:
 
 
 def _exit_at_once(exit_: Any, status: Any) -> None:
-    _look_at_the_rest()
+    _note_children_and_threads()
     exit_(status)
 
 
-def _look_at_the_rest() -> None:
+def _note_children_and_threads() -> None:
     """Note the children that failed, and the work that is still going on."""
     for parent, is_python, poll in _children:
         if parent == os.getpid():

@@ -1,7 +1,4 @@
-"""A hook that gives every Triton launch other options or arguments, and notes which of them it could give.
-
-It notes `launched`: for each of `settings["names"]` that a launch had, the values that the script gave it.
-"""
+"""Gives every Triton launch other options or arguments, and notes as `launched` what the script gave it."""
 
 from __future__ import annotations
 
@@ -17,24 +14,24 @@ from ..case.patch import wrap
 def install(settings: wire.OverridesSettings) -> None:
     overrides = _Overrides(settings)
     launches.subscribe(launches.CHANGE, overrides.change)
-    imports.after("triton.runtime.autotuner", lambda tuner: wrap(tuner.Autotuner, "run", overrides.tuned))
-    imports.after("triton.runtime.autotuner", lambda tuner: wrap(tuner.Heuristics, "run", overrides.guessed))
+    imports.after("triton.runtime.autotuner", lambda tuner: wrap(tuner.Autotuner, "run", overrides.before_tuning))
+    imports.after("triton.runtime.autotuner", lambda tuner: wrap(tuner.Heuristics, "run", overrides.before_heuristics))
 
 
 class _Overrides:
     def __init__(self, settings: wire.OverridesSettings) -> None:
-        self._values, self._names, self._usual = settings["values"], settings["names"], settings["options"]
+        self._values, self._names, self._usual_options = settings["values"], settings["names"], settings["options"]
         self._launched: dict[str, list[Any]] = {}
         self._defaults: dict[str, Any] | None = None
 
-    def tuned(self, run: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """A configuration's `pre_hook` must see the block sizes that the kernel will."""
+    def before_tuning(self, run: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Change the configurations, since their `pre_hook` must see the block sizes that the kernel will."""
         for config in tuner.configs:
             config.kwargs.update({name: value for name, value in self._values.items() if name in config.kwargs})
-        return self.guessed(run, tuner, *args, **kwargs)
+        return self.before_heuristics(run, tuner, *args, **kwargs)
 
-    def guessed(self, run: Any, outer: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """So must a heuristic that derives one argument from another."""
+    def before_heuristics(self, run: Any, outer: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Change the arguments early, since a heuristic may derive one argument from another."""
         given, positional = {*outer.arg_names[: len(args)], *kwargs}, list(args)
         self._apply([name for name in outer.arg_names if name in given], outer.arg_names, positional, kwargs)
         return run(outer, *positional, **kwargs)
@@ -50,7 +47,7 @@ class _Overrides:
 
     def _options(self) -> dict[str, Any]:
         if self._defaults is None:
-            self._defaults = _backend_defaults() or dict.fromkeys(self._usual)
+            self._defaults = _backend_defaults() or dict.fromkeys(self._usual_options)
         return self._defaults
 
     def _apply(self, names: list[str], parameters: list[str], args: list[Any], kwargs: dict[str, Any]) -> None:
@@ -68,7 +65,7 @@ class _Overrides:
 
 
 def _backend_defaults() -> dict[str, Any]:
-    """The launch options of the active backend; none if its internals are not the usual ones."""
+    """Return the launch options of the active backend, or none if its internals are not the usual ones."""
     try:
         driver = importlib.import_module("triton.runtime").driver
         # Triton 2 has no `active`, and asking compile mode's driver for what it lacks spoils the run.

@@ -16,7 +16,7 @@ from typing import Any, Mapping
 
 from ..case import cuda_sites, giveup, imports
 from ..case.check_syntax import called
-from ..common.installed import text
+from ..common.files import text
 
 _device = ""
 _needed = False

@@ -12,6 +12,7 @@ from typing import Iterator, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from ..common import installed
+from ..common.files import text
 from ..common.source_trees import CHECKOUT, EDITABLE
 from .fingerprints import fingerprints
 
@@ -23,7 +24,7 @@ _CODE = re.compile(r".*\.(?:py|so[.\d]*|c|cc|cpp|cu|cuh|h|hpp|hip|bc|ll|mlir|ptx
 
 
 class Tree(NamedTuple):
-    """A package or module that is imported from outside every installation."""
+    """Names a package or module that is imported from outside every installation."""
 
     name: str  # such as "checkout jax"
     path: str
@@ -78,7 +79,7 @@ def code_files(path: str) -> Iterator[str]:
 
 
 def _leads_back(folder: str, visited: set[str]) -> bool:
-    """Whether this is a link to a folder that was visited, or to one above it."""
+    """Return whether this is a link to a folder that was visited, or to one above it."""
     if not os.path.islink(folder):
         return False
     target = os.path.join(os.path.realpath(folder), "")
@@ -119,12 +120,12 @@ def _imported_from(module: str) -> list[str]:
 
 def _installed_modules(folder: str, later: list[str]) -> set[str]:
     """Return the modules of the distributions in a folder. The `.egg-info` that a build leaves in a tree is none."""
-    infos = [info for info in installed.infos(folder) if info.endswith(".dist-info") or is_installation(folder)]
+    infos = [info for info in installed.metadata_in(folder) if info.endswith(".dist-info") or is_installation(folder)]
     return {module for info in infos if not _is_rebuild(info, later) for module in _modules_of(info)}
 
 
 def _is_rebuild(info: str, later: list[str]) -> bool:
-    """Whether a distribution hides one of the same name and version, and may hold other code."""
+    """Return whether a distribution hides one of the same name and version, and may hold other code."""
     twins = [os.path.join(folder, os.path.basename(info)) for folder in later]
     twin = next(filter(os.path.isdir, twins), None)
     if twin is None or is_installation(info):
@@ -135,8 +136,8 @@ def _is_rebuild(info: str, later: list[str]) -> bool:
 
 def _modules_of(info: str) -> set[str]:
     own = re.split(r"-|\.(?:dist|egg)-info", os.path.basename(info))[0]
-    recorded = re.findall(r"^\w+(?=[/.])", installed.text(os.path.join(info, "RECORD")), re.M)
-    return {own, own.lower(), *recorded, *installed.text(os.path.join(info, "top_level.txt")).split()}
+    recorded = re.findall(r"^\w+(?=[/.])", text(os.path.join(info, "RECORD")), re.M)
+    return {own, own.lower(), *recorded, *text(os.path.join(info, "top_level.txt")).split()}
 
 
 def _distribution_of(module: str, distributions: dict[str, installed.Distribution]) -> str:
@@ -150,7 +151,7 @@ def _distribution_of(module: str, distributions: dict[str, installed.Distributio
 def _editable(name: str, distribution: installed.Distribution) -> list[str]:
     """Return where the modules of an editable install lie. An import hook may map them to any place in its project."""
     try:
-        origin = json.loads(installed.text(os.path.join(distribution.info, "direct_url.json")))
+        origin = json.loads(text(os.path.join(distribution.info, "direct_url.json")))
         project = os.path.realpath(unquote(urlsplit(origin["url"]).path)) if origin["dir_info"]["editable"] else ""
     except (ValueError, LookupError, TypeError):
         return []

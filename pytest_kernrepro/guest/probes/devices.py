@@ -1,4 +1,4 @@
-"""What a framework says of the devices it can use. This wakes the driver, so it runs in a process of its own."""
+"""Asks a framework which devices it can use. This wakes the driver, so it must not run in a warm parent."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def torch_devices(device: str, extension: str, attributes: Sequence[str]) -> wir
         "attributes": known,
         "devices": [],
     }
-    with warnings.catch_warnings(record=True) as said:  # torch reports a bad driver as a warning
+    with warnings.catch_warnings(record=True) as warned:  # torch reports a bad driver as a warning
         try:
             if extension:
                 importlib.import_module(extension)
@@ -33,7 +33,7 @@ def torch_devices(device: str, extension: str, attributes: Sequence[str]) -> wir
             return {**found, "problem": f"{type(error).__name__}: {error}"}
     if devices:
         return {**found, "marks": [*found["marks"], f"torch.{device}"], "devices": devices}
-    return {**found, "problem": str(said[-1].message) if said else ""}
+    return {**found, "problem": str(warned[-1].message) if warned else ""}
 
 
 def _attribute(torch: Any, name: str) -> Any:
@@ -74,9 +74,9 @@ def jax_devices() -> wire.Devices:
 
 
 def triton_devices(driver: str) -> wire.Devices:
-    """For a backend whose device is the processor, which only its Triton driver can identify."""
+    """Ask the driver of a backend whose device is the processor, which nothing else can identify."""
     try:
-        arch = str(device_guard.activate(driver, importlib.import_module("triton")).get_current_target().arch)
+        arch = str(device_guard.activate_driver(driver, importlib.import_module("triton")).get_current_target().arch)
     except Exception as error:
         return {"devices": [], "problem": f"{type(error).__name__}: {error}"}
     return {"devices": [{"name": arch, "arch": arch}]}

@@ -1,4 +1,4 @@
-"""A vendor's SDK, files and management tools, as they are on the guest's machine."""
+"""Reads a vendor's SDK, files and management tools on the guest's machine."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ import time
 from typing import Any, Mapping, Sequence
 
 from .. import wire
-from ..common.installed import text
+from ..common.files import text
 
-#: Management tools hang when the driver does.
-PATIENCE = 15
+#: The seconds that management tools get. They hang when the driver does.
+_TOOL_TIME = 15
 
 
 def inspect_machine(sdk: Mapping[str, Any], files: Sequence[str], tools: Sequence[str]) -> wire.Machine:
@@ -24,7 +24,7 @@ def inspect_machine(sdk: Mapping[str, Any], files: Sequence[str], tools: Sequenc
     env = _environment(sdk, root) if root and not named else {}
     os.environ.update(env)
     paths = {pattern: sorted(glob.glob(pattern.replace("{sdk}", glob.escape(root or "/-")))) for pattern in files}
-    outputs, hung = _run(tools)
+    outputs, hung = _run_tools(tools)
     return {
         "root": os.path.realpath(root) if root else "",
         "env": env,
@@ -41,13 +41,13 @@ def _environment(sdk: Mapping[str, Any], root: str) -> dict[str, str]:
         if len(parts) > 1:
             env[name] = os.pathsep.join(filter(None, parts))
     script = os.path.join(root, sdk["script"])
-    return {**env, **_sourced(script)} if os.path.isfile(script) else env
+    return {**env, **_variables_set_by(script)} if os.path.isfile(script) else env
 
 
-def _sourced(script: str) -> dict[str, str]:
+def _variables_set_by(script: str) -> dict[str, str]:
     command = ["bash", "-c", 'f=$1; shift; source "$f" >/dev/null 2>&1; env -0', "bash", script]
     try:
-        output = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=PATIENCE).stdout
+        output = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TOOL_TIME).stdout
     except (OSError, subprocess.TimeoutExpired):
         return {}
     pairs = (os.fsdecode(line).partition("=") for line in output.split(b"\0") if line)
@@ -55,7 +55,7 @@ def _sourced(script: str) -> dict[str, str]:
     return {name: value for name, value in changed.items() if name not in ("_", "SHLVL", "PWD", "OLDPWD")}
 
 
-def _run(commands: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+def _run_tools(commands: Sequence[str]) -> tuple[dict[str, str], list[str]]:
     """Run them side by side. Output goes to files and nobody waits for a killed tool, which may be unkillable."""
     outputs, hung, started = {}, [], {}
     with contextlib.ExitStack() as stack:
@@ -64,7 +64,7 @@ def _run(commands: Sequence[str]) -> tuple[dict[str, str], list[str]]:
             with contextlib.suppress(OSError):
                 process = subprocess.Popen(command.split(), stdin=subprocess.DEVNULL, stdout=file, stderr=file)
                 started[command] = process, file
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + _TOOL_TIME
         for command, (process, file) in started.items():
             try:
                 process.wait(max(0, deadline - time.monotonic()))

@@ -42,5 +42,5 @@ def _edits(info: str) -> list[tuple[str, str]]:
                 if actual != expected:
                     edits.append((name, actual))
     # A fork that was installed over it has a version of its own.
-    others = [installed.recorded_sources(other) for other in installed.infos(folder)] if edits else []
+    others = [installed.recorded_sources(other) for other in installed.metadata_in(folder)] if edits else []
     return [(name, actual) for name, actual in edits if all(other.get(name) != actual for other in others)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import time
@@ -9,6 +10,7 @@ from collections import Counter
 from typing import Iterable
 
 from .. import wire
+from ..common.files import names_in
 from . import checkouts
 
 _METADATA = (".dist-info", ".egg-info")
@@ -17,7 +19,7 @@ _MOST_WAITS = 20
 
 
 def take(folders: Iterable[str], trees: Iterable[str]) -> wire.Snapshot:
-    listings = {folder: _listing(folder) for folder in folders}
+    listings = {folder: names_in(folder) for folder in folders}
     modules = Counter(name.partition(".")[0] for names in listings.values() for name in names)
     return {
         "folders": {folder: _checksum(_key_files(folder, names, modules)) for folder, names in listings.items()},
@@ -35,13 +37,6 @@ def changed(snapshot: wire.Snapshot) -> str:
         if now == before:
             break
     return paths[0] if paths else ""
-
-
-def _listing(folder: str) -> list[str]:
-    try:
-        return sorted(os.listdir(folder))
-    except OSError:
-        return []
 
 
 def _key_files(folder: str, names: list[str], modules: Counter[str]) -> Iterable[str]:
@@ -62,9 +57,7 @@ def _key_files(folder: str, names: list[str], modules: Counter[str]) -> Iterable
 def _checksum(files: Iterable[str]) -> str:
     stamps = []
     for file in files:
-        try:
+        with contextlib.suppress(OSError):
             stat = os.stat(file)
-        except OSError:
-            continue
-        stamps.append((file, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+            stamps.append((file, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
     return hashlib.sha256(ascii(stamps).encode()).hexdigest()[:16]

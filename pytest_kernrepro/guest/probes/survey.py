@@ -1,4 +1,4 @@
-"""The facts about a stack that need no device, and no import of torch, Triton or JAX."""
+"""Finds the facts about a stack that need no device, and no import of torch, Triton or JAX."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from typing import Sequence
 from .. import wire
 from ..case import notes
 from ..common import installed
+from ..common.files import text
 from ..common.secrets import is_secret, redact
 from ..common.source_trees import LOOKED_FOR
 from . import checkouts, patches, snapshots
@@ -34,9 +35,9 @@ _NOT_COMPILERS = ("cuobjdump", "nvdisasm")
 
 
 def survey(variables: Sequence[str], compilers: Sequence[str]) -> wire.Survey:
-    """`variables` are globs for names. `compilers` are globs for paths, or programs on PATH.
+    """Survey the stack, and note a snapshot of the files that the answer rests on, taken before they are read.
 
-    It notes a snapshot of the files that its answer rests on. Each part of that is taken before the files are read.
+    `variables` are globs for names. `compilers` are globs for paths, or programs on PATH.
     """
     snapshot = snapshots.take(checkouts.search_path(), ())
     distributions = installed.distributions()
@@ -77,7 +78,7 @@ def _locate(compiler: str) -> list[str]:
 
 
 def _hashes(paths: list[str]) -> dict[str, str]:
-    """By file name. Files that share a name share one hash."""
+    """Return a hash for each file name. Files that share a name share one hash."""
     groups: dict[str, set[str]] = {}
     for path, value in fingerprints(filter(os.path.isfile, paths)).items():
         groups.setdefault(os.path.basename(path), set()).add(value)
@@ -88,7 +89,7 @@ def _hashes(paths: list[str]) -> dict[str, str]:
 
 
 def _processor() -> str:
-    info = installed.text("/proc/cpuinfo", 4096)
+    info = text("/proc/cpuinfo", 4096)
     for key in ("model name", "uarch", "Model", "cpu", "CPU part"):
         found = re.search(rf"^{key}\s*:[ \t]*(\S.*)", info, re.M)
         if found:
@@ -97,11 +98,11 @@ def _processor() -> str:
 
 
 def _details() -> dict[str, str]:
-    """What vendors' report forms ask about the server."""
-    system = re.search(r'^PRETTY_NAME="?([^"\n]+)', installed.text("/etc/os-release"), re.M)
-    server = [installed.text(f"/sys/class/dmi/id/{name}").strip() for name in ("sys_vendor", "product_name")]
+    """Return what vendors' report forms ask about the server."""
+    system = re.search(r'^PRETTY_NAME="?([^"\n]+)', text("/etc/os-release"), re.M)
+    server = [text(f"/sys/class/dmi/id/{name}").strip() for name in ("sys_vendor", "product_name")]
     layers = {
-        "virtual machine": re.search(r"\bhypervisor\b", installed.text("/proc/cpuinfo", 4096)),
+        "virtual machine": re.search(r"\bhypervisor\b", text("/proc/cpuinfo", 4096)),
         "container": any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv", "/run/secrets/kubernetes.io"))),
     }
     details = {
@@ -109,6 +110,6 @@ def _details() -> dict[str, str]:
         "kernel": f"{os.uname().sysname} {os.uname().release}",
         "processor": _processor(),
         "server": " ".join(server).strip(),
-        "virtualisation": ", ".join(name for name, seen in layers.items() if seen) or "none seen",
+        "virtualisation": ", ".join(name for name, is_there in layers.items() if is_there) or "none seen",
     }
     return {name: value for name, value in details.items() if value}

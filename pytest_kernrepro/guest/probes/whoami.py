@@ -1,4 +1,4 @@
-"""What this machine and its user are called, so that a report can leave it out."""
+"""Finds what this machine and its user are called, so that a report can leave those names out."""
 
 from __future__ import annotations
 

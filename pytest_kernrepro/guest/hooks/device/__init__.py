@@ -13,7 +13,7 @@ import sys
 from typing import Any, Iterable, Mapping
 
 from ...case import imports
-from ...common.installed import text
+from ...common.files import text
 from . import api, extension, inductor, operators, tensors, tools
 from .card import Card
 

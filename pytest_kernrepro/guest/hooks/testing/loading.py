@@ -10,7 +10,8 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType
 from typing import Any, Callable
 
-Compiler = Callable[[str, str], CodeType]
+from ...case.imports import Compiler, CompilingLoader
+
 #: Changes a syntax tree, given its source.
 Rewriter = Callable[[ast.Module, str], ast.Module]
 
@@ -35,23 +36,12 @@ class Finder:
         is_test_file = os.path.realpath(spec.origin) == self._test_file
         if not (is_test_file or self._is_helper(spec.origin)):
             return None
-        spec.loader = _Loader(name, spec.origin, self._copy if is_test_file else spec.origin, self._compiler)
+        spec.loader = CompilingLoader(name, spec.origin, self._copy if is_test_file else spec.origin, self._compiler)
         return spec
 
 
-class _Loader(SourceFileLoader):
-    def __init__(self, name: str, path: str, source_path: str, compiler: Compiler) -> None:
-        super().__init__(name, path)
-        self._source_path = source_path
-        self._compiler = compiler
-
-    def get_code(self, fullname: str) -> CodeType:
-        source = SourceFileLoader(fullname, self._source_path).get_source(fullname)
-        return self._compiler(source or "", self._source_path)
-
-
 def with_assertion_messages(config: Any, rewrite: Rewriter | None) -> Compiler:
-    """A compiler that gives a failed `assert` pytest's explanation, after another rewriter has had its turn."""
+    """Return a compiler that gives a failed `assert` pytest's explanation, after another rewriter has had its turn."""
 
     def compiler(source: str, filename: str) -> CodeType:
         tree = ast.parse(source, filename)

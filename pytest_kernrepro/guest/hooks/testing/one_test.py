@@ -1,4 +1,4 @@
-"""A hook that runs the stack's pytest in place of the script: on one test of the file, or to list them all."""
+"""Runs the stack's pytest in place of the script: on one test of the file, or to list them all."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import Any, Callable
 
 from ... import wire
 from ...case import notes
+from ...case.imports import Compiler
 from ...common.channel import RequestError
 from . import inert, loading, outcomes, session
 from .outcomes import Outcomes
@@ -34,7 +35,7 @@ def load() -> None:
 
 
 def find_pytest() -> str:
-    """The folder to import pytest from: "" if the stack has its own, or else one in our cache."""
+    """Return the folder to import pytest from: "" if the stack has its own, or else one in our cache."""
     if importlib.util.find_spec("pytest"):
         return ""
     from ...common import packages
@@ -42,14 +43,13 @@ def find_pytest() -> str:
     return packages.borrow(["pytest"], tempfile.gettempdir())
 
 
-def run_script(run: Callable[[], None], compile_script: loading.Compiler) -> None:
+def run_script(run: Callable[[], None], compile_script: Compiler) -> None:
     _enter_project()
     pytest = _import_pytest()
     inert.replace_plugin()
     ended = Outcomes()
     with _compile_mode():
-        finder = lambda config: _finder(config, compile_script)  # noqa: E731
-        collected = session.run(pytest, _root, _settings, finder, ended)
+        collected = session.run(pytest, _root, _settings, lambda config: _finder(config, compile_script), ended)
         if ended.failures:
             _refuse_missing_file(ended.failures[0])
             ended.require_no_failure()
@@ -66,7 +66,7 @@ def run_script(run: Callable[[], None], compile_script: loading.Compiler) -> Non
             "pytest did not run this test: it has no such id on this stack, the ids differ from run to run "
             "(give the parameters `ids`), or the project's options leave it out"
         )
-    elif _settings["compiling"] and not notes.read(os.path.dirname(notes.ir_folder())).get("kernels"):
+    elif _settings["compiling"] and not notes.read().get("kernels"):
         outcomes.skip("the test compiled no kernel, so it says nothing on a stack that only compiles")
 
 
@@ -89,7 +89,7 @@ def _import_pytest() -> Any:
 
 
 def _compile_mode() -> contextlib.AbstractContextManager[None]:
-    """On a compile stack, a failure of the compiler is the test's failure even if the test caught it."""
+    """Return a context in which, on a compile stack, the compiler's failure counts even if the test caught it."""
     if not _settings["compiling"]:
         return contextlib.nullcontext()
     from ..compiling.unknowns.checks import Script
@@ -97,7 +97,7 @@ def _compile_mode() -> contextlib.AbstractContextManager[None]:
     return Script()
 
 
-def _finder(config: Any, compile_script: loading.Compiler) -> loading.Finder:
+def _finder(config: Any, compile_script: Compiler) -> loading.Finder:
     root = os.path.join(_root, "")
     helpers = os.path.join(os.path.normpath(root + _settings["helpers"]), "")
     # The hook that compiles scripts here may offer its change to the syntax tree, for pytest's to follow.
@@ -115,7 +115,7 @@ def _finder(config: Any, compile_script: loading.Compiler) -> loading.Finder:
 
 
 def _refuse_missing_file(error: BaseException) -> None:
-    """A file that stayed behind on the host is no failure of the build."""
+    """Give up if the test missed a file that stayed behind on the host, which is no failure of the build."""
     name = error.filename if isinstance(error, FileNotFoundError) else None
     if _settings["root"] is None and isinstance(name, str) and os.path.abspath(name).startswith(_root):
         outcomes.give_up(

@@ -14,7 +14,7 @@ _FRAMEWORKS = ("_pytest", "pytest", "pluggy", "unittest", "importlib", __name__.
 
 
 class Outcomes:
-    """What became of the tests that a process ran."""
+    """Records what became of the tests that a process ran."""
 
     def __init__(self) -> None:
         self.passed = 0
@@ -23,10 +23,10 @@ class Outcomes:
         #: The failures that the tests' own marks expect, each with the mark's reason.
         self.expected: list[tuple[BaseException, str]] = []
         #: How many of the failures are only tests that passed against their marks.
-        self.surprises = 0
+        self.unexpected_passes = 0
 
     def passed_unexpectedly(self, reason: str) -> None:
-        self.surprises += 1
+        self.unexpected_passes += 1
         self.failures.append(AssertionError(f"the test passed, though it is marked as failing: {reason}"))
 
     def not_collected(self, error: BaseException) -> None:
@@ -38,14 +38,18 @@ class Outcomes:
         self.failures.append(error)
 
     def require_no_failure(self) -> None:
-        if self.failures and self.surprises == len(self.failures) and os.environ.get("KERNREPRO_MODE") == "compile":
+        if (
+            self.failures
+            and self.unexpected_passes == len(self.failures)
+            and os.environ.get("KERNREPRO_MODE") == "compile"
+        ):
             skip("the test is marked as failing, and compiling alone does not show its failure")
         if self.failures:
             fail(self.failures[0])
 
 
 def pytest_plugin(pytest: Any, outcomes: Outcomes) -> Any:
-    """A plugin that records each report in `outcomes`. It uses only hooks that pytest 6 has."""
+    """Return a plugin that records each report in `outcomes`. It uses only hooks that pytest 6 has."""
 
     class Recorder:
         def __init__(self) -> None:
@@ -92,8 +96,8 @@ def _skip_reason(report: Any) -> str:
     return f"the test skips itself: {text[len('Skipped: ') :] if text.startswith('Skipped: ') else text}"
 
 
-def is_pytests(error: BaseException) -> bool:
-    """Whether pytest raised this about the project, as it does for a fixture that does not exist."""
+def _is_usage_error(error: BaseException) -> bool:
+    """Return whether pytest raised this about the project, as it does for a fixture that does not exist."""
     return type(error).__name__ in ("FixtureLookupError", "UsageError", "CollectError", "Exit") and (
         type(error).__module__.partition(".")[0] in ("_pytest", "pytest")
     )
@@ -105,7 +109,7 @@ def fail(error: BaseException) -> NoReturn:
         if error.code:
             raise error
         give_up("the test ended the process with `sys.exit(0)`, which pytest counts as a failure: use `pytest.skip`")
-    if is_pytests(error):
+    if _is_usage_error(error):
         name = getattr(error, "argname", None)
         problem = f"there is no fixture {name!r}" if name else str(error).rpartition("error: ")[2].strip()
         give_up(f"pytest could not run the test ({problem}): list any plugin that it needs in the stack's `packages`")

@@ -1,4 +1,4 @@
-"""A hook for a script that runs its own tests, and may drop their status: a failed test fails the case."""
+"""Makes a failed test fail the case, in a script that runs its own tests and may drop their status."""
 
 from __future__ import annotations
 
@@ -44,15 +44,14 @@ def run_script(run: Callable[[], None], compile_script: Any) -> None:
 
 def _run_pytest(pytest: Any, main: Any, args: Any = None, plugins: Any = None, **more: Any) -> Any:
     _started.add("pytest")
-    added = [outcomes.pytest_plugin(pytest, _ended)]
     if _settings["drops_status"]:
         # Pytest's own style of traceback quotes whole functions, and a crash would lose captured output.
         args = ["--tb=native", "--capture=no", *(sys.argv[1:] if args is None else args)]
-    return main(args, [*(plugins or ()), *added], **more)
+    return main(args, [*(plugins or ()), outcomes.pytest_plugin(pytest, _ended)], **more)
 
 
 def _watch_unittest(unittest: Any) -> None:
-    """Pytest runs a `TestCase` with a result object of its own, so no test is counted twice."""
+    """Record unittest's results. Pytest has a result object of its own, so no test is counted twice."""
 
     def watch(name: str, record: Callable[..., object]) -> None:
         def recording(method: Any, result: Any, /, *args: Any, **kwargs: Any) -> Any:

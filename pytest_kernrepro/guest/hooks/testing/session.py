@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import os
 import sys
@@ -12,6 +13,7 @@ import warnings
 from typing import Any, Callable, Generator
 
 from ... import wire
+from ...case.patch import wrap
 from . import inert, outcomes
 from .outcomes import Outcomes
 
@@ -123,7 +125,8 @@ def _plugin(
         def pytest_runtest_call(self) -> Generator[None, Any, None]:
             with contextlib.ExitStack() as restoring:
                 for owner, name, earlier in earlier_hooks:
-                    restoring.enter_context(_also_calling(owner, name, earlier))
+                    restoring.callback(setattr, owner, name, getattr(owner, name))
+                    wrap(owner, name, functools.partial(_call_both, earlier))
                 yield
 
         def pytest_runtest_logreport(self, report: Any) -> None:
@@ -136,36 +139,24 @@ def _plugin(
         def pytest_internalerror(self, excinfo: Any) -> None:
             self.problem = f" ({excinfo.exconly()})"
 
-        def pytest_keyboard_interrupt(self, excinfo: Any) -> None:
-            self.problem = f" ({excinfo.exconly()})"
+        pytest_keyboard_interrupt = pytest_internalerror
 
     return Narrowing()
 
 
-@contextlib.contextmanager
-def _also_calling(owner: Any, name: str, earlier: Callable[[Any], Any]) -> Generator[None, None, None]:
-    """Have one of Python's hooks call the function that pytest replaced, as well as pytest's own."""
-    pytests = getattr(owner, name)
-
-    def both(failure: Any) -> None:
-        earlier(failure)
-        if pytests is not earlier:
-            pytests(failure)
-
-    setattr(owner, name, both)
-    try:
-        yield
-    finally:
-        setattr(owner, name, pytests)
+def _call_both(earlier: Callable[[Any], Any], pytests: Callable[[Any], Any], failure: Any) -> None:
+    earlier(failure)
+    if pytests is not earlier:
+        pytests(failure)
 
 
 def _raised(outcome: Any) -> BaseException | None:
-    """The exception that the hooks inside a wrapper raised."""
+    """Return the exception that the hooks inside a wrapper raised."""
     return outcome.excinfo[1] if outcome.excinfo else None
 
 
 def _name(item: Any) -> str:
-    """The test's id within its file, in a form that can be printed and stored."""
+    """Return the test's id within its file, in a form that can be printed and stored."""
     return str(item.nodeid.partition("::")[2].encode("utf-8", "backslashreplace").decode())
 
 

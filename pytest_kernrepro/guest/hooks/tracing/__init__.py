@@ -1,12 +1,7 @@
-"""A hook that notes which of the host's chosen places in a script are reached, and which exceptions pass them.
+"""Notes which of the host's chosen places in a script are reached, and which exceptions pass them.
 
-The host sends `goals`, each a list of sites of which one must be reached, and `handled`, the sites at which the script
-might catch a failure. A site is `[file, first line, last line, token]`. With a token, only an instruction that loads
-that name or constant counts, which tells apart the two halves of `if ready: build()`.
-
-It also notes `kernel_launched` once the `kernel` that the host names has been launched.
-
-Only functions that hold a site are watched, and only while there is something left to learn.
+Where a site has a token, only an instruction that loads that name or constant counts, which tells apart the two halves
+of `if ready: build()`. Only functions that hold a site are watched, and only while there is something left to learn.
 """
 
 from __future__ import annotations

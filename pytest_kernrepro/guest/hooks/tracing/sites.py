@@ -1,4 +1,4 @@
-"""Where the host's sites lie in compiled code, and which of its goals are still to be reached."""
+"""Finds the host's sites in compiled code, and tracks which of its goals are still to be reached."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ...case.launches import Launch
 
 
 class Table:
-    """The goals that each line and each instruction of one function's code reaches."""
+    """Holds the goals that each line and each instruction of one function's code reaches."""
 
     def __init__(self, code: CodeType, sites: list[tuple[int, int, Any, int]], handled: set[int]) -> None:
         self._code = code
@@ -74,7 +74,7 @@ class Sites:
             notes.note(reached=list(new))
 
     def on_exception(self, error: BaseException, entry: Any, filename: str, line: int) -> None:
-        """An exception, whose traceback starts with `entry`, has come to this line."""
+        """Note an exception, whose traceback starts with `entry`, if the script may catch it at this line."""
         if line in self.handled.get(filename, ()):
             from .. import lost_failures
 

@@ -38,13 +38,13 @@ class Tracer:
             frame = frame.f_back
 
     def _notice_replacement(self, settrace: Any, function: Any) -> None:
-        """A debugger or a tool for coverage takes our place. One that only pauses tracing will put it back."""
+        """Note that a debugger or a coverage tool takes our place. One that only pauses tracing will put ours back."""
         if self._is_on and function not in (None, self._on_call):
             notes.note(tracing_stopped=True)
         settrace(function)
 
     def _pause_during(self, launch: Launch, carry_on: Callable[[], Any]) -> Any:
-        """Tracing would slow Triton's compiler and interpreter down."""
+        """Pause during a launch, since tracing would slow Triton's compiler and interpreter down."""
         function = sys.gettrace()
         self._settrace(None)
         try:
