@@ -14,6 +14,7 @@ import sys
 from types import FrameType
 from typing import Any, Callable
 
+from .. import wire
 from ..case import launches, notes
 from ..case.check_syntax import EXITS, LAYOUT, VALUE_ASSERTIONS, called, is_failure
 from ..case.launches import Launch
@@ -31,7 +32,7 @@ _kernels: dict[int, bool] = {}
 _noted = False
 
 
-def install(settings: dict[str, Any]) -> None:
+def install(settings: wire.NoSettings) -> None:
     def on_call(frame: FrameType, event: str, argument: Any) -> Any:
         name = frame.f_code.co_filename
         # This module's globals are cleared while the interpreter shuts down.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, Callable
+from typing import Any, Callable, Mapping
 
 from ...case import giveup, imports
 from ..device import api
@@ -15,7 +15,7 @@ from .unknowns.rewrite import compile_script
 __all__ = ["compile_script", "install"]
 
 
-def install(settings: dict[str, Any]) -> None:
+def install(settings: Mapping[str, Any]) -> None:
     target = CompileTarget(settings)
     adapters = {"torch": _adapt_torch, "triton": triton_hooks.adapt, "jax": xla.adapt, "pypto": pto.adapt}
     for package, adapt in adapters.items():
