@@ -274,7 +274,7 @@ def test_the_fake_spacemit_driver_is_activated(machine, project):
     assert result["build"] != before["build"]
 
 
-KERNEL = "import triton\n@triton.jit\ndef kernel():\n    pass\n"
+KERNEL = "import triton\n@triton.jit\ndef kernel():\n    pass\nprint(repr(kernel))\n"
 
 
 def test_falling_back_from_a_fake_device_to_the_real_cpu_is_an_error(machine, project):
