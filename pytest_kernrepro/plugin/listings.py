@@ -13,6 +13,7 @@ from pytest_kernrepro.model import digest
 
 def shared(folder: Path, key: str, make: Callable[[], tuple[OneTest, ...]]) -> tuple[OneTest, ...]:
     """Return the tests for a key. The first worker to ask lists them, and the others wait and read its file."""
+    folder.mkdir(mode=0o700, exist_ok=True)
     with open(folder / digest(key), "a+", encoding="ascii") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         file.seek(0)

@@ -58,7 +58,7 @@ class Runners:
         self._in_use = self.stacks[0].name
         self.ids = Ids(settings.matrix.repros, settings.results)
         self._is_worker = hasattr(config, "workerinput")
-        #: The folder in which xdist's workers share their lists of tests.
+        #: The folder in which xdist's workers share their lists of tests. The first to list a file makes it.
         self._listings: str | None = shared.get("listings")
 
     def _new_runner(self, stack: Stack) -> Runner:
@@ -134,7 +134,7 @@ class Runners:
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         probed = {name: dataclasses.asdict(probed) for name, probed in self.probed.items()}
-        self._listings = self._listings or tempfile.mkdtemp(prefix="kernrepro-tests-")
+        self._listings = os.path.join(tempfile.gettempdir(), f"kernrepro-tests-{self._token}")
         node.workerinput["kernrepro"] = json.dumps({"token": self._token, "probed": probed, "listings": self._listings})
 
     def pytest_sessionfinish(self) -> None:
