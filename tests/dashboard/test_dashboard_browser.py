@@ -10,6 +10,8 @@ import pytest
 from support.nights import build, night
 from support.project import Project
 
+pytestmark = pytest.mark.heavy
+
 MARKUP = "</pre></script><img src=x onerror=\"document.title='ran'\"><script>document.title='ran'</script>"
 PAGES = ["index.html", "bugs.html", "builds.html", "data.html", "repros/odd.html", f"builds/{build('3.2').id}.html"]
 

@@ -97,6 +97,7 @@ def test_a_warm_parent_does_not_keep_the_old_release(project):
         assert (result_of(runner, repro, repro.cases[0]).verdict, runner.build.version("numpy")) == ("pass", "1.1")
 
 
+@pytest.mark.heavy
 def test_a_checkout_is_another_build_after_each_edit_of_its_code(project):
     install(bare_stack(project, "src", "moved"), "1.0", BROKEN)
     repro = corpus.load(project.repro("bug", SCRIPT, HEADER), "bug")

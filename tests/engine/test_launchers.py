@@ -14,7 +14,7 @@ import pytest
 from support import far_sides
 from support.far_sides import PYTHON, processes_with, wait_until
 
-LAUNCHERS = ["ssh", "slurm", "container"]
+LAUNCHERS = ["ssh", *(pytest.param(name, marks=pytest.mark.heavy) for name in ("slurm", "container"))]
 NOISY_SETUP = "set -x; echo loading; seq 30000 >&2; read -r answer; printf 'ready> '; export FROM_SETUP=yes"
 # The second process is a daemon. Its name tells a test that the case has started.
 ENDLESS = """
@@ -141,7 +141,7 @@ def test_verdicts_are_those_of_a_local_run_with_nothing_of_ours_there(project, s
     "name, how",
     [
         *((name, "killed") for name in LAUNCHERS),
-        ("slurm", "scancel"),
+        pytest.param("slurm", "scancel", marks=pytest.mark.heavy),
         # Then nobody tells Slurm, and the guest must notice the silence.
         pytest.param("slurm", "killed with its helper", marks=pytest.mark.heavy),
     ],
@@ -193,6 +193,7 @@ def test_a_killed_run_leaves_nothing_there(project, servers, name):
     assert_nothing_is_left(project, far)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "name, options, keys, said",
     [
@@ -237,6 +238,7 @@ def test_a_queue_is_reported_and_a_long_case_keeps_its_connection(project, serve
     assert project.verdicts() == {"a::default[far]": "pass"}
 
 
+@pytest.mark.heavy
 def test_stacks_that_need_the_same_node_take_turns(project, servers):
     entry = stack(project, servers("slurm"), "--exclusive")
     project.matrix(f"one: {entry}\ntwo: {entry}")

@@ -63,6 +63,7 @@ def test_fake_cards_are_shared_by_workers_and_runs_within_the_users_mask(project
     assert [path.read_text().count('"verdict": "pass"') for path in files] == [6, 6]
 
 
+@pytest.mark.heavy
 def test_slots_share_a_fake_card(project, server):
     server.stack("nvidia", devices=[1], slots=2)
     project.repro("hold", HOLD.replace("0.4", "1"), cases(6))
@@ -70,6 +71,7 @@ def test_slots_share_a_fake_card(project, server):
     assert most_at_once(project) == {"1": 2}
 
 
+@pytest.mark.heavy
 def test_a_fake_cards_lease_dies_with_its_holder_and_waiting_is_no_timeout(project, server):
     server.stack("nvidia", devices=[0])
     project.repro("holder", "import os, time\nopen(os.environ['HELD'], 'w')\ntime.sleep(600)")

@@ -50,6 +50,7 @@ def start(project, device):
     return subprocess.Popen(command, cwd=project.path, env=project.env, start_new_session=True, **pipes)
 
 
+@pytest.mark.heavy
 def test_overlays_are_installed_once_work_offline_and_can_be_cleared(project):
     outputs = [run.communicate(timeout=300)[0] for run in [start(project, "old,new"), start(project, "old")]]
     assert "".join(outputs).count("old: installing kc==1.0") == 1

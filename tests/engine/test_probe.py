@@ -30,6 +30,7 @@ def machine(project):
     return Machine(project)
 
 
+@pytest.mark.heavy
 def test_doctor_runs_real_kernels_on_the_cpu(project):
     done = project.kernrepro("doctor", "--device=cpu")
     assert done.returncode == 0

@@ -126,6 +126,7 @@ def test_files_that_pytest_could_not_import_by_name(project):
     }
 
 
+@pytest.mark.heavy
 def test_a_folder_without_tests_runs_as_scripts_and_a_scratch_copy_keeps_its_own_status(project):
     own = project.repro("bug", "raise KeyError('boom')\n", "[[tool.kernrepro.xfail]]\nmatch = 'boom'")
     project.write("scratch/bug.py", own.read_text().replace("raise KeyError('boom')", "import json\njson.dumps(1)"))

@@ -56,6 +56,7 @@ def test_a_failure_names_its_kernel_its_configuration_and_its_log(project):
     assert (result["verdict"], result.get("configs", "all")) == ("fail", "all")
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("key", "flags"), [(", configs: first", []), ("", ["--kernrepro-configs=first"])])
 def test_configs_first_compiles_the_first_that_fits_and_never_finds_a_fix(project, key, flags):
     project.matrix(f"sm80: {{vendor: nvidia, mode: compile, arch: 80{key}}}")
@@ -66,6 +67,7 @@ def test_configs_first_compiles_the_first_that_fits_and_never_finds_a_fix(projec
     assert found == {"plain": ("pass", "first", 1), "known": ("skip", "first", 1)}
 
 
+@pytest.mark.heavy
 def test_one_compile_after_another_is_no_hang_and_shows_progress(project):
     project.matrix("sm80: {vendor: nvidia, mode: compile, arch: 80}")
     project.repro("many", SLOW.format(seconds=2, kernels=6), "[tool.kernrepro]\ntimeout = 10")

@@ -180,6 +180,7 @@ def test_every_other_assertion_stands(compiled):
     assert compiled(standing=script)["standing"]["verdict"] == "pass"
 
 
+@pytest.mark.heavy
 def test_a_value_check_that_is_expected_to_fail_is_no_failure_of_the_build(compiled):
     check = "torch.testing.assert_close(out, ref + 1)"
     caught = "except AssertionError:\n    pass"
@@ -200,6 +201,7 @@ def test_a_value_check_that_is_expected_to_fail_is_no_failure_of_the_build(compi
         assert result["verdict"] == "error" and "expects a check on them to fail" in result["reason"], name
 
 
+@pytest.mark.heavy
 def test_a_kernels_inputs_still_steer_the_script(compiled):
     script = """
         lengths = torch.tensor([3, 40, 5, 6], device="cuda")
@@ -212,6 +214,7 @@ def test_a_kernels_inputs_still_steer_the_script(compiled):
     assert (result["verdict"], result["observation"]["kernels"]) == ("pass", 3)
 
 
+@pytest.mark.heavy
 def test_a_test_of_values_goes_the_way_that_launches(compiled):
     script = """
         if int((out > 0).sum()) > 0:

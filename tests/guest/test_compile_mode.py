@@ -90,6 +90,7 @@ def test_every_configuration_compiles_and_only_those_a_launch_would_drop_are_dro
     assert kept == {".source", ".ttir", ".ttgir", ".llir", ".ptx"}
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("stack", "capability", "hip", "binary"),
     [("vendor: nvidia, arch: 86", (8, 6), False, "cubin"), ("vendor: amd, arch: gfx942", (9, 4), True, "hsaco")],
@@ -128,6 +129,7 @@ def test_a_failure_of_the_compiler_is_never_swallowed(project):
     assert verdicts == dict.fromkeys(["in_a_check", "caught", "hurried", "left_to_a_check"], "xfail")
 
 
+@pytest.mark.heavy
 def test_a_failure_in_a_forked_child_is_not_lost(project):
     project.matrix(SM80)
     script = """
@@ -160,6 +162,7 @@ def test_a_bug_that_was_never_known_in_this_mode_is_not_called_fixed(project):
     assert project.verdicts() == {"values::default[sm80]": "pass"}
 
 
+@pytest.mark.heavy
 def test_what_compile_mode_cannot_do_is_never_blamed_on_the_build(project):
     project.matrix(SM80)
     anything = '[[tool.kernrepro.xfail]]\nraises = "Exception"'

@@ -108,6 +108,7 @@ def test_each_way_of_dying_is_one_verdict(project, workers):
     assert not processes_of(project)
 
 
+@pytest.mark.heavy
 def test_a_gigabyte_of_output_is_bounded_and_its_middle_still_matches(project):
     body = """
         import os
@@ -311,6 +312,7 @@ def test_a_kill_at_any_moment_leaves_no_process_and_no_lease_on_fake_hardware(pr
     assert all(r["verdict"] in ("error", {"sound": "pass", "z_red": "fail"}[r["repro"]]) for r in results)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("count", [100, pytest.param(1000, marks=pytest.mark.heavy)])
 def test_random_kills_leave_every_case_accounted_for_once(project, count):
     kinds = {

@@ -81,6 +81,7 @@ PACKAGES = {
 }
 
 
+@pytest.mark.heavy
 def test_awkward_scripts_end_alike_forked_in_a_new_interpreter_and_without_us(project):
     for name, source in PACKAGES.items():
         project.write(f"site/{name}.py", source)

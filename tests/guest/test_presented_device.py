@@ -274,6 +274,7 @@ def on_cpu(tmp_path_factory):
     return by_name(project)
 
 
+@pytest.mark.heavy
 def test_what_the_cpu_stack_cannot_present_is_never_its_failure(on_cpu):
     found = {name: (verdict, ON_CPU[name][2] in reason) for name, (verdict, reason) in on_cpu.items()}
     assert found == {name: (verdict, True) for name, (_, verdict, _) in ON_CPU.items()}
@@ -286,6 +287,7 @@ def test_torch_compile_still_writes_cpp(project):
     assert by_name(project) == {"compiled": ("pass", "")}
 
 
+@pytest.mark.heavy
 def test_properties_are_a_real_cards_and_a_stack_can_set_them(project):
     project.matrix("""
         h100: {vendor: nvidia, mode: compile, arch: 90}

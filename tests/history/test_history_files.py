@@ -245,6 +245,7 @@ VALUES = st.recursive(
 )
 
 
+@pytest.mark.heavy
 @settings(max_examples=25, derandomize=True, deadline=None, database=None)
 @given(st.data())
 def test_no_mangling_of_one_file_stops_a_query(sound, data):

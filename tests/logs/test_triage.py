@@ -75,6 +75,7 @@ def test_a_mangled_log_reads_like_the_original(answer, mangler):
     assert answer(mangle(OLD_PTXAS)) == ("machine", [])
 
 
+@pytest.mark.heavy
 def test_recorded_logs_clean_and_mangled(answer, samples):
     wanted = {
         "logs/metax_fla_kkt.log": ("bug", ["fla/gated_delta_rule", "fla/kkt"]),
@@ -106,6 +107,7 @@ def test_other_values_are_another_bug(answer):
     assert answer("non-zero entries: eager 40 compiled 07" + ending) == ("unknown", [])
 
 
+@pytest.mark.heavy
 def test_a_known_bug_comes_with_its_status_and_workarounds(project):
     project.repro(
         "tile",

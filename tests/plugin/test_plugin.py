@@ -80,6 +80,7 @@ def test_selection(corpus, args, expected):
     assert ids(listed) == [f"repros/{name}" for name in expected]
 
 
+@pytest.mark.heavy
 def test_whole_and_partial_runs_and_last_failed(corpus):
     done = corpus.pytest(device="*")
     assert [line.split()[:2] for line in done.stdout.splitlines() if line.startswith("kernrepro ")] == [
@@ -124,6 +125,7 @@ def test_remote_workers_are_refused_before_one_is_started(corpus):
     assert done.returncode == 4 and "`launcher`" in done.stderr
 
 
+@pytest.mark.heavy
 def test_a_report_that_kills_its_worker_is_never_green(project):
     project.repro("one", "pass")
     project.write("conftest.py", "def pytest_runtest_setup(item):\n    item.user_properties.append(('x', object()))")

@@ -88,6 +88,7 @@ def test_a_push_that_loses_a_race_is_tried_again_and_a_refused_one_is_reported(p
     assert done.returncode == 2 and "cannot be read" in done.stderr
 
 
+@pytest.mark.heavy
 def test_a_slurm_array_splits_a_run_and_the_merge_names_a_lost_shard(project, root):
     for name in "abcde":
         project.repro(name, "pass")

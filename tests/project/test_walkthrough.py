@@ -9,6 +9,7 @@ import pytest
 MODULES = {"kernrepro": "pytest_kernrepro", "pytest": "pytest"}
 
 
+@pytest.mark.heavy
 @pytest.mark.skipif(sys.version_info >= (3, 13), reason="Triton 2.3.1 has no wheel for this Python")
 def test_the_page_goes_from_a_log_to_a_report_and_on_to_fixed(project, root):
     pytest.importorskip("torch")

@@ -98,6 +98,7 @@ def test_each_bug_gets_its_verdict(project, root, repros, stack):
         assert claimants(name, repros, project) == {name}
 
 
+@pytest.mark.heavy
 def test_the_amd_pipeliner_bug_is_seen_on_triton_3_6_and_gone_on_the_newest(project, root):
     pytest.importorskip("triton", minversion="3.8")
     script = root / "repros/amd/pipeline_four_stages.py"
@@ -112,6 +113,7 @@ def test_the_amd_pipeliner_bug_is_seen_on_triton_3_6_and_gone_on_the_newest(proj
     assert done.returncode == 0
 
 
+@pytest.mark.heavy
 def test_an_inductor_bug_is_skipped_without_a_compiler(project, root):
     pytest.importorskip("torch")
     project.kernrepro("run", root / "repros/torch/any_uint8_dtype.py", "--device=cpu", env={"CXX": "no-such-c++"})

@@ -37,6 +37,7 @@ def copy(project, root):
     return copy
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("stack", "names"),
     [
@@ -98,6 +99,7 @@ def cpu():
         yield runner
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("name", "case", "old", "new"), FAULTS, ids=[f"{f[0]}-{f[1]}" for f in FAULTS])
 def test_a_broken_kernel_or_workaround_fails_the_scripts_own_check(root, cpu, name, case, old, new):
     repro = corpus.load(root / f"repros/{name}.py", name)
@@ -179,6 +181,7 @@ def test_every_mamba_reduction_aborts_triton_2_3_for_sm_61_and_compiles_on_3_0(p
     assert {r["observation"]["signal"] for r in aborts} == {"SIGABRT"}
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "stack",
     [

@@ -51,6 +51,7 @@ def test_a_fix_is_accepted_and_the_bugs_return_is_a_regression(project):
     assert project.kernrepro("lint").returncode == 0
 
 
+@pytest.mark.heavy
 def test_a_new_failure_gains_an_entry_that_leaves_a_stack_that_never_ran_alone(project):
     project.matrix(stack(project, "bad") + stack(project, "good", "other"))
     install(project, "1", "raise ValueError(f'tile at {id(object()):#x} is torn')")
@@ -62,6 +63,7 @@ def test_a_new_failure_gains_an_entry_that_leaves_a_stack_that_never_ran_alone(p
     assert project.verdicts() == {"plain::default[bad]": "xfail", "plain::default[good]": "pass"}
 
 
+@pytest.mark.heavy
 def test_numbers_are_kept_in_a_signature_unless_the_confirming_run_printed_others(project):
     project.repro("random", "import random\nassert False, f'max error {random.random()}'")
     project.repro("steady", "assert False, f'max error 0.5 in {object()}'")

@@ -81,6 +81,7 @@ def test_a_hang_keeps_its_timeout(project):
     assert corpus.load(project.path / "repros/spin.py", "spin").timeout == 1
 
 
+@pytest.mark.heavy
 def test_a_header_is_kept_and_only_the_siblings_in_use_come_along(project):
     header = '# /// script\n# [tool.kernrepro.cases]\n# # why\n# a = {}\n# b = { args = ["b"] }\n# ///\n'
     script = project.write("in/bug.py", header + "import sys, _lib\nassert not sys.argv[1:], _lib.WHY\n")
@@ -95,6 +96,7 @@ def test_a_header_is_kept_and_only_the_siblings_in_use_come_along(project):
     assert project.verdicts() == {"x/bug::a[cpu]": "pass", "x/bug::b[cpu]": "xfail"}
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("body", "options", "said"),
     [

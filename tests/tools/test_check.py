@@ -50,6 +50,7 @@ def test_a_flaky_bug_is_never_gone_unless_runs_says_when(project):
     assert project.kernrepro("check", "bug", "--device=cpu", "--runs=4").returncode == 1
 
 
+@pytest.mark.heavy
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 @pytest.mark.parametrize(
     ("history", "options"),

@@ -77,6 +77,7 @@ def test_a_crash_keeps_its_header_and_does_not_slide_to_another(project):
     assert project.run(sys.executable, "repros/small.py").returncode == -signal.SIGABRT
 
 
+@pytest.mark.heavy
 def test_a_wrong_value_needs_a_good_stack_and_keeps_passing_there(project):
     project.repro("bug", WRONG_VALUE, "[[tool.kernrepro.xfail]]\nraises = 'AssertionError'")
     done, small = reduced(project)

@@ -167,6 +167,7 @@ def test_a_fake_moffett_mx_smi_is_not_believed(machine):
     assert "Moffett" in report["warnings"][0]
 
 
+@pytest.mark.heavy
 def test_a_fake_tool_that_hangs_leaves_the_driver_unknown(machine):
     equip(machine, "metax")
     machine.program("mx-smi", "sleep 600")
@@ -277,6 +278,7 @@ def test_the_fake_spacemit_driver_is_activated(machine, project):
 KERNEL = "import triton\n@triton.jit\ndef kernel():\n    pass\nprint(repr(kernel))\n"
 
 
+@pytest.mark.heavy
 def test_falling_back_from_a_fake_device_to_the_real_cpu_is_an_error(machine, project):
     equip(machine, "metax")
     machine.stack("metax", real_packages=True)
