@@ -140,7 +140,8 @@ def test_verdicts_are_those_of_a_local_run_with_nothing_of_ours_there(project, s
 @pytest.mark.parametrize(
     "name, how",
     [
-        *((name, "killed") for name in LAUNCHERS),
+        ("ssh", "killed"),
+        *(pytest.param(name, "killed", marks=pytest.mark.heavy) for name in ("slurm", "container")),
         pytest.param("slurm", "scancel", marks=pytest.mark.heavy),
         # Then nobody tells Slurm, and the guest must notice the silence.
         pytest.param("slurm", "killed with its helper", marks=pytest.mark.heavy),
