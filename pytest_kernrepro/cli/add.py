@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     stack = lookup.one_stack(matrix, args.device)
     tell(f"running {repro.path.name} on {stack.name} for up to {repro.timeout:g} s, and once more to confirm a failure")
     with Runner(stack, progress=tell) as runner:
-        made = add.draft(repro, args.case, runner)
+        made = add.confirmed_draft(repro, args.case, runner)
     warnings = list(add.doubts(made, lookup.whole_corpus(matrix)[0], folder.load(options.results(args))))
     siblings = add.write(made, path)
     for written in (path, *siblings):

@@ -7,6 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from functools import partial
 from queue import SimpleQueue
 from typing import ParamSpec, TypeVar
@@ -30,15 +31,12 @@ def _default_jobs(runner: Runner) -> int:
     return min(cores, len(runner.profile.cards) * runner.stack.slots or cores, _MOST_JOBS)
 
 
-class Pool:
+class Pool(AbstractContextManager["Pool"]):
     """Holds lanes of runners, each with one runner for each stack. The first lane is the caller's own runners."""
 
     def __init__(self, runners: list[Runner], jobs: int | None = None) -> None:
         count = jobs or _default_jobs(runners[0])
         self._lanes = [runners, *([each.another() for each in runners] for _ in range(count - 1))]
-
-    def __enter__(self) -> Pool:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         for lane in self._lanes[1:]:

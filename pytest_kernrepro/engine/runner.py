@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -24,7 +25,7 @@ Isolation = Literal["fork", "process"]
 _WORTH_RETRYING = 15.0
 
 
-class Runner:
+class Runner(AbstractContextManager["Runner"]):
     """Owns one guest, so each thread needs its own. Runners with one `run_id` set sick devices aside together."""
 
     def __init__(
@@ -44,9 +45,6 @@ class Runner:
         self.results = results
         self.last_profile = profile
         self._given_up: KernreproError | None = None
-
-    def __enter__(self) -> Runner:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

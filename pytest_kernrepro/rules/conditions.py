@@ -31,14 +31,13 @@ def holds(condition: Condition, build: Build, stack_name: str) -> bool:
 
 
 def applies(entry: Entry, build: Build, stack_name: str) -> bool:
-    """Whether the entry's `when` holds. A hardware vendor without a mode means its device."""
+    """Return whether the entry's `when` holds. A hardware vendor without a mode means its device."""
     if "vendor" in entry.when and "mode" not in entry.when and build.vendor != "cpu" and build.mode != "device":
         return False
     return holds(entry.when, build, stack_name)
 
 
 def is_fixed(entry: Entry, build: Build, stack_name: str) -> bool:
-    """Whether any of the entry's `fixed` conditions holds."""
     undecided = None
     for condition in entry.fixed:
         try:
@@ -52,12 +51,12 @@ def is_fixed(entry: Entry, build: Build, stack_name: str) -> bool:
 
 
 def is_open(entry: Entry, build: Build, stack_name: str) -> bool:
-    """Whether the entry expects a failure on this build."""
+    """Return whether the entry expects a failure on this build."""
     return applies(entry, build, stack_name) and not is_fixed(entry, build, stack_name)
 
 
 def unmet(repro: Repro, case: Case, build: Build, stack_name: str) -> str | None:
-    """Why the case cannot run on this build, or None when it can."""
+    """Return why the case cannot run on this build, or None when it can."""
     required = [*repro.requires.items(), *case.requires.items()]
     if repro.requires_python:
         required.append(("python", (repro.requires_python,)))
@@ -75,7 +74,7 @@ def unmet(repro: Repro, case: Case, build: Build, stack_name: str) -> str | None
 
 
 def fact(key: str, build: Build, stack_name: str) -> str | None:
-    """What a condition's key is compared with: "" when the stack has no such thing, None when it is not known."""
+    """Return what a condition's key is compared with: "" if the stack has no such thing, None if it is unknown."""
     if key == "stack":
         return stack_name
     value: str | None = getattr(build, key) if key in FACT_KEYS else build.version(key) or ""
@@ -83,7 +82,7 @@ def fact(key: str, build: Build, stack_name: str) -> str | None:
 
 
 def accepts(key: str, wanted: str, actual: str) -> bool:
-    """Whether one value of a condition holds of a fact."""
+    """Return whether one value of a condition holds of a fact."""
     if not actual:
         return False
     if key in NAME_KEYS:
@@ -94,7 +93,7 @@ def accepts(key: str, wanted: str, actual: str) -> bool:
 
 
 def arch_name(text: str) -> str:
-    """One spelling for `sm_80`, `compute_80`, `8.0` and `80`, and for `GFX942:xnack-` and `gfx942`."""
+    """Return one spelling for `sm_80`, `compute_80`, `8.0` and `80`, and for `GFX942:xnack-` and `gfx942`."""
     name = re.sub(r"^(?:sm|compute)[_ -]?(?=[\d*?\[])", "", text.strip().lower())
     if name.startswith("gfx"):
         return name.partition(":")[0]
@@ -105,7 +104,7 @@ def arch_name(text: str) -> str:
 
 
 def dependency_name(dependency: str) -> str:
-    """The canonical name of the distribution in a PEP 508 requirement. Raises ValueError if it is not one."""
+    """Return the canonical name of the distribution in a PEP 508 requirement, or raise ValueError."""
     return canonical(dependency if _PLAIN_NAME.fullmatch(dependency) else _requirement(dependency).name)
 
 

@@ -71,7 +71,7 @@ class Line:
 
 
 def read(text: str) -> list[Line]:
-    """The lines in which a program says something, in order, without their prefixes and indentation."""
+    """Return the lines in which a program says something, in order, without their prefixes and indentation."""
     lines = []
     survived = False
     reported = without_quotations(map(_without_prefix, _pieces(plain(text))))
@@ -90,7 +90,7 @@ def last_exception(lines: list[Line]) -> int | None:
 
 
 def last_traceback(text: str, lines: list[Line]) -> str:
-    """How and where the program ended, on one line: `RuntimeError: text < path:function path:function`."""
+    """Return how and where the program ended, on one line: `RuntimeError: text < path:function path:function`."""
     start = max(_TRACEBACK.finditer(text), key=re.Match.start, default=None)
     end = last_exception(lines)
     ending = start[0] if start and start[0].startswith("Fatal") else "" if end is None else lines[end].text[:200]
@@ -100,7 +100,7 @@ def last_traceback(text: str, lines: list[Line]) -> str:
 
 
 def crash_frames(text: str) -> list[str]:
-    """The innermost frames of the first backtrace from gdb or lldb, unless the user interrupted the program."""
+    """Return the innermost frames of the first backtrace from gdb or lldb, unless the user interrupted the program."""
     if "signal SIGINT" in text:
         return []
     frames: list[str] = []
@@ -153,7 +153,7 @@ def _unquoted(lines: list[str]) -> Iterator[str]:
 
 
 def _rest_of_warning(lines: list[str]) -> int:
-    """A warning's text may run over several lines, and ends with the source that caused it."""
+    """Return how many more lines a warning has. It ends with the source that caused it."""
     quoted = next(
         (count for count, line in enumerate(lines) if _indent(line) == 2 or _PYTHON_WARNING.match(line)), None
     )
@@ -163,7 +163,7 @@ def _rest_of_warning(lines: list[str]) -> int:
 
 
 def _after_frame(lines: list[str], index: int, indent: int) -> int:
-    """Where the source under a frame ends. Forums drop indentation, and then it is one line of code at most."""
+    """Return where the source under a frame ends. Forums drop indentation, and then it is one line at most."""
     start = index
     while index < len(lines) and _indent(lines[index]) > indent and not _FRAME.match(lines[index]):
         index += 1

@@ -15,7 +15,7 @@ _EXPECTATION = re.compile(r"""(\bassert |^ *(?:Expected r|R)egex: )(?:'[^']*'|"[
 
 
 def without_quotations(lines: Iterable[str]) -> Iterator[str]:
-    """The lines of a log, with those of a failure as a plain traceback would have them."""
+    """Yield the lines of a log, with those of a failure as a plain traceback would have them."""
     in_listing = False
     margin = ""
     for line in lines:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 import signal
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from pytest_kernrepro.model import KernreproError, Observation, Signature
 
@@ -30,25 +29,29 @@ _PYTEST_CAPTURED = re.compile(r"^(-+ Captured .* -+\n(?:(?!_+ .* _+\n).*\n)*)", 
 _PYTEST_SOURCE = re.compile(r"^(?:    |>   (?! *(?:assert|raise)\b.*\n(?:[ ^~]*\n)?E)).*\n", re.MULTILINE)
 
 
+class SlowRegex(KernreproError):
+    """A search ran out of time."""
+
+
 def plain(text: str) -> str:
-    """The text without colour codes, rank prefixes and carriage returns."""
+    """Return the text without colour codes, rank prefixes and carriage returns."""
     return _RANK.sub("", _ESCAPES.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
 
 
-def text_of(seen: Observation) -> str:
+def text_of(observed: Observation) -> str:
     """Return the run's output and its exception as one text."""
-    log = plain(seen.log)
-    message = plain(seen.message)
-    return log if message in log else f"{log}\n{seen.ending}: {message}"
+    log = plain(observed.log)
+    message = plain(observed.message)
+    return log if message in log else f"{log}\n{observed.ending}: {message}"
 
 
-def searched_text(seen: Observation) -> str:
+def searched_text(observed: Observation) -> str:
     """Return the text in which `match` is looked for: that of `text_of`, less the source that it merely quotes.
 
     A traceback quotes `assert run(), "wrong sum"` also when `run` fails in quite another way. Only the statement that
     is itself the failure stays.
     """
-    text = _FRAME.sub(_frame_without_quote, f"{text_of(seen)}\n")
+    text = _FRAME.sub(_frame_without_quote, f"{text_of(observed)}\n")
     text = _KERNEL_LISTING.sub("\\1\n", _WARNING.sub(r"\1", text))
     return _PYTEST_REPORT.sub(_report_without_listings, text)[:-1]
 
@@ -69,42 +72,42 @@ def _report_without_listings(report: re.Match[str]) -> str:
     return "".join(part if index % 2 else _PYTEST_SOURCE.sub("", part) for index, part in enumerate(parts))
 
 
-def found(pattern: str, text: str) -> re.Match[str] | None:
-    """Where one of a signature's patterns occurs. `^` and `$` stand for the ends of a line."""
-    with _deadline():
+def found(pattern: str, text: str, seconds: float | None = None) -> re.Match[str] | None:
+    """Search for one of a signature's patterns, or raise `SlowRegex`. `^` and `$` stand for the ends of a line."""
+    if not can_stop_a_search():
         return re.search(pattern, text, re.MULTILINE)
-
-
-@contextlib.contextmanager
-def _deadline() -> Iterator[None]:
-    """Ends a regex that would never finish. Only a signal can, and only in the main thread."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
+    seconds = seconds or MATCH_TIME
 
     def expire(number: int, frame: object) -> None:
-        raise KernreproError(f"a `match` did not finish in {MATCH_TIME:g} s on this output: simplify the regex")
+        raise SlowRegex(
+            f"the `match` /{pattern[:80]}/ did not finish in {seconds:g} s on this output: simplify the regex"
+        )
 
     before = signal.signal(signal.SIGVTALRM, expire)
-    signal.setitimer(signal.ITIMER_VIRTUAL, MATCH_TIME)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
     try:
-        yield
+        return re.search(pattern, text, re.MULTILINE)
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, before or signal.SIG_DFL)
 
 
-def matches(signature: Signature, seen: Observation) -> bool:
-    """Whether the run shows the whole signature. A clean exit can show only one that is nothing but text."""
-    if seen.timed_out != signature.hang or (seen.clean and not (signature.match and is_only_text(signature))):
+def can_stop_a_search() -> bool:
+    """Only a signal can stop one, and only in the main thread. That is where the plugin and the commands search."""
+    return threading.current_thread() is threading.main_thread()
+
+
+def matches(signature: Signature, observed: Observation) -> bool:
+    """Return whether the run shows the whole signature. A clean exit can show only one that is nothing but text."""
+    if observed.timed_out != signature.hang or (observed.clean and not (signature.match and is_only_text(signature))):
         return False
-    if signature.signal is not None and signature.signal != seen.signal:
+    if signature.signal is not None and signature.signal != observed.signal:
         return False
-    if signature.exit is not None and signature.exit != seen.exit:
+    if signature.exit is not None and signature.exit != observed.exit:
         return False
-    if signature.raises is not None and not is_among(signature.raises, seen.exception):
+    if signature.raises is not None and not is_among(signature.raises, observed.exception):
         return False
-    text = searched_text(seen) if signature.match else ""
+    text = searched_text(observed) if signature.match else ""
     return all(found(pattern, text) for pattern in signature.match)
 
 
@@ -113,12 +116,12 @@ def is_only_text(signature: Signature) -> bool:
 
 
 def is_among(raises: str, classes: Iterable[str]) -> bool:
-    """Whether a signature's `raises` names one of the classes, each of which is given as `module.Name`."""
+    """Return whether a signature's `raises` names one of the classes, each of which is given as `module.Name`."""
     return any(f".{name}".endswith(f".{raises}") for name in classes)
 
 
 def describe(signature: Signature) -> str:
-    """The signature in words, to stand beside `Observation.ending`."""
+    """Put the signature in words, to stand beside `Observation.ending`."""
     parts = [
         "hang" if signature.hang else None,
         signature.signal,
@@ -131,6 +134,6 @@ def describe(signature: Signature) -> str:
 
 
 def words(signature: Signature) -> tuple[str, ...]:
-    """Literal pieces of the patterns, the longest first: a line that matches will hold some of them."""
+    """Return literal pieces of the patterns, the longest first. A line that matches holds some of them."""
     pieces = (re.findall(r"[\w ]{3,}", re.sub(r"\\.|\[[^]]*\]|\{[\d,]*\}|.[?*]", "|", p)) for p in signature.match)
     return tuple(word for each in pieces for word in sorted(each, key=len, reverse=True)[:8])

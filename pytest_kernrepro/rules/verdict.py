@@ -1,4 +1,4 @@
-"""The verdict table: what observations mean, given what was expected."""
+"""Decides what runs mean, given the failures that were expected."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _INDEXES_ARGV = re.compile(r"(.*\bargv\[\d+\].*)\n(?:[ ~^]+\n)?IndexError: list 
 
 @dataclass(frozen=True)
 class ExpectedFailure:
-    """An `xfail` entry that applies to a case on a build."""
+    """Holds an `xfail` entry that applies to a case on a build."""
 
     index: int
     entry: Entry
@@ -55,13 +55,13 @@ class Judgement:
 
     @property
     def failed(self) -> bool:
-        """Whether the build was seen to fail, which a script can also show and still exit with 0."""
+        """Return whether the build was seen to fail, which a script can also show and still exit with 0."""
         return self.verdict in _FAILED
 
 
 @dataclass(frozen=True)
 class Doubts:
-    """The reasons why a clean exit may prove less than it seems to. Each text is a sentence for the user, or empty."""
+    """Holds the reasons why a clean exit may prove less than it seems to. Each text is a sentence, or empty."""
 
     cannot_run: str = ""  # the script needs something that the stack only pretends to have
     no_work: str = ""  # the script's work did not run, so it is neither `pass` nor `fixed`
@@ -72,7 +72,7 @@ class Doubts:
 
 @dataclass(frozen=True)
 class Policy:
-    """How many runs settle a verdict, and which of them get a new interpreter."""
+    """Says how many runs settle a verdict, and which of them get a new interpreter."""
 
     runs: Mapping[Verdict, int] = field(default_factory=lambda: RUNS)  # that must agree; any other verdict needs one
     #: These end the matter whatever the runs before them gave, as one failure does for a flaky bug.
@@ -93,7 +93,7 @@ def single_run(*, fresh: bool = False) -> Policy:
 
 
 def expected_failures(repro: Repro, case: Case, build: Build, stack_name: str) -> tuple[ExpectedFailure, ...]:
-    """Raises `conditions.Unprobed` rather than guess."""
+    """Return the entries that apply to the case on the build. Raise `conditions.Unprobed` rather than guess."""
     return tuple(
         ExpectedFailure(index, entry, conditions.is_fixed(entry, build, stack_name), _is_visible(entry, build))
         for index, entry in enumerate(repro.entries)
@@ -105,63 +105,63 @@ def _is_visible(entry: Entry, build: Build) -> bool:
     return build.mode != "compile" or "mode" in entry.when or "stack" in entry.when
 
 
-def _fault(seen: Observation, machine_fault: str, signatures: Sequence[Signature]) -> str:
-    """Why this run says nothing about the build, or "". `machine_fault` is what the catalogue found in its log."""
-    if seen.fault or seen.clean or seen.exit == EXIT_SKIP:
-        return seen.fault
-    matched = [each for each in signatures if signature.matches(each, seen)]
+def _fault(observed: Observation, machine_fault: str, signatures: Sequence[Signature]) -> str:
+    """Return why this run says nothing about the build, or "". `machine_fault` is what its log shows of one."""
+    if observed.fault or observed.clean or observed.exit == EXIT_SKIP:
+        return observed.fault
+    matched = [each for each in signatures if signature.matches(each, observed)]
     if any(each.match for each in matched):  # a bug can be an out-of-memory, if its text says so
         return ""
     if machine_fault:
         return machine_fault
-    if "builtins.ImportError" in seen.exception:
-        cause = seen.message.strip().partition("\n")[0][:300]
+    if "builtins.ImportError" in observed.exception:
+        cause = observed.message.strip().partition("\n")[0][:300]
         return f"an import failed ({cause}); install it, or list it in `dependencies` to skip stacks that lack it"
-    if usage := _missing_arguments(seen):
+    if usage := _missing_arguments(observed):
         return f"the script needs arguments ({usage}): give its case `args` in the header, under [tool.kernrepro.cases]"
-    if seen.signal in _FROM_OUTSIDE and not any(each.signal for each in matched):
-        return f"the case was ended from outside by {seen.signal}; look for the out-of-memory killer or a scheduler"
+    if observed.signal in _FROM_OUTSIDE and not any(each.signal for each in matched):
+        return f"the case was ended from outside by {observed.signal}; look for the out-of-memory killer or a scheduler"
     return ""
 
 
-def _missing_arguments(seen: Observation) -> str:
+def _missing_arguments(observed: Observation) -> str:
     """Return the line in which the script complains of its command line, or ""."""
-    last_lines = signature.plain(seen.log[-2000:]).strip()
-    if "builtins.IndexError" in seen.exception:
+    last_lines = signature.plain(observed.log[-2000:]).strip()
+    if "builtins.IndexError" in observed.exception:
         found = _INDEXES_ARGV.search(last_lines)
     else:
-        is_refusal = seen.exit and not seen.exception and seen.exit_calls
+        is_refusal = observed.exit and not observed.exception and observed.exit_calls
         found = _USAGE.search(last_lines) if is_refusal else None
     return found[1].strip()[:200] if found else ""
 
 
 def judge(
-    seen: Observation, expected: Sequence[ExpectedFailure], machine_fault: str = "", doubts: Doubts = _NO_DOUBTS
+    observed: Observation, expected: Sequence[ExpectedFailure], machine_fault: str = "", doubts: Doubts = _NO_DOUBTS
 ) -> Judgement:
     """Return the verdict on one run."""
-    if why := _fault(seen, machine_fault, [known.entry.signature for known in expected]):
+    if why := _fault(observed, machine_fault, [known.entry.signature for known in expected]):
         return Judgement("error", reason=why)
-    if seen.exit == EXIT_SKIP:
-        last_words = signature.plain(seen.log).strip().rpartition("\n")[2][:300]
+    if observed.exit == EXIT_SKIP:
+        last_words = signature.plain(observed.log).strip().rpartition("\n")[2][:300]
         return Judgement("skip", reason=last_words or f"the script exited with {EXIT_SKIP}: it cannot run here")
-    matched = [known for known in expected if signature.matches(known.entry.signature, seen)]
-    if _fault(seen, machine_fault, []):  # only the signatures that were strong enough to overrule it count
+    matched = [known for known in expected if signature.matches(known.entry.signature, observed)]
+    if _fault(observed, machine_fault, []):  # only the signatures that were strong enough to overrule it count
         matched = [known for known in matched if known.entry.signature.match] or matched
     if matched:
         best = min(matched, key=lambda known: known.fixed)
         return Judgement("regressed" if best.fixed else "xfail", best)
     still_open = [known for known in expected if not known.fixed]
-    if not seen.clean:
+    if not observed.clean:
         return Judgement("changed", still_open[0]) if still_open else Judgement("fail")
-    if any(_is_printed(known.entry.signature, seen) for known in expected):
+    if any(_is_printed(known.entry.signature, observed) for known in expected):
         why = "the script exited with 0, but its output shows the known failure"
         return Judgement("changed", still_open[0], why) if still_open else Judgement("fail", reason=why)
     return _judge_clean(still_open, doubts)
 
 
-def _is_printed(known: Signature, seen: Observation) -> bool:
-    """Whether a clean run's output has the signature's text, and also shows its exception or a child's crash."""
-    text = signature.searched_text(seen)
+def _is_printed(known: Signature, observed: Observation) -> bool:
+    """Return whether a clean run's output has the signature's text, and also shows its exception or a child's crash."""
+    text = signature.searched_text(observed)
     if known.hang or not all(signature.found(pattern, text) for pattern in known.match):
         return False
     if known.signal:

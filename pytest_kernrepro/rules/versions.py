@@ -32,7 +32,7 @@ def _tokens(text: str) -> _Tokens:
 
 @lru_cache(maxsize=4096)
 def _parts(version: str) -> Key:
-    """The key, with the release's trailing zeros still there."""
+    """Return the key, with the release's trailing zeros still there."""
     public, _, local = version.partition("+")
     tokens = _tokens(public)
     start = next((index for index, (numeric, _) in enumerate(tokens) if numeric), len(tokens))
@@ -45,7 +45,7 @@ def _parts(version: str) -> Key:
 
 
 def key(version: str) -> Key:
-    """Sorts any text as a version: dev < a < b < rc < final < post, then the part after `+` in natural order."""
+    """Return a sort key for any text: dev < a < b < rc < final < post, then the part after `+` in natural order."""
     parts = _parts(version)
     release = parts.release
     while release and release[-1] == 0:
@@ -55,7 +55,7 @@ def key(version: str) -> Key:
 
 @lru_cache(maxsize=4096)
 def clauses(spec: str) -> tuple[tuple[str, str], ...]:
-    """Each comparison as (operator, bound); a bare value has no operator. Raises ValueError with the reason."""
+    """Return each comparison as (operator, bound), with "" for a bare value, or raise ValueError with the reason."""
     found = []
     for text in re.split(r"[,，]|(?<=[\w*])\s+(?=[<>=!~])", spec.strip().rstrip(",")):
         clause = _CLAUSE.fullmatch(text.strip())
@@ -73,7 +73,7 @@ def clauses(spec: str) -> tuple[tuple[str, str], ...]:
 
 
 def satisfies(version: str, spec: str) -> bool:
-    """Whether every comparison in `spec` holds. An empty spec always does."""
+    """Return whether every comparison in `spec` holds. An empty spec always does."""
     return not spec.strip() or all(compare(version, sign, bound) for sign, bound in clauses(spec))
 
 
@@ -82,7 +82,7 @@ def is_glob(text: str) -> bool:
 
 
 def compare(version: str, sign: str, bound: str) -> bool:
-    """One comparison. A bound without a `+` part ignores the version's."""
+    """Make one comparison. A bound without a `+` part ignores the version's."""
     if sign == "!=":
         return not compare(version, "==", bound)
     if is_glob(bound):
@@ -100,7 +100,7 @@ def compare(version: str, sign: str, bound: str) -> bool:
 
 
 def _starts_with(version: str, prefix: str) -> bool:
-    """Part by part, so `3.1` covers `3.1.2` and not `3.10`."""
+    """Compare part by part, so that `3.1` covers `3.1.2` and not `3.10`."""
     have, want = _parts(version), _parts(prefix)
     if "+" in prefix:
         return key(version)[:4] == key(prefix)[:4] and have.local[: len(want.local)] == want.local

@@ -18,6 +18,7 @@ from pytest_kernrepro.engine import lookup, oracle
 from pytest_kernrepro.engine.bug_check import require_verdict, summary
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.engine.testcopies import require_conftests
+from pytest_kernrepro.files.parsers import parse_python
 from pytest_kernrepro.files.text import quoted, write_atomic
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import cells
@@ -54,15 +55,15 @@ _OWN_MISTAKES = {
 
 @dataclass(frozen=True)
 class Draft:
-    """A reproducer that is ready to be written."""
+    """Holds a reproducer that is ready to be written."""
 
     repro: Repro
     entry: Entry
-    seen: Observation
+    failure: Observation
 
 
 def destination(matrix: Matrix, name: str, script: Path) -> Path:
-    """Where the reproducer goes. Asked before the script runs, which may take minutes."""
+    """Return where the reproducer goes. Ask before the script runs, which may take minutes."""
     if matrix.path is None:
         raise KernreproError("there is no corpus here: start one with `kernrepro init`, or name one with --matrix")
     path = matrix.repros / f"{re.sub(_SUFFIX, '', name)}.py"
@@ -76,12 +77,12 @@ def destination(matrix: Matrix, name: str, script: Path) -> Path:
     return path
 
 
-def draft(repro: Repro, case_name: str | None, runner: Runner) -> Draft:
+def confirmed_draft(repro: Repro, case_name: str | None, runner: Runner) -> Draft:
     """Confirm the failure, and give the script the header that declares it."""
     case = lookup.pick_case(repro, case_name, runner)
     runs = _fail_twice(repro, case, runner)
     for entry in lookup.entries_here(repro, case, runner):
-        if all(matches(entry.signature, seen) for seen in runs):
+        if all(matches(entry.signature, failure) for failure in runs):
             if conditions.is_fixed(entry, runner.build, runner.stack.name):
                 raise KernreproError(
                     f"{repro.path}:{entry.line}: this entry has the failure as fixed on {runner.stack.name}: "
@@ -90,7 +91,7 @@ def draft(repro: Repro, case_name: str | None, runner: Runner) -> Draft:
             return Draft(repro, entry, runs[0])
     imported = _imported(corpus.own_files(repro), runner.build)
     alone = [each for each in repro.cases if each.role == "bug"] == [case]  # never so for a test of a test file
-    entry = Entry(derive(*runs), _seen_where(runner.build, imported), cases=() if alone else (case.name,))
+    entry = Entry(derive(*runs), _when(runner.build, imported), cases=() if alone else (case.name,))
     declared = {conditions.dependency_name(each) for each in repro.dependencies}
     # What only some of the cases import must not skip the others.
     declared.update(conditions.dependency_name(each) for other in repro.cases for each in other.dependencies)
@@ -122,24 +123,23 @@ def _fail_twice(repro: Repro, case: Case, runner: Runner) -> tuple[Observation, 
 
 
 def _imported(files: dict[str, str], build: Build) -> list[str]:
-    """The stack's distributions that the files import at their top level, where no `try` or `if` guards them."""
+    """Return the stack's distributions that the files import at their top level, unguarded by `try` or `if`."""
     modules: list[str] = []
     for index, (name, source) in enumerate(files.items()):
-        try:
-            body = ast.parse(source).body if index == 0 or name.endswith(".py") else []  # The first is the script.
-        except (SyntaxError, ValueError):  # the stack's Python may be newer than ours
+        tree = parse_python(source if index == 0 or name.endswith(".py") else "")  # The first is the script.
+        if tree is None:  # the stack's Python may be newer than ours
             modules += re.findall(r"^(?:import|from) (\w+)", source, re.MULTILINE)
             continue
-        modules += [alias.name for node in body if isinstance(node, ast.Import) for alias in node.names]
-        modules += [node.module or "" for node in body if isinstance(node, ast.ImportFrom) and not node.level]
+        modules += [alias.name for node in tree.body if isinstance(node, ast.Import) for alias in node.names]
+        modules += [node.module or "" for node in tree.body if isinstance(node, ast.ImportFrom) and not node.level]
     own = {re.split("[./]", name)[0] for name in files} | sys.stdlib_module_names
     tops = (module.partition(".")[0] for module in modules)
     names = (canonical(_DISTRIBUTIONS.get(top, top)) for top in tops if top not in own)
     return [name for name in dict.fromkeys(names) if build.version(name)]
 
 
-def _seen_where(build: Build, imported: list[str]) -> Condition:
-    """This kind of chip and mode, from this release on. A clean run elsewhere, or earlier, is no fix."""
+def _when(build: Build, imported: list[str]) -> Condition:
+    """Name this kind of chip and mode, from this release on. A clean run elsewhere, or earlier, is no fix."""
     when: dict[str, tuple[str, ...]] = {"vendor": (build.vendor,), "mode": (build.mode,)}
     compiler = next((name for name in ("triton", "jax", "torch") if name in imported), "")
     narrower = {
@@ -156,52 +156,52 @@ def _holds(key: str, value: str, build: Build) -> bool:
         return False
 
 
-def doubts(made: Draft, others: Iterable[Repro], history: History) -> Iterator[str]:
-    """Why this may be no bug, or the signature may not tell it from another."""
-    signature = made.entry.signature
-    if advice := _OWN_MISTAKES.get(made.seen.ending):
-        yield f"{made.seen.ending} is more often a mistake in the script than a bug: {advice}"
-    if is_silent(made.seen) or not identifies(signature):
+def doubts(draft: Draft, others: Iterable[Repro], history: History) -> Iterator[str]:
+    """Yield the reasons why this may be no bug, or why the signature may not tell it from another."""
+    signature = draft.entry.signature
+    if advice := _OWN_MISTAKES.get(draft.failure.ending):
+        yield f"{draft.failure.ending} is more often a mistake in the script than a bug: {advice}"
+    if is_silent(draft.failure) or not identifies(signature):
         yield (
-            f"the output does not say why it failed, so it cannot tell this bug from another {made.seen.ending}: "
+            f"the output does not say why it failed, so it cannot tell this bug from another {draft.failure.ending}: "
             "print a line just before the step that fails, or a wrong value, and have `match` hold it"
         )
-    twins = {other.id for other in others for entry in other.entries if _covers_both(entry.signature, signature, made)}
-    for point in (cell.ref for cell in cells(history) if cell.ref.state.verdict in FAILING):
-        seen = history.result(point).observation if point.state.ending == made.seen.ending else None
-        if seen and matches(signature, seen):
-            twins.add(point.state.repro)
-    if named := sorted(twins - {made.repro.id}):
+    twins = {other.id for other in others for entry in other.entries if _covers_both(entry.signature, signature, draft)}
+    for ref in (cell.ref for cell in cells(history) if cell.ref.state.verdict in FAILING):
+        failure = history.result(ref).observation if ref.state.ending == draft.failure.ending else None
+        if failure and matches(signature, failure):
+            twins.add(ref.state.repro)
+    if named := sorted(twins - {draft.repro.id}):
         yield f"the output cannot tell this bug from {', '.join(named)}: check that it is not the same one"
 
 
-def _covers_both(theirs: Signature, ours: Signature, made: Draft) -> bool:
-    """Their signature takes this failure for their bug, or they differ only in the kernel's name."""
+def _covers_both(theirs: Signature, ours: Signature, draft: Draft) -> bool:
+    """Return whether their signature takes this failure for their bug, or differs only in the kernel's name."""
     same_cause = bool(ours.match) and "Assertion " in ours.match[0] and theirs.match[:1] == ours.match[:1]
     try:
-        return same_cause or matches(theirs, made.seen)
+        return same_cause or matches(theirs, draft.failure)
     except KernreproError:  # their regex never finishes, which their own run reports
         return False
 
 
-def write(made: Draft, path: Path) -> list[Path]:
-    """Write the script and the files that it needs, or none of them. Returns the latter."""
-    files = corpus.own_files(made.repro)
-    require_conftests(made.repro, path, files)
-    del files[made.repro.path.name]
+def write(draft: Draft, path: Path) -> list[Path]:
+    """Write the script and the files that it needs, or none of them. Return the paths of those files."""
+    files = corpus.own_files(draft.repro)
+    require_conftests(draft.repro, path, files)
+    del files[draft.repro.path.name]
     new = {path.parent / name: text for name, text in files.items() if not (path.parent / name).exists()}
     for name, text in files.items():
         there = path.parent / name
         if there == path or (there not in new and _content(there) != text):
             raise KernreproError(f"{there} differs from the script's own {name}: choose a --name in another folder")
     if path.exists():  # It is being added to itself, so its files are there.
-        edit.save(path, as_python(read_source(path), path), made.repro.source)
+        edit.save(path, as_python(read_source(path), path), draft.repro.source)
         return []
     for there, text in new.items():
         write_atomic(there, text.encode("utf-8", "surrogateescape"))
-        if os.access(made.repro.path.parent / there.relative_to(path.parent), os.X_OK):
+        if os.access(draft.repro.path.parent / there.relative_to(path.parent), os.X_OK):
             there.chmod(0o755)
-    write_atomic(path, made.repro.source)
+    write_atomic(path, draft.repro.source)
     return list(new)
 
 

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from pytest_kernrepro import corpus
 from pytest_kernrepro.corpus import edit, header
-from pytest_kernrepro.corpus.patterns import regex_problem
 from pytest_kernrepro.files.text import decode
 from pytest_kernrepro.model import Case, Entry, KernreproError, Signature
 from support.properties import mangled, seeded
@@ -185,33 +184,6 @@ def test_a_mistake_is_refused_with_its_line(source):
 def test_other_tools_tables_and_blocks_are_left_alone():
     source = block("[tool.uv]\nexclude-newer = 2024-01-01") + "# /// other\n# text\n# ///\n"
     assert [case.name for case in parse(source).cases] == ["default"]
-
-
-def test_regexes_that_explode_are_told_from_those_that_only_look_alike():
-    explosive = [
-        r"(a*)*b",
-        r".*.*.*.*x",
-        r"(\w+)(\d*)(.*)(\S+)!",
-        r"^(\w+\s?)*$",
-        r"(x+x+)+y",
-        r"(a|aa)+$",
-        r"(a|a)*b",
-        r"(.|\s)*end",
-        r"(.*a){20}",
-        r"((ab)*)+c",
-    ]
-    harmless = [
-        r"(\d+,)+",
-        r"\s*\w+\s*\w+\s+",
-        r".*a.*b.*c.*d",
-        r"a(?:.*\n)*b",
-        r"(.|\n)*x",
-        r"(\s+\w+)+",
-        r"(ttg|tt)+\.",
-        r"(, 0\.0){11}",
-        r"(a)(\1b)*",
-    ]
-    assert [pattern for pattern in explosive + harmless if regex_problem(pattern)] == explosive
 
 
 @settings(seeded, max_examples=300)

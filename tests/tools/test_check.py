@@ -21,6 +21,25 @@ def test_only_the_same_bug_gives_1(project, body, outcome, status):
     assert (json.loads(done.stdout)["outcome"], done.returncode) == (outcome, status)
 
 
+@pytest.mark.parametrize(
+    ("other_test", "cases", "verdict", "outcome", "status"),
+    [
+        pytest.param(BUG, "", "pass", "error", 125, id="another test shows it"),
+        pytest.param("assert len('b')", "", "fixed", "gone", 0, id="no test shows it"),
+        pytest.param(BUG, "\ncases = ['test_*']", "fixed", "gone", 0, id="the entry names the test"),
+    ],
+)
+def test_a_passing_test_is_gone_only_where_pytest_says_fixed(project, other_test, cases, verdict, outcome, status):
+    project.repro("bug", f"def test_a():\n    assert len('a')\ndef test_b():\n    {other_test}\n", HEADER + cases)
+    project.pytest("-k", "test_a")
+    (result,) = project.results()
+    done = project.kernrepro("check", "bug", "--case=test_a", "--device=cpu", "--json")
+    answer = json.loads(done.stdout)
+    assert (result["verdict"], answer["outcome"], done.returncode) == (verdict, outcome, status)
+    assert answer["reason"] == result.get("reason", "")
+    assert ("shows in test_b" in answer["reason"]) == (verdict == "pass")
+
+
 @pytest.mark.parametrize("arguments", [["nowhere.py"], ["bug", "--what"]])
 def test_a_mistake_on_the_command_line_is_not_taken_for_the_bug(project, arguments):
     project.repro("bug", BUG, HEADER)

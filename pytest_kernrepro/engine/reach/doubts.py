@@ -33,20 +33,20 @@ _MADE_UP_CARD = (
 _ASSERTS_OFF = "the script's `assert` statements were switched off: remove PYTHONOPTIMIZE from the case's `env`"
 
 
-def doubts(plan: Plan, ran: RunOutput, signatures: Sequence[Signature]) -> Doubts:
+def doubts(plan: Plan, run: RunOutput, signatures: Sequence[Signature]) -> Doubts:
     """Return the reasons why this run, if it was clean, is no `pass` or no `fixed`."""
-    if not ran.observation.clean:
+    if not run.observation.clean:
         return Doubts()
     missed = dict.fromkeys(("work", "trigger", "place", "failure"), "")
     for index, goal in enumerate(plan.goals):
-        is_reached = index in ran.notes.get("reached", ())
-        if is_reached == (goal.kind == "failure") and (is_reached or not ran.notes.get("tracing_stopped")):
+        is_reached = index in run.notes.get("reached", ())
+        if is_reached == (goal.kind == "failure") and (is_reached or not run.notes.get("tracing_stopped")):
             missed[goal.kind] = missed[goal.kind] or goal.doubt
-    lost = list(_lost_failures(plan, ran, signatures))
+    lost = list(_lost_failures(plan, run, signatures))
     certain = next((sentence for sentence, is_known in lost if is_known), missed["failure"])
-    asserts_off = _ASSERTS_OFF if ran.notes.get("asserts_off") and plan.has_asserts else ""
-    no_fix = [*(sentence for sentence, _ in lost), ran.notes.get("guess", ""), missed["place"], missed["trigger"]]
-    if plan.kernel and not ran.notes.get("kernel_launched"):
+    asserts_off = _ASSERTS_OFF if run.notes.get("asserts_off") and plan.has_asserts else ""
+    no_fix = [*(sentence for sentence, _ in lost), run.notes.get("guess", ""), missed["place"], missed["trigger"]]
+    if plan.kernel and not run.notes.get("kernel_launched"):
         no_fix.append(
             f"the run did not launch {plan.kernel}, in which this case failed before, so the bug may still be there: "
             "see what makes it go another way on this build"
@@ -59,19 +59,19 @@ def doubts(plan: Plan, ran: RunOutput, signatures: Sequence[Signature]) -> Doubt
     )
 
 
-def _lost_failures(plan: Plan, ran: RunOutput, signatures: Sequence[Signature]) -> Iterator[tuple[str, bool]]:
+def _lost_failures(plan: Plan, run: RunOutput, signatures: Sequence[Signature]) -> Iterator[tuple[str, bool]]:
     """Yield a sentence for each failure that counts, and whether it also rules out `pass`."""
-    seen = ran.observation
-    found = list(ran.notes.get("lost", {}).values())
-    if seen.exception:
-        found.append({"how": "status", "exception": list(seen.exception), "message": seen.message})
-    if "Fatal Python error" in seen.where:
+    observed = run.observation
+    found = list(run.notes.get("lost", {}).values())
+    if observed.exception:
+        found.append({"how": "status", "exception": list(observed.exception), "message": observed.message})
+    if "Fatal Python error" in observed.where:
         found.append({"how": "python child", "signal": "a fatal signal"})
     for facts in found:
         failure = from_plain(Observation, facts)
         how = facts["how"]
-        is_known = any(_fits(known, failure) for known in signatures)
-        if is_known or _counts(how, failure, facts, plan, signatures):
+        is_known = any(_has_signature(known, failure) for known in signatures)
+        if is_known or _rules_out_fix(how, failure, facts, plan, signatures):
             first_line = failure.message.strip().partition("\n")[0][:200]
             what = f"{failure.ending} ({first_line})" if first_line else failure.ending
             way = _WAYS["unfinished" if failure.timed_out else how]
@@ -79,17 +79,17 @@ def _lost_failures(plan: Plan, ran: RunOutput, signatures: Sequence[Signature]) 
             yield way.format(what=what, file=facts.get("file"), line=facts.get("line")), is_known or is_uncaught
 
 
-def _fits(known: Signature, failure: Observation) -> bool:
-    """Whether a lost failure has the signature. What a child printed may be unknown, so there its end is enough."""
+def _has_signature(known: Signature, failure: Observation) -> bool:
+    """Return whether a lost failure has the signature. A child's output may be unknown, so its ending is enough."""
     if failure.exception and failure.exit is None:
         return signature.matches(known, replace(failure, exit=1, log=f"{failure.ending}: {failure.message}"))
     return bool(known.signal or known.hang) and signature.matches(replace(known, match=()), failure)
 
 
-def _counts(
+def _rules_out_fix(
     how: str, failure: Observation, facts: wire.LostFailure, plan: Plan, signatures: Sequence[Signature]
 ) -> bool:
-    """Whether a failure without a known signature still keeps the run from showing a fix."""
+    """Return whether a failure without a known signature still keeps the run from showing a fix."""
     if how == "caught":
         is_own_check = failure.exit is not None or (facts["is_own"] and "builtins.AssertionError" in failure.exception)
         return is_own_check or handlers.overlaps(Site(facts["file"], facts["line"], facts["line"]), plan.must_not_raise)

@@ -15,7 +15,7 @@ _ABOUT_CARD = re.compile(r"get_device_(capability|properties|name)|get_current_t
 
 
 def depends_on_results(outline: Outline, node: ast.AST) -> bool:
-    """Whether the expression's value may come from the work, and not merely from questions about the machine."""
+    """Return whether the expression's value may come from the work, and not merely from questions about the machine."""
     return bool(outline.work_in(node)) or not _results(outline).isdisjoint(_values_in(node))
 
 

@@ -9,14 +9,15 @@ import ast
 import builtins
 import re
 import sys
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 from pytest_kernrepro.engine.reach import syntax
 from pytest_kernrepro.engine.reach.syntax import Function, first_name, last_name
+from pytest_kernrepro.files.parsers import parse_python
 
 #: Stands for the package of a launch, of a compile, and of work that is handed to another process.
 LAUNCH = "<launch>"
@@ -44,7 +45,7 @@ MOST_ROUNDS = 8
 
 
 class Site(NamedTuple):
-    """A span of lines. With a token, it is only the part of them that loads that name or constant."""
+    """Names a span of lines. With a token, it is only the part of them that loads that name or constant."""
 
     file: str
     first: int
@@ -54,7 +55,7 @@ class Site(NamedTuple):
 
 @dataclass(frozen=True)
 class Work:
-    """An expression that gives a package something to do."""
+    """Holds an expression that gives a package something to do."""
 
     node: ast.expr
     packages: frozenset[str]
@@ -62,7 +63,7 @@ class Work:
 
 
 class Outline:
-    """The syntax trees of a script and of the modules that it imports from beside it."""
+    """Holds the syntax trees of a script and of the modules that it imports from beside it."""
 
     def __init__(self, script: str, files: Mapping[str, str]) -> None:
         """Raise `SyntaxError` if the host's Python cannot read the script."""
@@ -78,9 +79,9 @@ class Outline:
         self._follow_assignments()
 
     def _read(self, name: str, files: Mapping[str, str]) -> None:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            self.trees[name] = tree = ast.parse(files[name])
+        if (tree := parse_python(files[name])) is None:
+            raise SyntaxError(name)
+        self.trees[name] = tree
         nodes: list[ast.AST] = [tree]
         for node in nodes:  # every case pays for this, so the tree is walked only once
             children = [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr_context)]
@@ -105,7 +106,7 @@ class Outline:
 
     @cached_property
     def assignments(self) -> list[tuple[set[str], ast.AST]]:
-        """Each binding, as the names that it sets and the expression that they get their value from."""
+        """Return each binding, as the names that it sets and the expression that they get their value from."""
         found: list[tuple[set[str], ast.AST]] = []
         for node in self.files:
             if isinstance(node, ast.Assign):
@@ -158,7 +159,7 @@ class Outline:
         return next(each for each in (node, *self.ancestors(node)) if isinstance(each, ast.stmt))
 
     def is_compiled(self, node: ast.AST) -> bool:
-        """Whether the node lies in a function that a package's decorator takes over, so that Python may not run it."""
+        """Return whether a package's decorator takes over the node's function, so that Python may not run it."""
         return any(each in self._kernels for each in self.ancestors(node))
 
     @cached_property
@@ -198,7 +199,7 @@ class Outline:
         return getattr(function.value, "id", "") not in self._tables and last_name(function) not in ("globals", "vars")
 
     def _hands_over(self, call: ast.Call) -> bool:
-        """Whether the call starts another Python, in which nothing is traced."""
+        """Return whether the call starts another Python, in which nothing is traced."""
         if last_name(call) in _ELSEWHERE or (isinstance(call.func, ast.Name) and call.func.id == "exec"):
             return True
         is_start = first_name(call) == "subprocess" or last_name(call) in ("system", "Popen", "execv", "execve", "run")
@@ -225,7 +226,8 @@ class Outline:
         """Return where the node lies. The token is kept only if the node's lines can run without the node."""
         statement = self.statement_of(node)
         outer = self.parents[statement]
-        shares_line = any(getattr(each, "end_lineno", 0) == statement.lineno for each in self._before(statement, outer))
+        before = takewhile(lambda child: child is not statement, ast.iter_child_nodes(outer))
+        shares_line = any(getattr(each, "end_lineno", 0) == statement.lineno for each in before)
         shares_line = shares_line or getattr(outer, "lineno", 0) == statement.lineno
         within = (each for each in self.ancestors(node) if isinstance(each, ast.expr))
         is_needed = shares_line or any(isinstance(each, _CONDITIONAL) for each in within)
@@ -235,16 +237,9 @@ class Outline:
             self.files[node], span.lineno, span.end_lineno or span.lineno, token if is_needed and token else None
         )
 
-    @staticmethod
-    def _before(statement: ast.stmt, outer: ast.AST) -> Iterator[ast.AST]:
-        for child in ast.iter_child_nodes(outer):
-            if child is statement:
-                return
-            yield child
-
     @cached_property
     def only_defines(self) -> bool:
-        """Whether the script is empty, or does nothing with the functions and classes that it defines."""
+        """Return whether the script is empty, or does nothing with the functions and classes that it defines."""
         body = [node for node in self.trees[self.script].body if not _is_docstring(node)]
         if not any(isinstance(node, Function | ast.ClassDef) for node in syntax.run_at_once(body)):
             return not body

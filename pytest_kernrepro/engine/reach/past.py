@@ -20,34 +20,34 @@ _NO_PACKAGE = re.compile(r"<frozen |<tmp>/|.*/python3\.\d+/(?!(site|dist)-packag
 _MOST_FAILURES = 20
 
 
-def place_in(seen: Observation, own_files: Collection[str]) -> Place:
+def place_in(observed: Observation, own_files: Collection[str]) -> Place:
     """Return where a run failed, as far as its frames show."""
     calls: list[tuple[str, int]] = []
-    for file, line, function in _frames(seen, own_files):
+    for file, line, function in _frames(observed, own_files):
         if file in own_files:
             calls.append((file, int(line)))
         elif calls and not _NO_PACKAGE.match(file):
-            return Place(tuple(calls), function, seen.kernel)  # whether a package calls back is its own affair
-    return Place(tuple(calls), None, seen.kernel)
+            return Place(tuple(calls), function, observed.kernel)  # whether a package calls back is its own affair
+    return Place(tuple(calls), None, observed.kernel)
 
 
-def _frames(seen: Observation, own_files: Collection[str]) -> list[tuple[str, str, str]]:
+def _frames(observed: Observation, own_files: Collection[str]) -> list[tuple[str, str, str]]:
     """Return the frames of the failure, outermost first."""
-    if seen.exit_calls:
-        return [(call.rpartition(":")[0], call.rpartition(":")[2], "") for call in seen.exit_calls]
-    if seen.signal or seen.timed_out:
-        threads = re.split(r"^(?=(?:Current t|T)hread )", seen.where, flags=re.MULTILINE)
+    if observed.exit_calls:
+        return [(call.rpartition(":")[0], call.rpartition(":")[2], "") for call in observed.exit_calls]
+    if observed.signal or observed.timed_out:
+        threads = re.split(r"^(?=(?:Current t|T)hread )", observed.where, flags=re.MULTILINE)
         threads.sort(key=lambda text: not text.startswith("Current"))
         stacks = [_FRAME.findall(text)[::-1] for text in threads]
-    elif seen.exception:
-        stacks = [_FRAME.findall(signature.plain(seen.log).rpartition("Traceback (most recent call last)")[2])]
+    elif observed.exception:
+        stacks = [_FRAME.findall(signature.plain(observed.log).rpartition("Traceback (most recent call last)")[2])]
     else:
         return []
     return next((stack for stack in stacks if any(frame[0] in own_files for frame in stack)), [])
 
 
 def on_build(place: Place, repro: Repro, failed_on: Build, build: Build) -> Place:
-    """Return what is asked of another build. A library's new release may cure a bug by launching another kernel."""
+    """Return the place that another build must reach. A library's new release may launch another kernel."""
 
     def libraries(of: Build) -> dict[str, str]:
         return {name: version for name, version in of.packages.items() if name not in CORE_PACKAGES}
@@ -69,18 +69,18 @@ def recorded(
         history = folder.load(results)
         script = history.hash_of(corpus.script_of(repro, files))
         failures = [
-            (point, failed_on)
-            for point in history.refs_of(repro.id)
-            if point.state.case == case.name and point.state.verdict in records.FAILING
-            if point.state.script == script
-            if (failed_on := history.build(point.batch.build))
+            (ref, failed_on)
+            for ref in history.refs_of(repro.id)
+            if ref.state.case == case.name and ref.state.verdict in records.FAILING
+            if ref.state.script == script
+            if (failed_on := history.build(ref.batch.build))
             if (failed_on.vendor, failed_on.mode, failed_on.arch) == (build.vendor, build.mode, build.arch)
         ]
         failures.sort(key=lambda failure: failure[0].batch.stack == stack_name)
-        for point, failed_on in failures[: -_MOST_FAILURES - 1 : -1]:
-            seen, source = history.result(point).observation, history.source(point)
-            if seen and source and any(signature.matches(each, seen) for each in signatures):
-                place = _moved(place_in(seen, files), repro, source)
+        for ref, failed_on in failures[: -_MOST_FAILURES - 1 : -1]:
+            observed, source = history.result(ref).observation, history.source(ref)
+            if observed and source and any(signature.matches(each, observed) for each in signatures):
+                place = _moved(place_in(observed, files), repro, source)
                 return on_build(place, repro, failed_on, build)
     except (KernreproError, OSError):
         pass  # a folder that cannot be read is no history, and the commands that read it say what is wrong

@@ -22,7 +22,7 @@ _REPORTS = re.compile(r"print|write|warn|warning|error|critical|exception|info|d
 
 @dataclass(frozen=True)
 class Place:
-    """Where a case failed."""
+    """Says where a case failed."""
 
     calls: tuple[tuple[str, int], ...] = ()  # the file and line of each of the script's own frames, outermost first
     callee: str | None = None  # the function outside the script in which it went on to fail, if there was one
@@ -40,7 +40,7 @@ def sites_to_pass(outline: Outline, place: Place) -> list[list[Site]]:
 
 
 def is_in_a_package(outline: Outline, place: Place) -> bool:
-    """Whether the case failed in a call into a package, and not in the script's own check or report."""
+    """Return whether the case failed in a call into a package, and not in the script's own check or report."""
     statements = _statements_of(outline, place)
     if not statements or syntax.fails(statements[-1:]):
         return False
@@ -152,7 +152,7 @@ def messages(outline: Outline, signatures: Sequence[Signature]) -> list[ast.Cons
 
 
 def _is_reported(outline: Outline, text: ast.Constant) -> bool:
-    """Whether the text is a message which the script gives only when it has seen a failure."""
+    """Return whether the text is a message which the script gives only when it has seen a failure."""
     statement = outline.statement_of(text)
     outer = [node for node in outline.ancestors(text) if isinstance(node, ast.expr)]
     if outline.is_compiled(text) or any(isinstance(node, ast.Compare) for node in outer):

@@ -25,7 +25,7 @@ NOTHING_RUNS = "the script runs nothing, and at most defines things: call the fu
 
 @dataclass(frozen=True)
 class Goal:
-    """Sites of which the run must reach one, or else none if they are those of a `failure`."""
+    """Lists sites of which the run must reach one, or else none if they are those of a `failure`."""
 
     kind: Literal["work", "trigger", "place", "failure"]
     sites: tuple[Site, ...]
@@ -34,7 +34,7 @@ class Goal:
 
 @dataclass(frozen=True)
 class Plan:
-    """What one run is watched for."""
+    """Says what one run is watched for."""
 
     goals: tuple[Goal, ...] = ()
     handled: tuple[Site, ...] = ()  # where the script may catch a failure
@@ -49,7 +49,7 @@ class Plan:
 
     @property
     def kernel(self) -> str:
-        """The kernel that must be launched, if there is one."""
+        """Return the kernel that must be launched, or ""."""
         return self.place.kernel if self.place else ""
 
     def hooks(self) -> Hooks:
@@ -65,7 +65,7 @@ class Plan:
 def _outline(script: str, files: tuple[tuple[str, str], ...]) -> Outline | None:
     try:
         return Outline(script, dict(files))
-    except (SyntaxError, ValueError, RecursionError):
+    except (SyntaxError, RecursionError):
         return None  # the stack's Python may be newer than ours
 
 
@@ -92,20 +92,20 @@ def plan(
     runs_aside = not outline.imported.isdisjoint(("threading", "atexit"))
     scope = outline.functions.get(re.sub(r"\[.*", "", case.name, flags=re.S).rpartition("::")[2]) if is_test else None
     goals = _place_goals(outline, place) if place else []
-    made = Plan(tuple(goals), place=place, has_asserts=has_asserts, runs_aside=runs_aside)
+    planned = Plan(tuple(goals), place=place, has_asserts=has_asserts, runs_aside=runs_aside)
     # A call that failed is the trigger itself. Short of that, what the script's text suggests must hold too.
     if not (place and places.is_in_a_package(outline, place)) and (scope or not is_test):
         goals += _work_goals(outline, repro, case, scope, may_be_fixed)
         goals += _message_goals(outline, signatures, scope) if may_be_fixed else []
         branches = branches_on_card(outline) if card_is_made_up and not is_test else []
         goals += _branch_goals(outline, branches) if may_be_fixed else []
-        made = replace(
-            made,
+        planned = replace(
+            planned,
             goals=tuple(goals),
             only_defines=may_be_fixed and _is_empty(scope) if scope else outline.only_defines,
             only_asks_about_card=bool(branches) and not outline.work,
         )
-    return _watching_failures(made, outline, signatures) if signatures else made
+    return _watching_failures(planned, outline, signatures) if signatures else planned
 
 
 def _place_goals(outline: Outline, place: Place) -> list[Goal]:
@@ -150,7 +150,7 @@ def _functions_used_by(outline: Outline, test: ast.AST) -> set[ast.AST]:
 
 
 def _is_empty(test: ast.AST) -> bool:
-    """Whether a test has no fixture, and names nothing that it could call or check."""
+    """Return whether a test has no fixture, and names nothing that it could call or check."""
     return not any(isinstance(node, ast.Name | ast.arg | ast.Import | ast.ImportFrom) for node in ast.walk(test))
 
 
@@ -194,7 +194,7 @@ def _goal(kind: Literal["work", "trigger"], outline: Outline, wanted: list[Work]
 
 
 def _is_certain(outline: Outline, work: Work) -> bool:
-    """Whether a clean exit cannot come before this work, so that the run need not be traced."""
+    """Return whether a clean exit cannot come before this work, so that the run need not be traced."""
     body = outline.trees[outline.script].body
     statement = outline.statement_of(work.node)
     is_simple = isinstance(statement, ast.Expr | ast.Assign | ast.Assert)
@@ -205,13 +205,13 @@ def _is_certain(outline: Outline, work: Work) -> bool:
 
 
 def _is_called(outline: Outline, node: ast.AST) -> bool:
-    """Whether something mentions each function in which the node lies."""
+    """Return whether something mentions each function in which the node lies."""
     mentioned = {syntax.last_name(each) for each in outline.files if isinstance(each, ast.Name | ast.Attribute)}
     return all(each.name in mentioned for each in outline.ancestors(node) if isinstance(each, syntax.Function))
 
 
 def _reports_failure(outline: Outline, node: ast.AST) -> bool:
-    """Whether the node runs only once something has gone wrong."""
+    """Return whether the node runs only once something has gone wrong."""
     for inner, outer in zip((node, *outline.ancestors(node)), outline.ancestors(node), strict=False):
         if isinstance(outer, ast.ExceptHandler) or (isinstance(outer, ast.Assert) and inner is outer.msg):
             return True
@@ -231,12 +231,12 @@ def _message_goals(outline: Outline, signatures: Sequence[Signature], scope: ast
     return [Goal("place", tuple(site for sites in passed for site in sites), doubt)]
 
 
-def _watching_failures(made: Plan, outline: Outline, signatures: Sequence[Signature]) -> Plan:
+def _watching_failures(planned: Plan, outline: Outline, signatures: Sequence[Signature]) -> Plan:
     alarms = [
         *((node, "gave the known failure's message") for node in places.messages(outline, signatures)),
         *((node, "returned a failing status that nothing uses") for node in places.dropped_statuses(outline)),
     ]
-    goals = list(made.goals)
+    goals = list(planned.goals)
     for node, what in alarms:
         assert isinstance(node.value, str | int)
         site = outline.site_of(node, node.value)
@@ -244,9 +244,9 @@ def _watching_failures(made: Plan, outline: Outline, signatures: Sequence[Signat
             goals.append(
                 Goal("failure", (site,), f"the script {what} at {_named(site)}, and exited with 0: make it raise")
             )
-    triggers = [site for goal in made.goals if goal.kind == "place" for site in goal.sites]
+    triggers = [site for goal in planned.goals if goal.kind == "place" for site in goal.sites]
     return replace(
-        made,
+        planned,
         goals=tuple(goals),
         handled=tuple(handlers.spans(outline)),
         must_not_raise=tuple(handlers.hidden_triggers(outline, triggers)),

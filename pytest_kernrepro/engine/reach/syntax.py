@@ -1,4 +1,4 @@
-"""Small questions about Python's syntax trees."""
+"""Answers small questions about Python's syntax trees."""
 
 from __future__ import annotations
 
@@ -39,12 +39,12 @@ def run_at_once(block: Iterable[ast.AST]) -> Iterator[ast.AST]:
 
 
 def fails(block: Iterable[ast.stmt]) -> bool:
-    """Whether one of the block's own statements ends the script as a failure, whatever the values are."""
+    """Return whether one of the block's own statements ends the script as a failure, whatever the values are."""
     return any(is_failure(node) or calls_fail(node) for node in block)
 
 
 def leaves(node: ast.AST) -> bool:
-    """Whether the statement can keep those after it from running, without failing."""
+    """Return whether the statement can keep those after it from running, without failing."""
     return any(
         isinstance(part, ast.Return | ast.Continue | ast.Break)
         or (exit_arguments(part) is not None and not is_failure(part))
@@ -53,12 +53,12 @@ def leaves(node: ast.AST) -> bool:
 
 
 def is_check(node: ast.AST) -> bool:
-    """Whether this is an `assert`, or a call such as `assert_close`."""
+    """Return whether this is an `assert`, or a call such as `assert_close`."""
     return isinstance(node, ast.Assert) or (isinstance(node, ast.Call) and bool(re.match("_?assert", last_name(node))))
 
 
 def expects_failure(node: ast.AST) -> bool:
-    """Whether a `try` or a `with` makes the script fail unless its body raises."""
+    """Return whether a `try` or a `with` makes the script fail unless its body raises."""
     if isinstance(node, ast.With):
         return any(EXPECTS_ERROR.fullmatch(last_name(item.context_expr)) for item in node.items)
     return isinstance(node, Try) and (fails(node.orelse) or (len(node.body) > 1 and fails(node.body[-1:])))

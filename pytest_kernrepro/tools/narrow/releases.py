@@ -24,7 +24,7 @@ _LISTING_TIME = 600.0
 
 @dataclass(frozen=True)
 class Release:
-    """One step of a bisection."""
+    """Is one step of a bisection."""
 
     name: str
     stacks: tuple[Stack, ...]  # the first that can be had: a version may have a wheel for each Python
@@ -32,11 +32,11 @@ class Release:
 
 
 def published(stack: Stack, packages: Sequence[str], wanted: str) -> list[Release]:
-    """`wanted` is `OLD..NEW` or a list. The first package's versions count, and the others move with it."""
+    """Return the releases that pip lists in `OLD..NEW`, or those of a list. Other packages move with the first."""
     if ".." in wanted:
-        early = any(_version(bound).is_prerelease for bound in _named(wanted))
+        prereleases = any(_version(bound).is_prerelease for bound in _named(wanted))
         with _probes(stack) as probes:
-            published, problem = probes.published_versions(packages[0], early)
+            published, problem = probes.published_versions(packages[0], prereleases)
         if not published:
             said = secrets.redact(problem, {**os.environ, **stack.env})[:300]
             raise KernreproError(
@@ -47,13 +47,15 @@ def published(stack: Stack, packages: Sequence[str], wanted: str) -> list[Releas
     else:
         found = _named(wanted)
     return [
-        Release(version, (_with(stack, {name: f"{name}=={version}" for name in packages}),), (packages[0], version))
+        Release(
+            version, (_with_packages(stack, {name: f"{name}=={version}" for name in packages}),), (packages[0], version)
+        )
         for version in sorted(dict.fromkeys(found), key=versions.key)
     ]
 
 
 def in_folder(stack: Stack, packages: Sequence[str], wanted: str, folder: str) -> list[Release]:
-    """The folder is on the stack's machine. Wheels of one version are ordered by their build tags."""
+    """Return the releases in a folder on the stack's machine. Wheels of one version are ordered by build tag."""
     wheels: dict[str, dict[tuple[Version, tuple[object, ...]], list[str]]] = {}
     with _probes(stack) as probes:
         found = probes.wheels_in(folder if stack.launcher else os.path.abspath(folder))
@@ -72,7 +74,7 @@ def in_folder(stack: Stack, packages: Sequence[str], wanted: str, folder: str) -
     return [
         Release(
             f"{version}-{''.join(map(str, build))}" if build and builds[version] > 1 else str(version),
-            tuple(_with(stack, {names[0]: path}) for path in paths),
+            tuple(_with_packages(stack, {names[0]: path}) for path in paths),
             (names[0], str(version)),
         )
         for (version, build), paths in sorted(wheels[names[0]].items())
@@ -86,7 +88,7 @@ def _probes(stack: Stack) -> Iterator[wire.Probes]:
         yield guest.probes(timeout=_LISTING_TIME)
 
 
-def _with(stack: Stack, requirements: dict[str, str]) -> Stack:
+def _with_packages(stack: Stack, requirements: dict[str, str]) -> Stack:
     kept = (each for each in stack.packages if _name_in(each) not in requirements)
     return replace(stack, packages=(*kept, *requirements.values()))
 

@@ -38,6 +38,8 @@ class Setting:
 Change = tuple[Setting, ...]
 #: The values to try for one name.
 Axis = tuple[Setting, ...]
+#: The values that the script's own launches had, by name.
+Launched = Mapping[str, Sequence[Any]]
 
 
 @dataclass(frozen=True)
@@ -51,14 +53,14 @@ class Trial:
 @dataclass(frozen=True)
 class Sweep:
     bug: TrackedBug
-    own: Mapping[str, Sequence[Any]]  # the values that the script's launches had, by name
+    launched: Launched
     grid: tuple[Axis, ...]
     trials: tuple[Trial, ...]  # the first changes nothing
     unreached: tuple[str, ...]
     smallest: Trial | None
 
     def at(self, *settings: Setting) -> Trial:
-        change = _differing(settings, self.own)
+        change = _differing(settings, self.launched)
         return next(trial for trial in self.trials if set(trial.change) == set(change))
 
 
@@ -72,40 +74,40 @@ def sweep(
     if math.prod(len(each) + 1 for each in given) > MOST_COMBINATIONS:
         raise KernreproError(f"--set and --env make more than {MOST_COMBINATIONS} combinations: give fewer values")
     axes = list({(each[0].name, each[0].in_env): each for each in (*_usual_axes(runner), *given)}.values())
-    bench = TrialRunner(runner, [each[0].name for each in axes if not each[0].in_env])
-    bug, found = bug_check.reproduce(request, runner, bench.hooks(()))
-    own = found.runs[-1].notes.get("launched", {})
-    reached = [each for each in axes if each[0].in_env or each[0].name in own]
-    grid = tuple(_with_own(each, own) for each in reached if each[0].name in GRID and not each[0].in_env)
-    changes = plan(grid, reached, [each for each in given if each in reached], own)
-    trials = [Trial((), "bug", found.reason, found.runs)]
+    trial_runner = TrialRunner(runner, [each[0].name for each in axes if not each[0].in_env])
+    bug, check = bug_check.reproduce(request, runner, trial_runner.hooks(()))
+    launched = check.runs[-1].notes.get("launched", {})
+    reached = [each for each in axes if each[0].in_env or each[0].name in launched]
+    grid = tuple(_with_launched(each, launched) for each in reached if each[0].name in GRID and not each[0].in_env)
+    changes = _changes(grid, reached, [each for each in given if each in reached], launched)
+    trials = [Trial((), "bug", check.reason, check.runs)]
     with Pool([runner], jobs) as pool:
-        for change, trial in pool.map(lambda lane, change: bench.run_unconfirmed(bug, lane[0], change), changes):
+        for change, trial in pool.map(lambda lane, change: trial_runner.run(bug, lane[0], change), changes):
             tell(f"{len(trials)}/{len(changes)} {in_words(change)}: {trial.outcome}")
             trials.append(trial)
-    smallest = _confirmed_smallest(bench, bug, runner, trials, own)
+    smallest = _confirmed_smallest(trial_runner, bug, runner, trials, launched)
     unreached = tuple(each[0].name for each in axes if each not in reached)
-    return Sweep(bug, own, grid, tuple(trials), unreached, smallest)
+    return Sweep(bug, launched, grid, tuple(trials), unreached, smallest)
 
 
 def in_words(change: Change) -> str:
     return " ".join(map(str, change)) or "no change"
 
 
-def plan(grid: Sequence[Axis], axes: Sequence[Axis], given: Sequence[Axis], own: Mapping[str, Any]) -> list[Change]:
-    """Each change once, without the settings that the script has anyway."""
+def _changes(grid: Sequence[Axis], axes: Sequence[Axis], given: Sequence[Axis], launched: Launched) -> list[Change]:
+    """Return each change once, without the settings that the script has anyway."""
     groups = [grid, *([each] for each in axes), given]
-    changes = (_differing(settings, own) for group in groups for settings in _combinations(group))
+    changes = (_differing(settings, launched) for group in groups for settings in _combinations(group))
     return list({frozenset(change): change for change in changes if change}.values())
 
 
-def size(change: Change, own: Mapping[str, Sequence[Any]]) -> tuple[int, int, float]:
-    """Fewer settings first; then one launch's option before a whole process's switch; then the nearest values."""
-    return len(change), sum(each.in_env for each in change), sum(_distance(each, own) for each in change)
+def _size(change: Change, launched: Launched) -> tuple[int, int, float]:
+    """Rank a change: fewer settings first, then launch options before switches, then the nearest values."""
+    return len(change), sum(each.in_env for each in change), sum(_distance(each, launched) for each in change)
 
 
-def _distance(setting: Setting, own: Mapping[str, Sequence[Any]]) -> float:
-    values = [setting.value, *own.get(setting.name, ())]
+def _distance(setting: Setting, launched: Launched) -> float:
+    values = [setting.value, *launched.get(setting.name, ())]
     if len(values) < 2 or not all(type(value) is int and value > 0 for value in values):
         return 1.0
     return min(abs(math.log2(setting.value / value)) for value in values[1:])
@@ -116,13 +118,13 @@ def _combinations(axes: Sequence[Axis]) -> Iterator[Change]:
         yield tuple(each for each in settings if each)
 
 
-def _differing(settings: Sequence[Setting], own: Mapping[str, Sequence[Any]]) -> Change:
-    return tuple(each for each in settings if each.in_env or list(own.get(each.name, ())) != [each.value])
+def _differing(settings: Sequence[Setting], launched: Launched) -> Change:
+    return tuple(each for each in settings if each.in_env or list(launched.get(each.name, ())) != [each.value])
 
 
-def _with_own(values: Axis, own: Mapping[str, Sequence[Any]]) -> Axis:
+def _with_launched(values: Axis, launched: Launched) -> Axis:
     name = values[0].name
-    every = [*(each.value for each in values), *(value for value in own[name] if value is not None)]
+    every = [*(each.value for each in values), *(value for value in launched[name] if value is not None)]
     return axis(name, sorted(every) if all(type(value) is int for value in every) else every)
 
 
@@ -148,45 +150,39 @@ class TrialRunner:
         overrides: wire.OverridesSettings = {"values": values, "names": self._names, "options": self._options}
         return {"overrides": overrides} if self._compiling else {"overrides": overrides, "valuechecks": {}}
 
-    def run_unconfirmed(self, bug: TrackedBug, runner: Runner, change: Change) -> Trial:
-        return self._trial(change, self._changed(bug, change).run_unconfirmed(runner, self.hooks(change)))
-
-    def confirm(self, bug: TrackedBug, runner: Runner, trial: Trial) -> Trial:
-        found = self._changed(bug, trial.change).confirm(
-            runner, self.hooks(trial.change), trial.runs, bug_check.BOUNDARY_RUNS
-        )
-        return self._trial(trial.change, found)
-
-    def _changed(self, bug: TrackedBug, change: Change) -> TrackedBug:
-        case = bug.case
+    def run(self, bug: TrackedBug, runner: Runner, change: Change, earlier: Sequence[Run] = ()) -> Trial:
+        """Take a first look at the change, or else confirm what its `earlier` runs showed."""
         env = {each.name: each.value for each in change if each.in_env}
-        return bug.for_variant(bug.repro, replace(case, env={**case.env, **env}))
+        bug = bug.for_variant(bug.repro, replace(bug.case, env={**bug.case.env, **env}))
+        if earlier:
+            return self._trial(change, bug.confirm(runner, self.hooks(change), earlier, bug_check.BOUNDARY_RUNS))
+        return self._trial(change, bug.run_unconfirmed(runner, self.hooks(change)))
 
-    def _trial(self, change: Change, found: BugCheck) -> Trial:
-        notes = [ran.notes for ran in found.runs]
+    def _trial(self, change: Change, check: BugCheck) -> Trial:
+        notes = [run.notes for run in check.runs]
         missed = [each.name for each in change if not each.in_env and each.name not in notes[-1].get("launched", {})]
-        if missed and found.outcome in ("bug", "gone"):
-            return Trial(change, "not applied", f"{', '.join(missed)} reached no launch", found.runs)
-        if found.outcome != "gone":
-            return Trial(change, found.outcome, found.reason, found.runs)
+        if missed and check.outcome in ("bug", "gone"):
+            return Trial(change, "not applied", f"{', '.join(missed)} reached no launch", check.runs)
+        if check.outcome != "gone":
+            return Trial(change, check.outcome, check.reason, check.runs)
         if any(each.get("check_failed") for each in notes):
-            return Trial(change, "other", "a value check failed, and the script went on", found.runs)
+            return Trial(change, "other", "a value check failed, and the script went on", check.runs)
         checked = all(each.get("checked") for each in notes)
-        return Trial(change, "compiles" if self._compiling else "correct" if checked else "runs", "", found.runs)
+        return Trial(change, "compiles" if self._compiling else "correct" if checked else "runs", "", check.runs)
 
 
 def _confirmed_smallest(
-    bench: TrialRunner, bug: TrackedBug, runner: Runner, trials: list[Trial], own: Mapping[str, Any]
+    trial_runner: TrialRunner, bug: TrackedBug, runner: Runner, trials: list[Trial], launched: Launched
 ) -> Trial | None:
-    """The best clean trial that stays clean, while the unchanged script keeps failing. Updates `trials`."""
+    """Return the best clean trial that stays clean while the unchanged script keeps failing, and update `trials`."""
     clean = [index for index, trial in enumerate(trials) if trial.outcome in CLEAN]
-    for index in sorted(clean, key=lambda i: (CLEAN.index(trials[i].outcome), size(trials[i].change, own))):
+    for index in sorted(clean, key=lambda i: (CLEAN.index(trials[i].outcome), _size(trials[i].change, launched))):
         for each in (0, index):
-            trials[each] = bench.confirm(bug, runner, trials[each])
+            trials[each] = trial_runner.run(bug, runner, trials[each].change, trials[each].runs)
             if trials[each].outcome == "flaky" or trials[0].outcome != "bug":
                 raise KernreproError(f"with {in_words(trials[each].change)}, {trials[each].reason}")
         if trials[index].outcome in CLEAN:
-            if doubt := bug.too_few_runs_reason(runner):
-                raise KernreproError(doubt)
+            if reason := bug.too_few_runs_reason(runner):
+                raise KernreproError(reason)
             return trials[index]
     return None

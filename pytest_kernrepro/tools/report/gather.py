@@ -37,13 +37,13 @@ class _NoFailure(KernreproError):
 
 @dataclass(frozen=True)
 class ReportData:
-    """One failure, and what stands beside it."""
+    """Holds one failure, and all that a report says about it."""
 
     repro: Repro
     case: Case
     stack: str
     build: Build
-    seen: Observation
+    failure: Observation
     patterns: tuple[str, ...]  # of the header's signature, if one describes this failure
     ir: Mapping[str, str]
     variables: Mapping[str, str]  # what the stack had set
@@ -65,30 +65,30 @@ def gather(
     tell: Callable[[str], None],
     configs: Configs | None = None,
 ) -> ReportData:
-    """From the named stack, else the one where it last failed, else the default. A run is preferred to a record."""
+    """Gather from the named stack, else the one where it last failed, else the default. Prefer a run to a record."""
     if case:
         lookup.named_case(repro, case)
-    point = _last_failure(history, repro, case, device)
+    ref = _last_failure(history, repro, case, device)
     stack = clean_on = None
     try:
-        stack = lookup.one_stack(matrix, point.batch.stack if point else device, configs)
-        point = point or _last_failure(history, repro, case, stack.name)
+        stack = lookup.one_stack(matrix, ref.batch.stack if ref else device, configs)
+        ref = ref or _last_failure(history, repro, case, stack.name)
         with Runner(stack, progress=tell) as runner:
             try:
-                return _observed(repro, point.state.case if point else case, runner, tell)
+                return _from_a_run(repro, ref.state.case if ref else case, runner, tell)
             except _NoFailure:
                 clean_on = runner.build
                 raise
     except KernreproError as error:
-        if point is None or isinstance(error, testcopies.NeedsProject):
+        if ref is None or isinstance(error, testcopies.NeedsProject):
             raise
         if left := testcopies.project_files(repro, corpus.own_files(repro)):
             tell(f"warning: the test ran with {shown_path(left[0])}, which the post lacks: try it without")
-        tell(f"using the failure recorded on {point.batch.stack} at {minute(point.batch.time)}, because {error}")
-    return replace(_recorded(history, repro, point, stack), clean_on=clean_on)
+        tell(f"using the failure recorded on {ref.batch.stack} at {minute(ref.batch.time)}, because {error}")
+    return replace(_from_the_results(history, repro, ref, stack), clean_on=clean_on)
 
 
-def _observed(repro: Repro, case_name: str | None, runner: Runner, tell: Callable[[str], None]) -> ReportData:
+def _from_a_run(repro: Repro, case_name: str | None, runner: Runner, tell: Callable[[str], None]) -> ReportData:
     """Run the case, the script as it will be attached, and the controls and workarounds."""
     case = lookup.pick_case(repro, case_name, runner)
     entries = lookup.entries_here(repro, case, runner)
@@ -104,30 +104,30 @@ def _observed(repro: Repro, case_name: str | None, runner: Runner, tell: Callabl
     bug_check.require_verdict(repro, runner, decision)
     if not decision.settled.failed:
         raise _NoFailure(f"{repro.path}: does not fail on {runner.stack.name}")
-    ran = decision.shown
-    testcopies.require_failure_alone(repro, case, corpus.own_files(repro), ran.observation, runner)
+    run = decision.shown
+    testcopies.require_failure_alone(repro, case, corpus.own_files(repro), run.observation, runner)
     machines = [whoami.private_names(), runner.guest.probes().private_names()]
-    made = _evidence(repro, case, runner.stack, runner.build, ran.observation, machines)
-    made = replace(made, ir=ran.ir, endings=_other_cases(repro, case, runner, tell))
+    data = _report_data(repro, case, runner.stack, runner.build, run.observation, machines)
+    data = replace(data, ir=run.ir, endings=_other_cases(repro, case, runner, tell))
     # The reader has none of the hooks that adapt a script to a stack. On a compile stack they stand for the device.
-    adapting = () if made.build.mode == "compile" else tuple(_ADAPTING_HOOKS & runner.profile.hooks.keys())
-    if made.script == repro.source and not (adapting and (says_cuda(repro) or "interpreting" in adapting)):
-        return made
+    adapting = () if data.build.mode == "compile" else tuple(_ADAPTING_HOOKS & runner.profile.hooks.keys())
+    if data.script == repro.source and not (adapting and (says_cuda(repro) or "interpreting" in adapting)):
+        return data
     tell("running the script as it will be attached")
     hooks = cast(wire.Hooks, {name: each for name, each in runner.profile.hooks.items() if name not in adapting})
-    question = replace(question, repro=replace(repro, source=made.script), case=replace(case, args=(), env={}))
+    question = replace(question, repro=replace(repro, source=data.script), case=replace(case, args=(), env={}))
     attached = oracle.decide(runner, replace(question, profile=replace(runner.profile, hooks=hooks)))
     again = attached.shown
-    if attached.settled.failed and _alike(ran.observation, again.observation, made):
-        return replace(made, seen=again.observation, ir=again.ir)  # its line numbers are the attachment's
+    if attached.settled.failed and _alike(run.observation, again.observation, data):
+        return replace(data, failure=again.observation, ir=again.ir)  # its line numbers are the attachment's
     # Some variables, such as LD_PRELOAD, count only if they are set before Python starts.
     tell("warning: the script did not fail in the same way with its settings and device written in and names removed")
     tell("warning: the post gives the settings in the command instead; run that yourself before you post it")
-    return replace(made, script=made.scrub(repro.source), self_contained=False)
+    return replace(data, script=data.scrub(repro.source), self_contained=False)
 
 
 def vendor_of(build: Build) -> vendors.Vendor:
-    """The one whose device the script's reader uses."""
+    """Return the vendor whose device the script's reader uses."""
     return vendors.get(build.vendor if build.mode != "interpret" and build.vendor in vendors.names() else "cpu")
 
 
@@ -135,12 +135,12 @@ def says_cuda(repro: Repro) -> bool:
     return any(re.search(r"[\"'.]cuda\b", text) for text in corpus.own_files(repro).values())
 
 
-def _alike(first: Observation, again: Observation, made: ReportData) -> bool:
-    """Whether two failures differ only in what was scrubbed, and in the name of the device that was written in."""
-    device = re.compile(rf"\b(cuda|{re.escape(vendor_of(made.build).torch_device)})\b(:\d+)?")
+def _alike(first: Observation, again: Observation, data: ReportData) -> bool:
+    """Return whether two failures differ only in what was scrubbed, and in the name of the device."""
+    device = re.compile(rf"\b(cuda|{re.escape(vendor_of(data.build).torch_device)})\b(:\d+)?")
 
     def neutral(text: str) -> str:
-        return device.sub("device", made.scrub(text))
+        return device.sub("device", data.scrub(text))
 
     first, again = (replace(each, log=neutral(each.log), message=neutral(each.message)) for each in (first, again))
     return matches(derive(first, again), again)
@@ -149,74 +149,72 @@ def _alike(first: Observation, again: Observation, made: ReportData) -> bool:
 def _other_cases(repro: Repro, case: Case, runner: Runner, tell: Callable[[str], None]) -> dict[str, str]:
     endings = {}
     for other in repro.cases:
-        if (
-            other != case
-            and other.role != "bug"
-            and not conditions.unmet(repro, other, runner.build, runner.stack.name)
-        ):
+        is_wanted = other != case and other.role != "bug"
+        if is_wanted and not conditions.unmet(repro, other, runner.build, runner.stack.name):
             tell(f"running the {other.role} {other.name}")
             # A workaround that prints the bug's own signature has not worked, so those entries count for it too.
             question = oracle.Question(repro, other, lookup.as_open(repro, case, runner), verdict.single_run())
             decision = oracle.decide(runner, question)
-            seen = decision.shown.observation
-            if decision.settled.failed or seen.clean:
-                endings[other.name] = seen.ending if decision.settled.failed else ""
+            observed = decision.shown.observation
+            if decision.settled.failed or observed.clean:
+                endings[other.name] = observed.ending if decision.settled.failed else ""
     return endings
 
 
 def _last_failure(history: History, repro: Repro, case_name: str | None, stack: str | None) -> ResultRef | None:
-    """The newest recorded failure of this version of the script. Within one run, the first such case."""
+    """Return the newest recorded failure of this version of the script, and within one run the first such case."""
     script = history.hash_of(corpus.script_of(repro, corpus.files_of(repro)))
-    known = lookup.with_recorded_tests(repro, (point.state.case for point in history.refs_of(repro.id))).cases
+    known = lookup.with_recorded_tests(repro, (ref.state.case for ref in history.refs_of(repro.id))).cases
     cases = [case_name] if case_name else [case.name for case in known if case.role == "bug"]
     failures = [
-        point
-        for point in history.refs_of(repro.id)
-        if point.state.verdict in FAILING and point.state.script == script and point.state.case in cases
-        if stack in (None, point.batch.stack) and history.build(point.batch.build)
+        ref
+        for ref in history.refs_of(repro.id)
+        if ref.state.verdict in FAILING and ref.state.script == script and ref.state.case in cases
+        if stack in (None, ref.batch.stack) and history.build(ref.batch.build)
     ]
     newest = [
-        point
-        for point in failures
-        if (point.batch.run, point.batch.stack) == (failures[-1].batch.run, failures[-1].batch.stack)
+        ref
+        for ref in failures
+        if (ref.batch.run, ref.batch.stack) == (failures[-1].batch.run, failures[-1].batch.stack)
     ]
-    return min(newest, key=lambda point: cases.index(point.state.case), default=None)
+    return min(newest, key=lambda ref: cases.index(ref.state.case), default=None)
 
 
-def _recorded(history: History, repro: Repro, point: ResultRef, stack: Stack | None) -> ReportData:
-    """The same from the results folder, for a stack that is out of reach or has moved on."""
-    build, seen = history.build(point.batch.build), history.result(point).observation
-    if build is None or seen is None:
-        raise KernreproError(f"{history.folder / point.batch.file} lacks the log of {repro.id}: run it again")
-    stack = stack or Stack(point.batch.stack, build.vendor, build.mode)
-    made = _evidence(repro, lookup.named_case(repro, point.state.case), stack, build, seen, [whoami.private_names()])
+def _from_the_results(history: History, repro: Repro, ref: ResultRef, stack: Stack | None) -> ReportData:
+    """Read a failure from the results folder, for a stack that is out of reach or has moved on."""
+    build, failure = history.build(ref.batch.build), history.result(ref).observation
+    if build is None or failure is None:
+        raise KernreproError(f"{history.folder / ref.batch.file} lacks the log of {repro.id}: run it again")
+    stack = stack or Stack(ref.batch.stack, build.vendor, build.mode)
+    data = _report_data(
+        repro, lookup.named_case(repro, ref.state.case), stack, build, failure, [whoami.private_names()]
+    )
     endings = {
         other.state.case: "" if other.state.verdict in CLEAN else other.state.ending or other.state.verdict
         for other in history.refs_of(repro.id)
-        if other.batch.build == build.id
-        and other.state.script == point.state.script
-        and other.state.verdict in OBSERVED
+        if other.batch.build == build.id and other.state.script == ref.state.script and other.state.verdict in OBSERVED
     }
-    files = (
-        sorted(path for path in Path(seen.ir).rglob("*") if path.is_file() and not path.is_symlink()) if seen.ir else []
-    )
-    ir = {path.relative_to(seen.ir).as_posix(): read_text(path, 64 * MIB) for path in files}
-    return replace(made, ir=ir, endings=endings, recorded=minute(point.batch.time))
+    found = sorted(Path(failure.ir).rglob("*")) if failure.ir else []
+    files = (path for path in found if path.is_file() and not path.is_symlink())
+    ir = {path.relative_to(failure.ir).as_posix(): read_text(path, 64 * MIB) for path in files}
+    return replace(data, ir=ir, endings=endings, recorded=minute(ref.batch.time))
 
 
-def _evidence(
-    repro: Repro, case: Case, stack: Stack, build: Build, seen: Observation, machines: list[dict[str, list[str]]]
+def _report_data(
+    repro: Repro, case: Case, stack: Stack, build: Build, failure: Observation, machines: list[dict[str, list[str]]]
 ) -> ReportData:
     files = corpus.own_files(repro)
     environs = [os.environ, stack.env, *(each.env for each in repro.cases)]
-    scrub = Scrubber(machines, environs, [seen.log, seen.where, *files.values(), *stack.env.values()])
+    scrub = Scrubber(machines, environs, [failure.log, failure.where, *files.values(), *stack.env.values()])
     vendor = vendor_of(build)
     variables = standalone.settings(build, stack.env, vendor.torch_device, "\n".join(files.values()))
     source = repro.source
     if vendor.torch_device != "cuda" and build.mode != "compile":
         source = on_device(source, vendor.torch_device, vendor.extension)
     script = scrub(standalone.with_settings(replace(repro, source=source), case, variables))
-    known = (entry.signature for entry in repro.entries if entry.covers(case) and matches(entry.signature, seen))
+    known = (entry.signature for entry in repro.entries if entry.covers(case) and matches(entry.signature, failure))
     patterns = next((signature.match for signature in known), ())
     del files[repro.path.name]
-    return ReportData(repro, case, stack.name, build, seen, patterns, {}, variables, {}, scrub, script, siblings=files)
+    return ReportData(
+        repro, case, stack.name, build, failure, patterns, {}, variables, {}, scrub, script, siblings=files
+    )

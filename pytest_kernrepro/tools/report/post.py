@@ -1,4 +1,4 @@
-"""Turns the evidence into the post and its attachments."""
+"""Turns what was gathered into the post and its attachments."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _BUILDS = 10
 
 
 def check_folder(out: Path, template: str, repro: Repro) -> None:
-    """Nothing of the user's is overwritten: only the attachments of an earlier report on the same reproducer."""
+    """Refuse a folder with files of the user's. Only an earlier report's attachments may be overwritten."""
     if out.exists() and not out.is_dir():
         raise KernreproError(f"{out} is a file: give --out a folder")
     if (out / f"{template}.md").exists():
@@ -52,20 +52,20 @@ def write(out: Path, files: Mapping[str, str]) -> None:
         write_atomic(out / name, text.encode("utf-8", "surrogateescape"))
 
 
-def files(evidence: ReportData, history: History, template: str, escape: Callable[[object], str]) -> dict[str, str]:
-    """Every file of the report by its relative path, scrubbed. The post comes last."""
-    scrub, seen = evidence.scrub, evidence.seen
-    log = "\n\n".join(part.strip("\n") for part in (text_of(seen), seen.where) if part.strip())
-    facts = {"repro": evidence.repro.path.stem, **_scrubbed(_build_facts(evidence), scrub)}
+def files(data: ReportData, history: History, template: str, escape: Callable[[object], str]) -> dict[str, str]:
+    """Return every file of the report by its relative path, scrubbed. The post comes last."""
+    scrub, failure = data.scrub, data.failure
+    log = "\n\n".join(part.strip("\n") for part in (text_of(failure), failure.where) if part.strip())
+    facts = {"repro": data.repro.path.stem, **_scrubbed(_build_facts(data), scrub)}
     attached = {
-        **{name: scrub(text) if "\0" not in text else text for name, text in evidence.siblings.items()},
-        "log.txt": scrub(UNPRINTABLE.sub("", f"{log}\n\n[ended with: {seen.ending}]\n".lstrip("\n"))),
+        **{name: scrub(text) if "\0" not in text else text for name, text in data.siblings.items()},
+        "log.txt": scrub(UNPRINTABLE.sub("", f"{log}\n\n[ended with: {failure.ending}]\n".lstrip("\n"))),
         "build.json": json.dumps(facts, indent=2) + "\n",
-        **{f"ir/{scrub(name)}": scrub(text) for name, text in evidence.ir.items() if _is_inside(name)},
+        **{f"ir/{scrub(name)}": scrub(text) for name, text in data.ir.items() if _is_inside(name)},
     }
-    if evidence.build.mode == "compile":
-        attached["matrix.yaml"] = _matrix(evidence.build)
-    attached = {evidence.repro.script_name: evidence.script, **attached}
+    if data.build.mode == "compile":
+        attached["matrix.yaml"] = _matrix(data.build)
+    attached = {data.repro.script_name: data.script, **attached}
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         undefined=jinja2.StrictUndefined,
@@ -75,11 +75,11 @@ def files(evidence: ReportData, history: History, template: str, escape: Callabl
     )
     environment.filters.update(text=escape, code=_code, block=_block)
     facts = {
-        **_scrubbed(_facts(evidence, history), scrub),
-        "script": evidence.repro.script_name,
+        **_scrubbed(_facts(data, history), scrub),
+        "script": data.repro.script_name,
         "attached": list(attached),
     }
-    facts["source"] = evidence.script if evidence.script.count("\n") <= _INLINE_LINES else ""
+    facts["source"] = data.script if data.script.count("\n") <= _INLINE_LINES else ""
     return {**attached, f"{template}.md": environment.get_template(f"{template}.md.j2").render(facts)}
 
 
@@ -88,7 +88,7 @@ def _is_inside(name: str) -> bool:
 
 
 def _scrubbed(value: Any, scrub: Callable[[str], str]) -> Any:
-    """Before any escaping, which would hide a name from the scrubber."""
+    """Scrub every text in a value. This must come before any escaping, which would hide a name from the scrubber."""
     if isinstance(value, dict):
         return {key: _scrubbed(each, scrub) for key, each in value.items()}
     if isinstance(value, list | tuple):
@@ -96,84 +96,84 @@ def _scrubbed(value: Any, scrub: Callable[[str], str]) -> Any:
     return scrub(value) if isinstance(value, str) else value
 
 
-def _build_facts(evidence: ReportData) -> dict[str, Any]:
-    """Without the other installed distributions, whose names may be a company's own."""
-    build, repro = evidence.build, evidence.repro
-    needed = map(conditions.dependency_name, (*repro.dependencies, *evidence.case.dependencies))
+def _build_facts(data: ReportData) -> dict[str, Any]:
+    """Return the build's facts without unrelated distributions, whose names may be a company's own."""
+    build, repro = data.build, data.repro
+    needed = map(conditions.dependency_name, (*repro.dependencies, *data.case.dependencies))
     wanted = {*CORE_PACKAGES, *vendors.distributions(), *needed}
     related = re.compile(r"triton|^jax|^nvidia-")
     packages = {name: version for name, version in build.packages.items() if name in wanted or related.search(name)}
     return {"id": build.id, **asdict(build), "packages": {**build.provides, **packages}}
 
 
-def _facts(evidence: ReportData, history: History) -> dict[str, Any]:
-    repro, case, build, seen = evidence.repro, evidence.case, evidence.build, evidence.seen
+def _facts(data: ReportData, history: History) -> dict[str, Any]:
+    repro, case, build, failure = data.repro, data.case, data.build, data.failure
     script = history.hash_of(corpus.script_of(repro, corpus.files_of(repro)))
-    good, bad = (_labels(history, points, build) for points in good_and_bad(history, repro.id, case.name, script))
-    now = evidence.clean_on
+    good, bad = (_labels(history, refs, build) for refs in good_and_bad(history, repro.id, case.name, script))
+    now = data.clean_on
     if now and now.id != build.id and not any(label.startswith(now.label) for label in good):
         good.insert(0, now.label + f" (build {now.id})" * (now.label == build.label))
-    facts = _build_facts(evidence)
-    lines = identifying_lines(text_of(seen), evidence.patterns)
+    facts = _build_facts(data)
+    lines = identifying_lines(text_of(failure), data.patterns)
     entries = [entry for entry in repro.entries if entry.covers(case)]
-    matched = [entry for entry in entries if matches(entry.signature, seen)]
+    matched = [entry for entry in entries if matches(entry.signature, failure)]
     title = repro.title if matched or not entries else ""  # it names the known bug, which this failure is not
     vendor = vendor_of(build)
-    unchanged = build.mode == "compile" or not evidence.self_contained
+    unchanged = build.mode == "compile" or not data.self_contained
     return {
-        "title": title or f"{repro.id}: {_headline(lines[0]) if lines else seen.ending}",
+        "title": title or f"{repro.id}: {_headline(lines[0]) if lines else failure.ending}",
         "target": vendor.arch_label(build.arch),
         "url": repro.url if re.fullmatch(r"https?://[^\s<>`]+", repro.url) else "",
         "build": {**facts, "label": build.label},
         "packages": [f"{name} {each}" for name, each in facts["packages"].items() if not name.startswith("nvidia-")],
-        "ending": seen.ending,
-        "timeout": (case.timeout or repro.timeout) if seen.timed_out else None,
+        "ending": failure.ending,
+        "timeout": (case.timeout or repro.timeout) if failure.timed_out else None,
         "lines": lines,
-        "command": _command(evidence, case),
+        "command": _command(data, case),
         "offline": shlex.join(["kernrepro", "run", repro.script_name, "--matrix=matrix.yaml", "--device=reported"]),
         "variables": [f"{name}={value}" for name, value in build.switches.items()],
         "redirected": vendor.torch_device if unchanged and vendor.torch_device != "cuda" and says_cuda(repro) else "",
-        "recorded": evidence.recorded,
+        "recorded": data.recorded,
         "flaky": any(entry.flaky for entry in matched) or bool(now and now.id == build.id),
-        "controls": _others(evidence, "control"),
-        "workarounds": _others(evidence, "workaround"),
+        "controls": _others(data, "control"),
+        "workarounds": _others(data, "workaround"),
         "good": good,
         "bad": [build.label, *bad],
     }
 
 
 def _headline(line: str) -> str:
-    """The message without the place before it."""
+    """Return the message without the place before it."""
     message = re.sub(r"^.*?\b(?:error|fatal) *: |^.*(?=Assertion [`'])", "", line)
     return message if len(message) <= 100 else f"{message[:97]}..."
 
 
-def _labels(history: History, points: list[ResultRef], reported: Build) -> list[str]:
-    """Each label says its mode, so a pass in an interpreter is not read as one on hardware."""
-    builds = (history.build(point.batch.build) for point in reversed(points) if point.batch.build != reported.id)
+def _labels(history: History, refs: list[ResultRef], reported: Build) -> list[str]:
+    """Return the builds' labels. Each names its mode, so a pass in an interpreter is not read as one on hardware."""
+    builds = (history.build(ref.batch.build) for ref in reversed(refs) if ref.batch.build != reported.id)
     named = [build for build in builds if build][:_BUILDS]
     labels = [build.label for build in (reported, *named)]
     return [build.label + f" (build {build.id})" * (labels.count(build.label) > 1) for build in named]
 
 
-def _others(evidence: ReportData, role: str) -> list[dict[str, Any]]:
+def _others(data: ReportData, role: str) -> list[dict[str, Any]]:
     return [
-        {"name": case.name, "command": _command(evidence, case), "ending": evidence.endings.get(case.name)}
-        for case in evidence.repro.cases
-        if case.role == role and case != evidence.case
+        {"name": case.name, "command": _command(data, case), "ending": data.endings.get(case.name)}
+        for case in data.repro.cases
+        if case.role == role and case != data.case
     ]
 
 
-def _command(evidence: ReportData, case: Case) -> str:
-    if not evidence.self_contained:
-        return replace(case, env={**evidence.variables, **case.env}).command(evidence.repro.script_name)
-    chosen = case != evidence.case and standalone.has_settings(evidence.repro)
+def _command(data: ReportData, case: Case) -> str:
+    if not data.self_contained:
+        return replace(case, env={**data.variables, **case.env}).command(data.repro.script_name)
+    chosen = case != data.case and standalone.has_settings(data.repro)
     env = {standalone.SELECTOR: case.name} if chosen else {}
-    return replace(case, args=(), env=env).command(evidence.repro.script_name)
+    return replace(case, args=(), env=env).command(data.repro.script_name)
 
 
 def _matrix(build: Build) -> str:
-    """A stack on which anybody can repeat a compile-only result."""
+    """Return a matrix with which anybody can repeat a compile-only result."""
     stack: dict[str, Any] = {"vendor": build.vendor, "mode": "compile", "arch": build.arch}
     return yaml.safe_dump({"version": 1, "stacks": {"reported": stack}}, sort_keys=False)
 

@@ -44,7 +44,7 @@ _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----.{0,8000}?-----END
 
 
 class Scrubber:
-    """Its stand-ins are plain words, so that a script still parses afterwards."""
+    """Replaces private details with plain words, so that a script still parses afterwards."""
 
     def __init__(
         self, machines: Sequence[Mapping[str, list[str]]], environs: Sequence[Mapping[str, str]], texts: Iterable[str]
@@ -67,8 +67,8 @@ class Scrubber:
             (_INTERNAL, "host"),
             (_ADDRESS, r"\1host"),
             (_any_of(domains, r"(?<![\w.-])(?:[\w-]{1,63}\\?\.){0,8}", _END), "host"),
-            (_any_of(_telling(hosts), r"(?<![^\W_])", r"(?:(?:\.[a-z][\w-]*){2,}(?![\w(]))?(?![^\W_])"), "host"),
-            (_any_of(_telling(users), r"(?<![^\W_])", r"(?![^\W_])"), "user"),
+            (_any_of(_distinctive(hosts), r"(?<![^\W_])", r"(?:(?:\.[a-z][\w-]*){2,}(?![\w(]))?(?![^\W_])"), "host"),
+            (_any_of(_distinctive(users), r"(?<![^\W_])", r"(?![^\W_])"), "user"),
             (_any_of(users - {"", "root"} - _COMMON, r"(?<=[/_])", r"(?=/)"), "user"),  # short ones, in paths only
         ]
 
@@ -81,7 +81,7 @@ class Scrubber:
         return text
 
 
-def _telling(names: Iterable[str]) -> list[str]:
+def _distinctive(names: Iterable[str]) -> list[str]:
     return [name for name in names if len(name) > 2 and not name.isdigit() and name.lower() not in _COMMON]
 
 

@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Mapping
 
+from pytest_kernrepro.files.parsers import parse_python
 from pytest_kernrepro.model import Build, Case, Repro
 
 SELECTOR = "REPRO_CASE"
@@ -24,7 +25,7 @@ _os.environ.update(_env)
 
 
 def settings(build: Build, stack_env: Mapping[str, str], device: str, sources: str) -> dict[str, str]:
-    """The variables that the stack had set, as far as the compiler or the script reads them."""
+    """Return the variables that the stack had set, as far as the compiler or the script reads them."""
     named = {"KERNREPRO_DEVICE": device, "KERNREPRO_MODE": build.mode, **stack_env}
     if build.mode == "compile":  # the reader has the hardware, or else kernrepro sets these
         del named["KERNREPRO_DEVICE"], named["KERNREPRO_MODE"]
@@ -42,7 +43,7 @@ def has_settings(repro: Repro) -> bool:
 
 
 def with_settings(repro: Repro, case: Case, variables: Mapping[str, str]) -> str:
-    """The source with the variables and the cases written in, below its docstring and `__future__` imports."""
+    """Return the source with the variables and the cases written in, below its docstring and `__future__` imports."""
     text = "".join(f"_os.environ[{_literal(name)}] = {_literal(value)}\n" for name, value in variables.items())
     if has_settings(repro):
         rows = "".join(f"    {_literal(c.name)}: ({_literal(c.args)}, {_literal(dict(c.env))}),\n" for c in repro.cases)
@@ -59,13 +60,11 @@ def _literal(value: object) -> str:
 
 
 def _first_statement(source: str) -> int:
-    """The index of the line where the script's own code starts."""
-    try:
-        body = ast.parse(source).body
-    except (SyntaxError, ValueError):  # the stack's Python may be newer than ours
+    """Return the index of the line where the script's own code starts."""
+    if (tree := parse_python(source)) is None:  # the stack's Python may be newer than ours
         first = re.search(r"^(?:import |from (?!__future__))", source, re.MULTILINE)
         return source.count("\n", 0, first.start()) if first else 0
-    for index, node in enumerate(body):
+    for index, node in enumerate(tree.body):
         docstring = index == 0 and isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
         if not docstring and not (isinstance(node, ast.ImportFrom) and node.module == "__future__"):
             return min(each.lineno for each in (node, *getattr(node, "decorator_list", ()))) - 1

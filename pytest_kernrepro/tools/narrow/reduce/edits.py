@@ -1,4 +1,4 @@
-"""The ways to make a script smaller, the boldest first. None is known to keep the bug: each is only a guess."""
+"""Lists the ways to make a script smaller, the boldest first. Each may lose the bug, so each is only a guess."""
 
 from __future__ import annotations
 
@@ -10,18 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from pytest_kernrepro.tools.narrow.reduce import functions
-from pytest_kernrepro.tools.narrow.reduce.syntax import (
-    DEFINITIONS,
-    IMPORTS,
-    blocks,
-    parse,
-    reads,
-    render,
-    scope_of,
-    undefined,
-    writes,
-)
+from pytest_kernrepro.tools.narrow.reduce import functions, syntax
+from pytest_kernrepro.tools.narrow.reduce.syntax import DEFINITIONS, IMPORTS, blocks, reads, writes
 
 #: Without these a script may still fail here, but would be wrong on a device, or fail there for another reason.
 _KEPT_KEYWORDS = re.compile(r"device|[ar]?tol|equal_nan|flush")
@@ -38,27 +28,27 @@ class Edit:
     places: tuple[int, ...]
 
     def apply(self) -> str:
-        tree = parse(self.source)
+        tree = syntax.parse(self.source)
         nodes = list(ast.walk(tree))
         self.change(tree, *(nodes[place] for place in self.places))
-        return render(tree)
+        return syntax.render(tree)
 
 
 #: What tells an edit from others, the change, and the nodes that it is made to.
-_Idea = tuple[str, Callable[..., object], tuple[ast.AST, ...]]
+_Candidate = tuple[str, Callable[..., object], tuple[ast.AST, ...]]
 
 
-def edits(source: str, known: Collection[str]) -> Iterator[Edit]:
-    """`known` are names that the original script reads without binding them."""
-    tree = parse(source)
+def edits(source: str, unbound: Collection[str]) -> Iterator[Edit]:
+    """Yield the edits of a script. `unbound` are names that the original script reads without binding them."""
+    tree = syntax.parse(source)
     places = {node: place for place, node in enumerate(ast.walk(tree))}
     counts: Counter[str] = Counter()
-    for words, change, nodes in _ideas(tree, source, partial(_delete, known)):
+    for words, change, nodes in _candidates(tree, source, partial(_delete, unbound)):
         counts[words] += 1
         yield Edit((words, counts[words]), source, change, tuple(places[node] for node in nodes))
 
 
-def _ideas(tree: ast.Module, source: str, delete: Callable[..., object]) -> Iterator[_Idea]:
+def _candidates(tree: ast.Module, source: str, delete: Callable[..., object]) -> Iterator[_Candidate]:
     yield source, _drop_unused, ()
     for function in functions.with_unused_parameters(tree):
         yield f"parameters {ast.unparse(function)}", functions.drop_parameters, (function,)
@@ -76,10 +66,10 @@ def _ideas(tree: ast.Module, source: str, delete: Callable[..., object]) -> Iter
     imports = [each for _, block in blocks(tree) for each in block if isinstance(each, IMPORTS)]
     unused = [each for each in imports if not _imported(each) & set(reads(tree))]
     for group in [unused, *([each] for each in unused)] if unused else []:
-        yield f"delete {_words(group)}", delete, tuple(group)
+        yield f"delete {_first_lines(group)}", delete, tuple(group)
 
 
-def _words(nodes: Collection[ast.AST]) -> str:
+def _first_lines(nodes: Collection[ast.AST]) -> str:
     return "; ".join(ast.unparse(node).strip().partition("\n")[0] for node in nodes)
 
 
@@ -93,7 +83,7 @@ def _remove(tree: ast.AST, statements: Collection[ast.AST]) -> None:
 
 
 def _drop_unused(tree: ast.Module) -> None:
-    """Docstrings, and whatever is defined or assigned and never read."""
+    """Remove docstrings, and whatever is defined or assigned and never read."""
     while True:
         read = {*reads(tree), *(node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute))}
         dead = {each for _, block in blocks(tree) for each in block if _is_unused(each, read)}
@@ -110,54 +100,46 @@ def _is_unused(statement: ast.stmt, read: set[str]) -> bool:
     return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant | ast.Name)
 
 
-def _deletions(tree: ast.Module, delete: Callable[..., object], keep_seeds: bool) -> Iterator[_Idea]:
-    """Halves of a block, then quarters, down to single statements; from the end, where a crash leaves dead code."""
+def _deletions(tree: ast.Module, delete: Callable[..., object], keep_seeds: bool) -> Iterator[_Candidate]:
+    """Yield halves of a block, then quarters, down to statements. Start at the end, where a crash leaves dead code."""
     for _, block in blocks(tree):
         free = [each for each in block if not isinstance(each, (*IMPORTS, ast.Pass))]
-        free = [each for each in free if not (keep_seeds and re.match(r"[\w.]*seed\w*\(", _words([each])))]
+        free = [each for each in free if not (keep_seeds and re.match(r"[\w.]*seed\w*\(", _first_lines([each])))]
         size = max(len(free) // 2, 1)
         while size:
             for end in range(len(free), size - 1, -size):
-                yield f"delete {_words(free[end - size : end])}", delete, tuple(free[end - size : end])
+                yield f"delete {_first_lines(free[end - size : end])}", delete, tuple(free[end - size : end])
             size //= 2
 
 
-def _delete(known: Collection[str], tree: ast.Module, *statements: ast.AST) -> None:
-    """Also what then reads a name that is gone."""
+def _delete(unbound: Collection[str], tree: ast.Module, *statements: ast.AST) -> None:
+    """Remove the statements, and those that then read a name which is gone."""
     dead = set(statements)
     while dead:
         _remove(tree, dead)
-        gone = undefined(render(tree)) - set(known)
-        dead = {
-            each
-            for _, block in blocks(tree)
-            for each in block
-            if gone & {name for part in _own_parts(each) for name in reads(part)}
-            and _lacks(scope_of(tree, each), each, gone)
-        }
+        gone = syntax.undefined(syntax.render(tree)) - set(unbound)
+        dead = {each for _, block in blocks(tree) for each in block if _reads_any(tree, each, gone)}
 
 
-def _own_parts(statement: ast.stmt) -> list[ast.AST]:
-    return [part for part in ast.iter_child_nodes(statement) if not isinstance(part, ast.stmt | ast.excepthandler)]
+def _reads_any(tree: ast.Module, statement: ast.stmt, gone: set[str]) -> bool:
+    """Return whether the statement reads a name that is gone, and that is no variable of its own function."""
+    parts = (part for part in ast.iter_child_nodes(statement) if not isinstance(part, ast.stmt | ast.excepthandler))
+    missing = gone & {name for part in parts for name in reads(part)}
+    if missing and isinstance(scope := syntax.scope_of(tree, statement), ast.FunctionDef):
+        missing -= {*writes(scope), *(each.arg for each in ast.walk(scope) if isinstance(each, ast.arg))}
+    return bool(missing)
 
 
-def _lacks(scope: ast.AST, statement: ast.stmt, gone: set[str]) -> bool:
-    """Another function may have a variable of the same name."""
-    local = isinstance(scope, ast.FunctionDef)
-    bound = {*writes(scope), *(each.arg for each in ast.walk(scope) if isinstance(each, ast.arg))} if local else set()
-    return bool((gone - bound) & {name for part in _own_parts(statement) for name in reads(part)})
-
-
-def _unwrappings(tree: ast.Module) -> Iterator[_Idea]:
+def _unwrappings(tree: ast.Module) -> Iterator[_Candidate]:
     for node in ast.walk(tree):
         if isinstance(node, ast.If | ast.For | ast.While | ast.With | ast.Try):
             for field in ("body", "orelse"):
                 if getattr(node, field, None):
-                    yield f"{field} of {_words([node])}", partial(_unwrap, field), (node,)
+                    yield f"{field} of {_first_lines([node])}", partial(_unwrap, field), (node,)
         if isinstance(node, DEFINITIONS):
             for decorator in node.decorator_list:
                 if not ast.unparse(decorator).endswith("jit"):
-                    yield f"undecorate {node.name} {_words([decorator])}", _drop, (node, decorator)
+                    yield f"undecorate {node.name} {_first_lines([decorator])}", _drop, (node, decorator)
 
 
 def _unwrap(field: str, tree: ast.Module, statement: Any) -> None:
@@ -174,7 +156,7 @@ def _drop(tree: ast.Module, owner: ast.AST, part: ast.AST) -> None:
 
 
 def _expressions(node: ast.AST) -> Iterator[ast.expr]:
-    """Those that may be simplified, the outer before the inner."""
+    """Yield the expressions that may be simplified, the outer before the inner."""
     for field, value in ast.iter_fields(node):
         for child in value if isinstance(value, list) else [value]:
             if not isinstance(child, ast.AST) or field in ("annotation", "returns", "decorator_list", "slice"):
@@ -186,7 +168,7 @@ def _expressions(node: ast.AST) -> Iterator[ast.expr]:
             yield from _expressions(child)
 
 
-def _simplifications(tree: ast.Module, expressions: list[ast.expr]) -> Iterator[_Idea]:
+def _simplifications(tree: ast.Module, expressions: list[ast.expr]) -> Iterator[_Candidate]:
     modules = {name for node in ast.walk(tree) if isinstance(node, IMPORTS) for name in _imported(node)}
     statements = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
     for node in expressions:
@@ -202,7 +184,7 @@ def _simplifications(tree: ast.Module, expressions: list[ast.expr]) -> Iterator[
 
 
 def _parts(node: ast.expr, modules: set[str]) -> list[ast.expr]:
-    """What may stand for the whole expression."""
+    """Return the parts that may stand for the whole expression."""
     if isinstance(node, ast.BinOp | ast.UnaryOp | ast.BoolOp):
         return [each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)]
     if isinstance(node, ast.IfExp):
@@ -228,14 +210,14 @@ def _replace(tree: ast.AST, old: ast.AST, new: ast.AST) -> None:
 
 
 def _aliases(tree: ast.Module) -> Iterator[ast.Assign]:
-    """`a = b` and `a = 4`."""
+    """Yield assignments such as `a = b` and `a = 4`."""
     for node in (each for each in ast.walk(tree) if isinstance(each, ast.Assign) and len(each.targets) == 1):
         if isinstance(node.targets[0], ast.Name) and isinstance(node.value, ast.Name | ast.Constant):
             yield node
 
 
 def _substitute(tree: ast.Module, alias: ast.Assign) -> None:
-    scope = scope_of(tree, alias)
+    scope = syntax.scope_of(tree, alias)
     _remove(tree, [alias])
     for node in list(ast.walk(scope)):
         is_read = isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and node.lineno > alias.lineno

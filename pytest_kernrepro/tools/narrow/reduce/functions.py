@@ -1,4 +1,4 @@
-"""Edits that change a function together with its callers."""
+"""Makes the edits that change a function together with its callers."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pytest_kernrepro.tools.narrow.reduce.syntax import IMPORTS, blocks, parse, 
 
 
 def callee(node: ast.AST | None) -> str:
-    """The name in `name(...)` or `name[grid](...)`, or ""."""
+    """Return the name in `name(...)` or `name[grid](...)`, or ""."""
     if not isinstance(node, ast.Call):
         return ""
     return str(getattr(node.func.value if isinstance(node.func, ast.Subscript) else node.func, "id", ""))
@@ -46,7 +46,7 @@ def drop_parameters(tree: ast.Module, function: ast.FunctionDef) -> None:
 
 
 def called_once(tree: ast.Module) -> Iterator[tuple[ast.FunctionDef, ast.stmt]]:
-    """Plain functions whose only use is a statement of its own, and that return at their end if at all."""
+    """Yield plain functions whose only use is a statement of its own, and that return at their end if at all."""
     used = reads(tree)
     for function in _functions(tree):
         leaving = [each for each in ast.walk(function) if isinstance(each, ast.Return | ast.Yield | ast.YieldFrom)]
@@ -72,7 +72,7 @@ def inline(tree: ast.Module, function: ast.FunctionDef, statement: Any) -> None:
 
 
 def launch_alone(source: str, launch: Mapping[str, Any], device: str) -> str | None:
-    """A script of one kernel, what it refers to, and the launch that `guest/lastlaunch.py` noted."""
+    """Return a script of one kernel, what it refers to, and the launch that the `lastlaunch` hook noted."""
     tree = parse(source)
     kernel = next((each for each in _functions(tree) if each.name == launch["kernel"]), None)
     if kernel is None:

@@ -1,4 +1,4 @@
-"""What the reducer knows about a script without running it, and how it prints one."""
+"""Reads a script for the reducer without running it, and prints one."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def parse(source: str) -> ast.Module:
 
 
 def blocks(tree: ast.AST) -> Iterator[tuple[ast.AST, list[ast.stmt]]]:
-    """Each list of statements with its owner, the outermost first."""
+    """Yield each list of statements with its owner, the outermost first."""
     for node in ast.walk(tree):
         for field in _BLOCKS:
             if (block := getattr(node, field, None)) and isinstance(block, list):
@@ -41,13 +41,13 @@ def writes(node: ast.AST) -> list[str]:
 
 
 def scope_of(tree: ast.Module, statement: ast.stmt) -> ast.AST:
-    """The innermost function or class around a statement, or else the module."""
+    """Return the innermost function or class around a statement, or else the module."""
     around = [each for each in ast.walk(tree) if isinstance(each, DEFINITIONS) and each is not statement]
     return next((each for each in reversed(around) if statement in ast.walk(each)), tree)
 
 
 def undefined(source: str) -> set[str]:
-    """The names that are read and never bound. Raises `SyntaxError` for what Python would not compile."""
+    """Return the names that are read and never bound. Raise `SyntaxError` for what Python would not compile."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         compile(source, "script", "exec", dont_inherit=True)
@@ -60,12 +60,12 @@ def undefined(source: str) -> set[str]:
 
 
 def weight(source: str) -> int:
-    """What every step must lower, so that the search ends. Layout does not count."""
+    """Return the size that every step must lower, so that the search ends. Layout does not count."""
     return len("".join(source.split()))
 
 
 def render(tree: ast.Module) -> str:
-    """The script in a plain layout, without comments. A block that was emptied gets a `pass`."""
+    """Print the script in a plain layout, without comments. A block that was emptied gets a `pass`."""
     for node in ast.walk(tree):
         for field in _BLOCKS:
             if isinstance(block := getattr(node, field, None), list):
@@ -84,7 +84,7 @@ def render(tree: ast.Module) -> str:
 
 
 def wrapped(source: str) -> str:
-    """Long lines are broken after the commas of their outermost brackets."""
+    """Break long lines after the commas of their outermost brackets."""
     lines = source.split("\n")
     commas: dict[int, list[int]] = {}
     depth = 0
