@@ -7,7 +7,21 @@ from __future__ import annotations
 
 import importlib
 from types import ModuleType
-from typing import Any, Dict, Literal, Mapping, Optional, Protocol, Sequence, Tuple, TypedDict
+from typing import TYPE_CHECKING, Any, Dict, Literal, Mapping, Optional, Protocol, Sequence, Tuple
+
+if TYPE_CHECKING:
+    from typing import TypedDict
+else:
+
+    class TypedDict:
+        """Takes the place of typing's, which would spend milliseconds of each case compiling the annotations."""
+
+        def __init_subclass__(cls, total: bool = True) -> None:
+            pass
+
+        def __new__(cls, **items: Any) -> Any:
+            return items
+
 
 #: Starts each line that the guest sends, to tell it from login banners and other noise.
 MARK = "@kernrepro/1 "

@@ -13,7 +13,7 @@ PROBES = [name for name in vars(wire.Probes) if not name.startswith("_")]
 @pytest.mark.parametrize("name", wire.Hooks.__annotations__)
 def test_each_hook_takes_the_settings_that_the_wire_gives_it(name):
     [settings] = inspect.signature(wire.module_of(name).install).parameters.values()
-    assert settings.annotation.removeprefix("wire.") == wire.Hooks.__annotations__[name].__forward_arg__
+    assert settings.annotation.removeprefix("wire.") == wire.Hooks.__annotations__[name]
 
 
 @pytest.mark.parametrize("name", PROBES)
