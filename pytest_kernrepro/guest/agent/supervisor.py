@@ -7,11 +7,10 @@ import fcntl
 import json
 import os
 import signal
-import sys
 import time
 from typing import Callable, Sequence
 
-from .. import FOLDER, wire
+from .. import wire
 from ..case import notes
 from ..common import files, processes, secrets
 from ..common.channel import Channel, RequestError
@@ -23,7 +22,6 @@ from .parents import IMPORT_TIME, PARENT_KILLED, Parent, Parents
 from .workspace import Workspace
 
 _TICK = 0.1
-_JOBS_BEFORE_BYTECODE = 8
 _FRAMES_WAIT = 2.0
 _PIPE_SIZE = 1024 * 1024
 _F_SETPIPE_SZ = 1031
@@ -38,7 +36,6 @@ class Supervisor:
         self._parents = Parents(channel, root, self._workspace.folder)
         self._triton_helpers = os.path.join(root, "triton-helpers")
         self._unkillable: list[int] = []
-        self._jobs = 0
 
     def prepare(self, env: wire.Env, preload: Sequence[str], deferred: Sequence[str]) -> None:
         try:
@@ -49,11 +46,6 @@ class Supervisor:
 
     def run(self, job: wire.Job) -> wire.JobReply:
         env = self._workspace.environment(job["env"], job["own_env"])
-        self._jobs += 1
-        if self._jobs == _JOBS_BEFORE_BYTECODE and sys.dont_write_bytecode:  # or every case compiles the hooks
-            import compileall
-
-            compileall.compile_dir(FOLDER, quiet=2)
         try:
             self._workspace.fill(job["files"])
             parent = self._parents.holding(job["preload"], env) if job["any_parent"] else None

@@ -25,15 +25,15 @@ def main(arguments: list[str]) -> None:
     if len(arguments) > 1:
         with socket.socket(fileno=int(arguments[1])) as control:
             control.set_inheritable(False)
-            output = _serve(control)
+            output = _serve(control, arguments[0])
         _become_case(output, arguments[0])
     script.run(arguments[0])
 
 
-def _serve(control: socket.socket) -> int:
+def _serve(control: socket.socket, folder: str) -> int:
     """Serve the agent. Return only in a child, with the descriptor for its output."""
     try:
-        _answer(control)
+        _answer(control, folder)
     except StartCase as start:
         return start.output
     except OSError:  # the agent has gone
@@ -41,7 +41,7 @@ def _serve(control: socket.socket) -> int:
     os._exit(0)
 
 
-def _answer(control: socket.socket) -> None:
+def _answer(control: socket.socket, folder: str) -> None:
     """Fork a case for each request with a descriptor, and report its id and end. Any other names modules to import."""
     preforked: PreforkedChild | None = None
     cases = 0
@@ -58,12 +58,20 @@ def _answer(control: socket.socket) -> None:
                 return
             control.sendall(b"ready\n")
             continue
+        _import_hooks(folder)
         pid = preforked.pid if preforked and preforked.begin(output) else children.fork(output)
         os.close(output)
         control.sendall(b"%d\n" % pid)
         cases += 1
         preforked = PreforkedChild(control) if cases > 1 else None
         control.sendall(b"%d\n" % children.wait(pid, control))
+
+
+def _import_hooks(folder: str) -> None:
+    """Import the job's hooks, so that later cases need not. Importing a hook does not install it."""
+    with contextlib.suppress(Exception):  # The case meets the same failure, and reports it.
+        for name in script.read_job(folder)["hooks"]:
+            wire.module_of(name)
 
 
 def _warm_up(modules: list[str]) -> bool:
