@@ -182,6 +182,38 @@ class DeviceGuardSettings(TypedDict):
     jax_marks: Sequence[str]
 
 
+class CardSettings(TypedDict):
+    kind: str  # torch's name for such a device: "cuda" or "npu"
+    properties: Mapping[str, Any]  # under the names that `torch.cuda.get_device_properties` uses
+    torch_version: Mapping[str, str | None]  # defaults for the attributes of `torch.version`; None unsets one
+
+
+class DeviceSettings(TypedDict):
+    card: CardSettings
+    mode: str
+    extensions: Mapping[str, str]  # for each kind of device, the package that adds it to torch
+    tools: Sequence[str]  # the programs and the driver libraries by which a script may look for a card
+    libraries: Sequence[str]
+
+
+class RedirectSettings(TypedDict):
+    device: str
+
+
+class CompileTarget(TypedDict):
+    """Describes what is compiled for. `vendors.Compile` explains the keys that have no comment."""
+
+    card: CardSettings
+    vendor: str  # only for messages
+    arch: str  # the stack's
+    label: str
+    configs: str  # "all" or "first": how many of an autotuner's configurations are compiled
+    backend: str
+    target: str
+    resources: Mapping[str, tuple[str, str, int]]
+    adapters: Sequence[str]  # those that serve this architecture
+
+
 class OverridesSettings(TypedDict):
     values: Mapping[str, Any]  # what launches get in place of the script's own options and arguments
     names: Sequence[str]  # those whose own values are noted
@@ -214,10 +246,10 @@ class Hooks(TypedDict, total=False):
     """Names the hooks to install in a case's process, in order, with their settings."""
 
     device_guard: DeviceGuardSettings
-    device: Mapping[str, Any]
-    redirect: Mapping[str, Any]
-    compiling: Mapping[str, Any]
-    interpreting: Mapping[str, Any]
+    device: DeviceSettings
+    redirect: RedirectSettings
+    compiling: CompileTarget
+    interpreting: CardSettings
     overrides: OverridesSettings
     tracing: TracingSettings
     one_test: OneTestSettings

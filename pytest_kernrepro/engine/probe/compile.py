@@ -2,10 +2,12 @@
 
 import re
 from dataclasses import replace
+from fnmatch import fnmatchcase
 
 from pytest_kernrepro import vendors
-from pytest_kernrepro.engine.jobs import Hooks, ProbedStack
+from pytest_kernrepro.engine.jobs import ProbedStack
 from pytest_kernrepro.engine.probe import presented
+from pytest_kernrepro.guest.wire import CompileTarget, Hooks
 from pytest_kernrepro.model import Build, KernreproError, Stack
 from pytest_kernrepro.vendors import reference_cards
 
@@ -32,7 +34,7 @@ def compile_profile(stack: Stack, build: Build) -> ProbedStack:
     unset = {*_UNSET, *(name for each in targets.values() for name, value in each.env.items() if value is None)}
     switches = {name: value for name, value in build.switches.items() if name not in unset}
     device = presented.device_settings(stack, vendor.torch_device, target, card, [vendor])
-    compiling = {
+    compiling: CompileTarget = {
         "card": device["card"],
         "vendor": vendor.name,
         "arch": arch,
@@ -41,7 +43,7 @@ def compile_profile(stack: Stack, build: Build) -> ProbedStack:
         "backend": target.backend,
         "target": target.target,
         "resources": dict(target.resources),
-        "adapters": dict(target.adapters),
+        "adapters": [name for name, glob in target.adapters.items() if fnmatchcase(arch, glob)],
     }
     hooks: Hooks = {"device": device, **presented.redirect_hook(vendor), "compiling": compiling}
     return ProbedStack(replace(build, arch=arch, switches=switches), {**dict.fromkeys(unset), **target.env}, hooks)

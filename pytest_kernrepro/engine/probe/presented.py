@@ -1,10 +1,9 @@
 """Chooses the hooks that let a script written for a GPU run on a stack that has another device, or none."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from pytest_kernrepro import vendors
-from pytest_kernrepro.engine.jobs import Hooks
+from pytest_kernrepro.guest.wire import DeviceSettings, Hooks
 from pytest_kernrepro.model import Stack
 from pytest_kernrepro.vendors.base import Compile, Properties, Vendor
 from pytest_kernrepro.vendors.reference_cards import INTERPRETED, INTERPRETERS_CARD
@@ -22,7 +21,7 @@ def processor_hooks(stack: Stack) -> Hooks:
 
 def device_settings(
     stack: Stack, kind: str, target: Compile, card: Properties, offered: Sequence[Vendor]
-) -> dict[str, Any]:
+) -> DeviceSettings:
     """Return the settings that present the card as a torch device of that kind, and the `offered` vendors' too."""
     own = {name: value if name == "name" else int(value) for name, value in stack.properties.items()}
     return {

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 import re
 
+from ..wire import EXIT_SKIP
+
 #: Names that end the process when they are called, or raised.
 EXITS = ("exit", "_exit", "quit", "SystemExit")
 #: Attributes of an array that do not depend on its contents.
@@ -19,8 +21,8 @@ EQUALITY_ASSERTIONS = (
 )  # fmt: skip
 #: Context managers that fail unless their body raises.
 EXPECTS_ERROR = re.compile(r"raises|assert_?[rR]aises\w*")
-#: Exit statuses that are no failure. The last one skips the case.
-_GOOD_STATUSES = (0, None, 77)
+#: Exit statuses that are no failure.
+_GOOD_STATUSES = (0, None, EXIT_SKIP)
 
 
 def called(node: ast.AST | None) -> str:

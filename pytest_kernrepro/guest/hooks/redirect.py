@@ -12,11 +12,12 @@ import glob
 import os
 import sys
 import types
-from typing import Any, Mapping
+from typing import Any
 
 from ..case import cuda_sites, giveup, imports
 from ..case.check_syntax import called
 from ..common.files import text
+from ..wire import RedirectSettings
 
 _device = ""
 _needed = False
@@ -24,7 +25,7 @@ _torch: Any = None
 _cuda: Any = types.ModuleType("torch.cuda")
 
 
-def install(settings: Mapping[str, Any]) -> None:
+def install(settings: RedirectSettings) -> None:
     global _device, _needed
     _device = settings["device"]
     folder = os.path.dirname(sys.argv[0])

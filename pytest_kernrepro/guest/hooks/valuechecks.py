@@ -14,10 +14,10 @@ import sys
 from types import FrameType
 from typing import Any, Callable
 
-from .. import wire
 from ..case import launches, notes
 from ..case.check_syntax import EXITS, LAYOUT, VALUE_ASSERTIONS, called, is_failure
 from ..case.launches import Launch
+from ..wire import NoSettings
 
 #: Methods and functions that turn an array's contents into something that a test can use.
 _READS = re.compile(
@@ -32,7 +32,7 @@ _kernels: dict[int, bool] = {}
 _noted = False
 
 
-def install(settings: wire.NoSettings) -> None:
+def install(settings: NoSettings) -> None:
     def on_call(frame: FrameType, event: str, argument: Any) -> Any:
         name = frame.f_code.co_filename
         # This module's globals are cleared while the interpreter shuts down.

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, Callable, Mapping
+from typing import Any, Callable
 
 from ...case import giveup, imports
+from ...wire import CompileTarget
 from ..device import api
 from . import compile_state, pto, triton_hooks, xla
-from .target import CompileTarget
 from .unknowns import torch_values, values
 from .unknowns.rewrite import compile_script
 
 __all__ = ["compile_script", "install"]
 
 
-def install(settings: Mapping[str, Any]) -> None:
-    target = CompileTarget(settings)
+def install(target: CompileTarget) -> None:
     adapters = {"torch": _adapt_torch, "triton": triton_hooks.adapt, "jax": xla.adapt, "pypto": pto.adapt}
     for package, adapt in adapters.items():
         imports.after(package, functools.partial(_adapt, adapt, target))

@@ -10,8 +10,8 @@ from typing import Any
 
 from ...case import giveup, notes
 from ...case.patch import wrap
+from ...wire import CompileTarget
 from . import compile_state
-from .target import CompileTarget
 from .unknowns import guesses, torch_values
 from .unknowns.values import plain
 
@@ -33,9 +33,8 @@ def _simulate(pypto: Any, set_run_mode: Any, kernel: Any) -> None:
 
 
 def _call(target: CompileTarget, call: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> None:
-    if not target.has_adapter("pypto"):
-        served = target.settings["adapters"].get("pypto", "no architecture of this vendor")
-        giveup.cannot_run(f"without CANN, PyPTO cannot compile for {target.label}: it compiles for {served}")
+    if "pypto" not in target["adapters"]:
+        giveup.cannot_run(f"without CANN, PyPTO cannot compile for {target['label']}: use a stack of the 910B series")
     if not shutil.which("g++"):
         giveup.fault("PyPTO builds each kernel's control flow with g++, which is not on PATH")
     call(kernel, *plain(args), **plain(kwargs))

@@ -11,18 +11,18 @@ import tempfile
 from typing import Any
 
 from ...case import giveup
-from .target import CompileTarget
+from ...wire import CompileTarget
 
 
 def figure(target: CompileTarget, name: str, kernel: Any) -> int:
     found = None
-    if name in target.settings["resources"]:
-        stage, pattern, unit = target.settings["resources"][name]
+    if name in target["resources"]:
+        stage, pattern, unit = target["resources"][name]
         listing = kernel.asm[stage]
         found = re.search(pattern, _resource_usage(listing) if stage == "cubin" else str(listing))
     if not found:
         giveup.fault(f"this kernel's `{name}` is not known without a device")
-    return int(found[1]) // int(unit)
+    return int(found[1]) // unit
 
 
 def _resource_usage(cubin: bytes) -> str:

@@ -7,8 +7,9 @@ import re
 from dataclasses import dataclass
 from typing import Any, Callable
 
+from ...wire import CompileTarget
 from ..device import triton_driver
-from .target import CompileTarget
+from ..device.card import Card
 from .triton_releases import Release
 from .unknowns import torch_values
 from .unknowns.values import mark_unknown
@@ -29,7 +30,7 @@ class _Function:
 
 class Driver(triton_driver.Driver):
     def __init__(self, target: CompileTarget, release: Release) -> None:
-        super().__init__(target.card, functools.partial(release.describe, target), call_once)
+        super().__init__(Card(target["card"]), functools.partial(release.describe, target), call_once)
         self._release = release
 
     def load_binary(self, name: str, binary: bytes, *args: Any) -> tuple[Any, ...]:

@@ -11,9 +11,9 @@ from typing import Any, Callable
 from ...case import giveup, imports, launches
 from ...case.launches import Launch
 from ...case.patch import wrap
+from ...wire import CompileTarget
 from ..device.triton_driver import replace_benchmarks, tune_with
 from . import compile_state, resources, triton_driver
-from .target import CompileTarget
 from .triton_releases import Release, release_of
 from .unknowns import guesses
 from .unknowns.values import Unknown, leaves, plain
@@ -32,7 +32,7 @@ def adapt(target: CompileTarget, triton: Any) -> None:
     wrap(compiler.ASTSource, "make_ir", _make_ir)
     launches.subscribe(launches.RUN, functools.partial(_compile_launch, release))
     wrap(autotuner.Autotuner, "_bench", _bench)
-    if target.settings["configs"] == "first":
+    if target["configs"] == "first":
         wrap(autotuner.Autotuner, "run", _tune_first_only)
     imports.after("triton.runtime.interpreter", lambda m: wrap(m.GridExecutor, "__call__", _refuse_interpreter))
     for figure in ("n_regs", "n_spills"):  # Triton sets these as it loads a kernel, and no device has loaded it
@@ -88,9 +88,9 @@ def _tune_first_only(run: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _add_stages(release: Release, target: CompileTarget, add_stages: Any, /, *args: Any, **kwargs: Any) -> None:
-    arch = str(getattr(getattr(args[0], "target", None), "arch", target.arch))
-    if arch != target.arch:  # the result would be filed under the stack's
-        giveup.cannot_run(f"the script compiles for its own target, {arch}, and this stack's is {target.arch}")
+    arch = str(getattr(getattr(args[0], "target", None), "arch", target["arch"]))
+    if arch != target["arch"]:  # the result would be filed under the stack's
+        giveup.cannot_run(f"the script compiles for its own target, {arch}, and this stack's is {target['arch']}")
     add_stages(*args, **kwargs)
     stages = args[1]
     release.replace_sdk_stages(target, stages)

@@ -8,8 +8,8 @@ import re
 from typing import Any
 
 from ...case import giveup, notes
+from ...wire import CompileTarget
 from ..device.card import Card
-from .target import CompileTarget
 
 _OLDEST, _NEWEST = (2, 3), (3, 9)
 
@@ -30,21 +30,21 @@ class Release:
 
     def describe(self, target: CompileTarget) -> Any:
         """Return the target as a driver reports it."""
-        if target.settings["backend"] not in importlib.import_module("triton.backends").backends:
+        if target["backend"] not in importlib.import_module("triton.backends").backends:
             _skip_for_want_of_backend(target)
-        if target.has_adapter("external_lld") and self.number < (3, 5) and not os.environ.get("TRITON_HIP_LLD_PATH"):
-            giveup.fault(f"before 3.5, Triton needs a linker for {target.label}: set TRITON_HIP_LLD_PATH to an ld.lld")
-        arch = int(target.arch) if target.arch.isdigit() else target.arch
+        if "external_lld" in target["adapters"] and self.number < (3, 5) and not os.environ.get("TRITON_HIP_LLD_PATH"):
+            giveup.fault("before 3.5, Triton needs a linker for this target: set TRITON_HIP_LLD_PATH to an ld.lld")
+        arch = int(target["arch"]) if target["arch"].isdigit() else target["arch"]
         gpu_target = importlib.import_module("triton.backends.compiler").GPUTarget
-        return gpu_target(target.settings["target"], arch, target.card.properties["warp_size"])
+        return gpu_target(target["target"], arch, target["card"]["properties"]["warp_size"])
 
     def loaded(self, function: Any, card: Card) -> tuple[Any, ...]:
         """Return what `load_binary` does: module, function, registers, spills and, from 3.4, the most threads."""
-        most_threads = card.properties.get("max_threads_per_block", 0)
+        most_threads = card.properties.get("max_threads_per_block", 1 << 30)  # an unknown limit rejects no kernel
         return (0, function, 0, 0, most_threads)[: 5 if self.number >= (3, 4) else 4]
 
     def replace_sdk_stages(self, target: CompileTarget, stages: dict[str, Any]) -> None:
-        if target.has_adapter("stop_at_linalg"):
+        if "stop_at_linalg" in target["adapters"]:
             stages["npubin"] = _stop_at_linalg
 
 
@@ -65,9 +65,9 @@ class _Release2(Release):
         self.compilers()[0].make_launcher_stub = lambda *args: stub
 
     def describe(self, target: CompileTarget) -> Any:
-        if target.settings["target"] != "cuda":
+        if target["target"] != "cuda":
             _skip_for_want_of_backend(target)
-        return "cuda", int(target.arch)
+        return "cuda", int(target["arch"])
 
 
 def release_of(triton: Any) -> Release:
@@ -75,7 +75,7 @@ def release_of(triton: Any) -> Release:
 
 
 def _skip_for_want_of_backend(target: CompileTarget) -> None:
-    giveup.cannot_run(f"this stack's Triton has no backend for {target.settings['vendor']}")
+    giveup.cannot_run(f"this stack's Triton has no backend for {target['vendor']}")
 
 
 def _stop_at_linalg(linalg: Any, metadata: dict[str, Any]) -> bytes:

@@ -20,8 +20,8 @@ from typing import Any, Iterator
 
 from ...case import giveup
 from ...case.patch import wrap
+from ...wire import CompileTarget
 from . import compile_state
-from .target import CompileTarget
 from .unknowns import guesses
 from .unknowns.values import presumed, recognisers
 
@@ -68,8 +68,8 @@ def adapt(target: CompileTarget, jax: Any) -> None:
     _jax_module("interpreters.mlir").ModuleContext.get_backend = lambda *args, **kwargs: jax.devices()[0].client
     jax.default_backend = lambda: "gpu"
     jax.Device.platform = property(functools.partial(_platform, jax.Device.platform))
-    if target.has_adapter("xla"):
-        jax.Device.compute_capability = "{}.{}".format(*target.card.capability)  # Pallas asks
+    if "xla" in target["adapters"]:
+        jax.Device.compute_capability = "{major}.{minor}".format(**target["card"]["properties"])  # Pallas asks
 
 
 def _read(convert: Any, /, *args: Any) -> Any:
@@ -97,17 +97,21 @@ def _gpu_executable(executable_of: Any, computation: Any) -> Any:
     return executable
 
 
-@functools.lru_cache(maxsize=None)
 def _device(target: CompileTarget) -> Any:
-    if not target.has_adapter("xla"):
-        giveup.cannot_run(f"compile mode has no XLA for {target.settings['vendor']}")
-    description = _DESCRIPTION.format(**{**target.card.properties, "name": target.label})
+    if "xla" not in target["adapters"]:
+        giveup.cannot_run(f"compile mode has no XLA for {target['vendor']}")
+    description = _DESCRIPTION.format(**{**target["card"]["properties"], "name": target["label"]})
+    return _described_device(target["label"], description)
+
+
+@functools.lru_cache(maxsize=None)
+def _described_device(label: str, description: str) -> Any:
     bridge = _jax_module("xla_bridge")
     bridge.backends()
     if "cuda" not in bridge._topology_factories:
         giveup.cannot_run("this stack's JAX has no CUDA plugin: add jax-cuda12-plugin to its `packages`")
     topologies = importlib.import_module("jax.experimental.topologies")
-    return topologies.get_topology_desc(target.label, "cuda", target_config=description, topology="1x1x1").devices[0]
+    return topologies.get_topology_desc(label, "cuda", target_config=description, topology="1x1x1").devices[0]
 
 
 def _lower(target: CompileTarget, lower: Any, *args: Any, **kwargs: Any) -> Any:

@@ -10,10 +10,11 @@ import glob
 import os
 import re
 import sys
-from typing import Any, Iterable, Mapping
+from typing import Any, Iterable
 
 from ...case import imports
 from ...common.files import text
+from ...wire import DeviceSettings
 from . import api, extension, inductor, operators, tensors, tools
 from .card import Card
 
@@ -25,7 +26,7 @@ _NAMES_ACCELERATOR = re.compile(r"cuda|accelerator|active_torch_device|device ?=
 _presented = False
 
 
-def install(settings: Mapping[str, Any]) -> None:
+def install(settings: DeviceSettings) -> None:
     card = Card(settings["card"])
     folder = glob.escape(os.path.dirname(sys.argv[0]))
     sources = [text(path) for path in glob.glob(os.path.join(folder, "**", "*.py"), recursive=True)]
@@ -48,7 +49,7 @@ def _imported(sources: Iterable[str]) -> set[str]:
     return {name for names in statements for name in re.findall(r"(?:^|,)\s*(\w+)", names)}
 
 
-def _present(card: Card, settings: Mapping[str, Any], torch: Any) -> None:
+def _present(card: Card, settings: DeviceSettings, torch: Any) -> None:
     global _presented
     if _presented:
         return

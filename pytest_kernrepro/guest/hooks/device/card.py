@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping
-
 from ...case import giveup
+from ...wire import CardSettings
 
 
 class Card:
-    def __init__(self, settings: Mapping[str, Any]) -> None:
+    def __init__(self, settings: CardSettings) -> None:
         self.kind, self.properties = settings["kind"], settings["properties"]
         self.torch_version = settings["torch_version"]
 

@@ -6,15 +6,16 @@ It fills gaps and mends nothing. The interpreter is the stack's build, so its wr
 from __future__ import annotations
 
 import functools
-from typing import Any, Mapping
+from typing import Any
 
 from ...case import imports
 from ...case.patch import wrap
+from ...wire import CardSettings
 from ..device.card import Card
 from . import aliases, libdevice, scalars, triton_hooks
 
 
-def install(settings: Mapping[str, Any]) -> None:
+def install(settings: CardSettings) -> None:
     imports.after("triton", functools.partial(_adapt_triton, Card(settings)))
     imports.after("jax._src.pallas.pallas_call", lambda module: wrap(module, "pallas_call", _interpret_pallas))
 
