@@ -15,67 +15,56 @@ MIB = 1 << 20
 #: What a terminal would obey, HTML forbids or reorders the text around it. Tabs and line feeds are not among them.
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
 
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-_SAMPLE = 1 << 16
+#: The encodings that the library chooses from, and the most "chaos" that it may find in the text that each gives.
+#: Symbols count as chaos too, so the limit is low only where bytes may well be valid by chance.
+_ENCODINGS = {"utf_8": 2, "utf_16": 2, "utf_32": 2, "gb18030": 0.4, "utf_16_le": 0.4, "utf_16_be": 0.4, "cp1252": 0.1}
+_BLOCK = 1 << 16
+_LONG_ASCII_RUN = re.compile(rb"[\x01-\x7f]{20,}")
 
 
 def decode(data: bytes, declared: str | None = None) -> str:
-    """The text, with "\\n" line ends and no byte order mark. `declared` is the encoding that the file claims."""
+    """Return the text, with "\\n" line ends and no byte order mark. `declared` is the encoding that the file claims."""
     text = data.decode(encoding_of(data, declared), "replace").lstrip("\ufeff")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def encoding_of(data: bytes, declared: str | None = None) -> str:
-    """The most likely codec. It leaves a byte order mark in the text, so that encoding gives the same bytes back."""
-    for mark, name in _MARKS:
-        if data.startswith(mark):
-            return name
-    even, odd = data[:_SAMPLE:2].count(0), data[1:_SAMPLE:2].count(0)
-    if max(even, odd) > max(min(len(data), _SAMPLE) // 8, 4 * min(even, odd)):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    if declared and _decodes(data, declared):
-        return declared
-    return "utf-8" if _decodes(data, "utf-8") else _legacy_encoding(data)
+    """Return the codec that charset-normalizer finds, or UTF-8 if it finds none."""
+    from charset_normalizer import from_bytes
+
+    claimed = codecs.lookup(declared or "utf-8").name
+    matches = from_bytes(
+        (f"coding: {claimed}\n".encode() if declared else b"") + _sample(data),
+        cp_isolation=[claimed, *_ENCODINGS],
+        preemptive_behaviour=bool(declared),
+        threshold=2,  # Only text that is full of NULs has more chaos than this.
+        language_threshold=2,  # Code and logs are in no human language, so none may count.
+    )
+    # The library's own order would turn the valid UTF-8 of "Δ≤ε" into the Western "Î”â‰¤Îµ".
+    fitting = [each for name in (claimed, "utf-8") for each in matches if codecs.lookup(each.encoding).name == name]
+    fitting += [each for each in matches if each.chaos <= _ENCODINGS.get(each.encoding, 0)]
+    return fitting[0].encoding if fitting else "utf_8"
 
 
-def _decodes(data: bytes, encoding: str) -> bool:
-    try:
-        data.decode(encoding)
-    except (ValueError, LookupError):
-        return False
-    return True
-
-
-def _legacy_encoding(data: bytes) -> str:
-    """Tells UTF-8 with a few bad bytes, GBK and Western text apart."""
-    foreign = b"\n".join(re.findall(rb"(?:[\x80-\xff][\x30-\x7e]?){1,3000}", data)[:_SAMPLE])
-    as_utf8 = foreign.decode("utf-8", "replace")
-    bad = as_utf8.count("\ufffd")
-    if len(re.findall("[^\x00-\x7f]", as_utf8)) - bad > bad:
-        return "utf-8"
-    # Common Chinese characters have the high bit in both bytes; an accented letter stands alone among plain ones.
-    paired = len(re.findall(rb"[\xa1-\xf7][\xa1-\xfe]", foreign))
-    if 4 * paired >= len(re.findall(rb"[\x80-\xff]", foreign)) and (
-        foreign.decode("gb18030", "replace").count("\ufffd") * 4 <= paired
-    ):
-        return "gb18030"
-    return "cp1252" if _decodes(data, "cp1252") else "latin-1"
+def _sample(data: bytes) -> bytes:
+    """Return the first stretch that is not plain ASCII, since the library would look at only five short pieces."""
+    blocks = ((at, data[at : at + _BLOCK]) for at in range(0, len(data), _BLOCK))
+    start = next((at for at, block in blocks if not block.isascii() or 0 in block), len(data))
+    # Each cut keeps whole characters in every encoding, for the library rules out one that fails anywhere.
+    ends = range(start + 2 * _BLOCK, start + 3 * _BLOCK, 4)
+    end = next((at for at in ends if data[at - 2 : at].isascii()), ends.stop)
+    sample = _LONG_ASCII_RUN.sub(lambda run: run[0][:8] + run[0][-8 - len(run[0]) % 4 :], data[start:end])
+    # To the library, colours, progress bars and the zeros that a crash leaves are signs of a wrong encoding.
+    return re.sub(rb"[\x08\x1b]", b" ", sample).replace(b"\0" * 4, b"") + b" " * (len(sample) % 2)
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
     try:
         with open(path, "rb") as file:
             # Asking for `limit` bytes at once would allocate them, which costs more than reading a small file.
-            data = file.read(min(_SAMPLE, limit + 1))
-            if len(data) == _SAMPLE:
-                data += file.read(limit + 1 - _SAMPLE)
+            data = file.read(min(_BLOCK, limit + 1))
+            if len(data) == _BLOCK:
+                data += file.read(limit + 1 - _BLOCK)
     except OSError as error:
         raise KernreproError(f"{path}: cannot be read: {error.strerror or error}") from None
     if len(data) > limit:
@@ -89,8 +78,10 @@ def read_text(path: Path, limit: int) -> str:
 
 
 def encode_like(original: bytes, text: str, declared: str | None = None) -> bytes:
-    """`text`, an edit of `decode(original)`, in the original's encoding. Lines around the edit keep their own ends."""
+    """Encode `text`, an edit of `decode(original)`, as the original was. Lines around the edit keep their bytes."""
     encoding = encoding_of(original, declared)
+    if encoding in ("utf_16", "utf_32"):  # These would write this machine's byte order.
+        encoding += "_le" if original.startswith(codecs.BOM_LE) else "_be"
     before = original.decode(encoding, "surrogateescape")
     mark = "\ufeff" if before.startswith("\ufeff") else ""
     kept = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", before.lstrip("\ufeff"))

@@ -42,6 +42,7 @@ class History:
         self.folder = folder
         self.states, scanned = index.read(folder, result_files(folder))
         self.checksums = {name: file.checksum for name, file in scanned.items()}
+        self._converted = {name for name, file in scanned.items() if file.converted}
         shards, copies = runs.without_copies(shard for file in scanned.values() for shard in file.shards)
         shards, misdated = clocks.set_back(shards, time.time())
         shards, clashes = tracks.assign(shards)
@@ -156,9 +157,7 @@ class History:
     def _line(self, kind: str, file: str, offset: int) -> dict[str, Any]:
         path = os.path.join(self.folder, file)
         try:
-            with lines.open_file(path) as content:
-                content.seek(offset)
-                line = lines.loads(content.readline())
+            line = lines.load_at(path, offset, file in self._converted)
             lines.check(kind, line)
         except (OSError, ValueError):
             raise KernreproError(f"{path} changed while it was being read: run the command again") from None

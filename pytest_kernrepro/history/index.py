@@ -1,4 +1,4 @@
-"""A cache of what `scan` found in each file.
+"""Caches what `scan` found in each file.
 
 Each entry depends on one file alone and is checked against it, so files may come, go and grow in any order, and
 the cache may be deleted, damaged or copied from another folder. It is replaced whole, so it needs no lock.
@@ -7,6 +7,7 @@ the cache may be deleted, damaged or copied from another folder. It is replaced 
 from __future__ import annotations
 
 import contextlib
+import io
 import json
 import os
 import sys
@@ -24,21 +25,22 @@ from pytest_kernrepro.history.records import BuildSummary, ResultBatch, RunShard
 from pytest_kernrepro.history.scan import scan
 from pytest_kernrepro.model import KernreproError
 
-_LAYOUT = f"kernrepro index 5 {__version__} {sys.byteorder}".encode()
+_LAYOUT = f"kernrepro index 6 {__version__} {sys.byteorder}".encode()
 
 
 @dataclass(frozen=True)
 class Scanned:
-    """One file's content, and how to tell that it is still the same file."""
+    """What `scan` found in one file, and how to tell that it is still the same file."""
 
     stamp: list[int]  # its size, and the times of its last changes
     checksum: int
     shards: list[RunShard]
     problems: list[str]
+    converted: bool = False  # it is not stored as UTF-8 with line feeds
 
 
 def read(folder: Path, files: Iterable[str]) -> tuple[list[State], dict[str, Scanned]]:
-    """Every state that the files' batches refer to, and what each file holds."""
+    """Return every state that the files' batches refer to, and what was found in each file."""
     path = folder / ".cache" / "index"
     known, cached = _load(path)
     states = {state: number for number, state in enumerate(known)}
@@ -61,14 +63,12 @@ def _refresh(path: str, file: str, old: Scanned | None, states: dict[State, int]
     stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
     if old and old.stamp == stamp:
         return old
-    checksum = 0
-    with open(path, "rb") as raw:
-        while block := raw.read(1 << 20):
-            checksum = zlib.crc32(block, checksum)
+    data = Path(path).read_bytes()
+    checksum = zlib.crc32(data)
     if old and (old.stamp[0], old.checksum) == (stamp[0], checksum):  # a checkout or a copy changes only the times
         return replace(old, stamp=stamp)
-    with lines.open_file(path) as content:
-        return Scanned(stamp, checksum, *scan(file, content, states))
+    content = lines.as_utf8(data)
+    return Scanned(stamp, checksum, *scan(file, io.BytesIO(content), states), content != data)
 
 
 def _dump(states: list[State], found: dict[str, Scanned]) -> bytes:
@@ -108,9 +108,9 @@ def _revive(files: dict[str, Any], columns: bytes) -> Iterator[tuple[str, Scanne
         return ResultBatch(**{**data, "states": column(*data["states"]), "offsets": column(*data["offsets"])})
 
     def shard(data: dict[str, Any]) -> RunShard:
-        shard = data["shard"] and tuple(data["shard"])
+        k_of_n = data["k_of_n"] and tuple(data["k_of_n"])
         builds = {id: BuildSummary(*summary) for id, summary in data["builds"].items()}
-        return RunShard(**{**data, "shard": shard, "builds": builds, "batches": tuple(map(batch, data["batches"]))})
+        return RunShard(**{**data, "k_of_n": k_of_n, "builds": builds, "batches": tuple(map(batch, data["batches"]))})
 
     for file, data in files.items():
         yield file, Scanned(**{**data, "shards": [shard(each) for each in data["shards"]]})

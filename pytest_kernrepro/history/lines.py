@@ -6,7 +6,7 @@ import functools
 import io
 import json
 from collections.abc import Mapping
-from typing import Any, BinaryIO, get_args
+from typing import Any, get_args
 
 from pytest_kernrepro.files.text import decode
 from pytest_kernrepro.model import Configs, Mode, Role, Verdict
@@ -63,29 +63,26 @@ _CHOICES = {"verdict": get_args(Verdict), "role": get_args(Role), "mode": get_ar
 MAX_SHARDS = 100_000
 
 
-def open_file(path: str) -> BinaryIO:
-    """The file as UTF-8 lines, whatever an editor or a Windows shell has made of it."""
-    file = open(path, "rb")  # noqa: SIM115
-    first = file.readline(1024)
-    file.seek(0)
-    if not first.startswith((b"\xff\xfe", b"\xfe\xff", b"\xef\xbb\xbf", b"{\0", b"\0")) and b"\r" not in first:
-        return file
-    with file:
-        return io.BytesIO(_as_utf8(file.read()))
-
-
-@functools.lru_cache(maxsize=8)
-def _as_utf8(data: bytes) -> bytes:
+def as_utf8(data: bytes) -> bytes:
+    """Return a file as UTF-8 with line feeds, however it was saved. The offsets of lines count in these bytes."""
     return decode(data).encode("utf-8", "replace")
 
 
+_recently_converted = functools.lru_cache(maxsize=8)(as_utf8)
+
+
+def load_at(path: str, offset: int, converted: bool) -> dict[str, Any]:
+    """Parse the line at an offset. `converted` says that `as_utf8` changes the file, so that all of it must be read."""
+    with open(path, "rb") as file:
+        content = io.BytesIO(_recently_converted(file.read())) if converted else file
+        content.seek(offset)
+        return loads(content.readline())
+
+
 def loads(raw: bytes) -> dict[str, Any]:
-    """One line as an object. Raises ValueError, with the cause, when it is not one."""
+    """Parse one line. Raise ValueError, with the cause, unless it is an object with a type."""
     try:
-        try:
-            line = json.loads(raw.decode())
-        except UnicodeDecodeError:
-            line = json.loads(decode(raw))
+        line = json.loads(raw.decode())
     except (ValueError, RecursionError):
         raise ValueError("it is not JSON") from None
     if type(line) is not dict or type(line.get("type")) is not str:
@@ -94,18 +91,16 @@ def loads(raw: bytes) -> dict[str, Any]:
 
 
 def check(kind: str, fields: Mapping[str, Any]) -> None:
-    """Raises ValueError, with the cause, unless readers can use the fields as they are."""
-    for name, is_of_right_type in _to_look_into(kind, tuple(fields), tuple(map(type, fields.values()))):
+    """Raise ValueError, with the cause, unless readers can use the fields as they are."""
+    for name, is_of_right_type in _fields_to_check(kind, tuple(fields), tuple(map(type, fields.values()))):
         value = fields[name]
-        if not is_of_right_type or not (
-            value in _CHOICES[name] if name in _CHOICES else _holds_the_right_things(name, value)
-        ):
+        if not is_of_right_type or not (value in _CHOICES[name] if name in _CHOICES else _has_valid_items(name, value)):
             raise ValueError(f"`{name}` cannot be {value!r:.40}")
 
 
 @functools.lru_cache(maxsize=256)
-def _to_look_into(kind: str, names: tuple[str, ...], types: tuple[type, ...]) -> tuple[tuple[str, bool], ...]:
-    """Return the fields whose type is wrong or does not settle them. A million lines have only a few such shapes."""
+def _fields_to_check(kind: str, names: tuple[str, ...], types: tuple[type, ...]) -> tuple[tuple[str, bool], ...]:
+    """Return the fields whose type is wrong or whose value needs checking. A million lines have only a few shapes."""
     if missing := _REQUIRED.get(kind, set()).difference(names):
         raise ValueError(f"it has no `{min(missing)}`")
     if kind != "result" and _REQUIRED["result"].issubset(names):
@@ -118,7 +113,7 @@ def _to_look_into(kind: str, names: tuple[str, ...], types: tuple[type, ...]) ->
     )
 
 
-def _holds_the_right_things(name: str, value: Any) -> bool:
+def _has_valid_items(name: str, value: Any) -> bool:
     if name == "observation":
         check(name, value)
         return True

@@ -47,14 +47,11 @@ def condensed(data: bytes, wanted: Iterable[Wanted]) -> str:
 
 
 def _as_plain_utf8(data: bytes) -> bytearray:
-    """One string for it all would take up to four bytes a character, so the log is decoded piece by piece."""
-    pieces = range(0, len(data), _CHUNK)
-    foreign = next((at for at in pieces if not data[at : at + _CHUNK].isascii()), 0)
-    decoder = codecs.getincrementaldecoder(encoding_of(data[foreign : foreign + _CHUNK] if foreign else data[:_CHUNK]))
-    decode = decoder("ignore").decode
+    """Decode the log piece by piece, since one string for all of it would take up to four bytes a character."""
+    decode = codecs.getincrementaldecoder(encoding_of(data))("ignore").decode
     log = bytearray()
     rest = ""
-    for at in pieces:
+    for at in range(0, len(data), _CHUNK):
         text = rest + decode(data[at : at + _CHUNK])
         end = text.rfind("\n") + 1 or len(text)
         text, rest = text[:end], text[end:]

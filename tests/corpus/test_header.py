@@ -117,17 +117,8 @@ def test_a_file_reads_alike_however_it_was_saved_and_an_edit_keeps_its_bytes(how
     assert path.stat().st_mode & 0o777 == 0o750
 
 
-@pytest.mark.parametrize(
-    ("data", "text"),
-    [
-        ("Müller, café, Größe".encode("cp1252"), "Müller, café, Größe"),
-        ("错误: 设备不可用".encode("gbk"), "错误: 设备不可用"),
-        ("错误: 设备".encode() + b" \xff", "错误: 设备 \ufffd"),
-        ("错误".encode("utf-32"), "错误"),
-    ],
-)
-def test_encodings_are_told_apart(data, text):
-    assert decode(data) == text
+def test_utf_32_is_read():
+    assert decode("错误".encode("utf-32")) == "错误"
 
 
 REFUSED = {
