@@ -35,6 +35,16 @@ def test_a_release_that_fails_otherwise_is_on_neither_side(project, row, expecte
     assert answer(over_stacks(project, row)) == expected
 
 
+def test_a_flaky_bug_that_shows_too_seldom_for_runs_gets_no_answer(project):
+    project.matrix("old: {vendor: cpu, env: {OLD: '1'}}\nnew: {vendor: cpu}")
+    count = str(project.write("count", ""))
+    body = f"import os\nif 'OLD' in os.environ:\n    open({count!r}, 'a').write('x')\n"
+    project.repro("bug", f"{body}    if os.path.getsize({count!r}) % 2: {BODIES['B']}", HEADER)
+    done = project.kernrepro("bisect", "bug", "--json", "--device=old,new", "--runs=2")
+    assert answer(done) == (None, None, None, [])
+    assert "the bug showed in 2 of 5 runs, so 2 clean ones can be luck" in json.loads(done.stdout)["reason"]
+
+
 @pytest.mark.heavy
 def test_without_a_header_the_failure_at_one_end_is_followed(project):
     assert answer(over_stacks(project, "Bo-", header=None)) == ("fixed", "r0", "r2", ["r1"])
