@@ -38,8 +38,8 @@ def test_a_release_that_fails_otherwise_is_on_neither_side(project, row, expecte
 def test_a_flaky_bug_that_shows_too_seldom_for_runs_gets_no_answer(project):
     project.matrix("old: {vendor: cpu, env: {OLD: '1'}}\nnew: {vendor: cpu}")
     count = str(project.write("count", ""))
-    body = f"import os\nif 'OLD' in os.environ:\n    open({count!r}, 'a').write('x')\n"
-    project.repro("bug", f"{body}    if os.path.getsize({count!r}) % 2: {BODIES['B']}", HEADER)
+    body = f"import os\nopen({count!r}, 'a').write(os.environ.get('OLD', ''))\n"
+    project.repro("bug", f"{body}if 'OLD' in os.environ and os.path.getsize({count!r}) % 2: {BODIES['B']}", HEADER)
     done = project.kernrepro("bisect", "bug", "--json", "--device=old,new", "--runs=2")
     assert answer(done) == (None, None, None, [])
     assert "the bug showed in 2 of 5 runs, so 2 clean ones can be luck" in json.loads(done.stdout)["reason"]
