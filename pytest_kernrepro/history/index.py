@@ -2,6 +2,7 @@
 
 Each entry depends on one file alone and is checked against it, so files may come, go and grow in any order, and
 the cache may be deleted, damaged or copied from another folder. It is replaced whole, so it needs no lock.
+It is JSON followed by packed columns: as JSON, a million results' numbers would make `status` about 40% slower.
 """
 
 from __future__ import annotations

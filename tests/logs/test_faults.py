@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from pytest_kernrepro import corpus
+from pytest_kernrepro.engine import oracle
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.logs.excerpt import MAX_LINES, MAX_WIDTH, identifying_lines
 from pytest_kernrepro.logs.faults import catalogue, classify
@@ -267,6 +268,7 @@ raise RuntimeError("the launch failed")
     repro = corpus.parse(source, Path(tmp_path, "a.py"), "a")
     env = {"USUAL": str(usual), "ASCEND_PROCESS_LOG_PATH": str(usual)}
     with Runner(Stack("cpu", "cpu", "interpret", env=env)) as runner:
-        seen = runner.observe(repro, repro.cases[0], hooks={"devicelogs": {}})
-        assert "npu-smi" in runner.weigh(seen).reason
+        decision = oracle.decide(runner, oracle.Question(repro, repro.cases[0], hooks={"devicelogs": {}}))
+    seen = decision.runs[0].observation
+    assert "npu-smi" in decision.judgements[0].reason
     assert "another process" not in seen.log and "[INFO]" not in seen.log
