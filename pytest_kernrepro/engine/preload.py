@@ -4,8 +4,9 @@ import ast
 import functools
 import re
 import sys
-import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from pytest_kernrepro.files.parsers import parse_python
 
 _HEAVY = re.compile(r"torch(_\w+)?|triton|jax|jaxlib|numpy|scipy|pypto")
 # Packages put off some costly imports until a call needs them. Each row: the package, a word that shows
@@ -62,12 +63,7 @@ def deferred_imports(files: Mapping[str, str], leading: Collection[str]) -> tupl
 @functools.lru_cache(maxsize=16)
 def _parsed(source: str) -> ast.Module:
     """Return the syntax tree, which is empty for a script that this Python cannot read."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return ast.Module([], [])
+    return parse_python(source) or ast.Module([], [])
 
 
 def _packages(node: ast.AST) -> list[str]:

@@ -15,11 +15,9 @@ MIB = 1 << 20
 #: What a terminal would obey, HTML forbids or reorders the text around it. Tabs and line feeds are not among them.
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
 
-#: The encodings that the library chooses from, and the most "chaos" that it may find in the text that each gives.
-#: Symbols count as chaos too, so the limit is low only where bytes may well be valid by chance.
-_ENCODINGS = {"utf_8": 2, "utf_16": 2, "utf_32": 2, "gb18030": 0.4, "utf_16_le": 0.4, "utf_16_be": 0.4, "cp1252": 0.1}
+#: With a Western code page among these, or with no list, the library would garble Chinese.
+_ENCODINGS = ("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030")
 _BLOCK = 1 << 16
-_LONG_ASCII_RUN = re.compile(rb"[\x01-\x7f]{20,}")
 
 
 def decode(data: bytes, declared: str | None = None) -> str:
@@ -29,33 +27,17 @@ def decode(data: bytes, declared: str | None = None) -> str:
 
 
 def encoding_of(data: bytes, declared: str | None = None) -> str:
-    """Return the codec that charset-normalizer finds, or UTF-8 if it finds none."""
+    """Return the codec that charset-normalizer finds. That is UTF-8 if UTF-8 fits, or if nothing does."""
     from charset_normalizer import from_bytes
 
-    claimed = codecs.lookup(declared or "utf-8").name
-    matches = from_bytes(
-        (f"coding: {claimed}\n".encode() if declared else b"") + _sample(data),
-        cp_isolation=[claimed, *_ENCODINGS],
+    fitting = from_bytes(
+        data.replace(b"\x1b", b" "),  # The library would count a log's colours as signs of a wrong encoding.
+        cp_isolation=[declared or "utf_8", *_ENCODINGS],
         preemptive_behaviour=bool(declared),
-        threshold=2,  # Only text that is full of NULs has more chaos than this.
-        language_threshold=2,  # Code and logs are in no human language, so none may count.
+        threshold=0.3,
     )
-    # The library's own order would turn the valid UTF-8 of "Δ≤ε" into the Western "Î”â‰¤Îµ".
-    fitting = [each for name in (claimed, "utf-8") for each in matches if codecs.lookup(each.encoding).name == name]
-    fitting += [each for each in matches if each.chaos <= _ENCODINGS.get(each.encoding, 0)]
-    return fitting[0].encoding if fitting else "utf_8"
-
-
-def _sample(data: bytes) -> bytes:
-    """Return the first stretch that is not plain ASCII, since the library would look at only five short pieces."""
-    blocks = ((at, data[at : at + _BLOCK]) for at in range(0, len(data), _BLOCK))
-    start = next((at for at, block in blocks if not block.isascii() or 0 in block), len(data))
-    # Each cut keeps whole characters in every encoding, for the library rules out one that fails anywhere.
-    ends = range(start + 2 * _BLOCK, start + 3 * _BLOCK, 4)
-    end = next((at for at in ends if data[at - 2 : at].isascii()), ends.stop)
-    sample = _LONG_ASCII_RUN.sub(lambda run: run[0][:8] + run[0][-8 - len(run[0]) % 4 :], data[start:end])
-    # To the library, colours, progress bars and the zeros that a crash leaves are signs of a wrong encoding.
-    return re.sub(rb"[\x08\x1b]", b" ", sample).replace(b"\0" * 4, b"") + b" " * (len(sample) % 2)
+    # The library's best match for the valid UTF-8 of "föö" is Chinese.
+    return "utf_8" if not fitting or any(each.encoding == "utf_8" for each in fitting) else fitting[0].encoding
 
 
 def read_bytes(path: Path, limit: int) -> bytes:

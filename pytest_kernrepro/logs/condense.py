@@ -48,7 +48,10 @@ def condensed(data: bytes, wanted: Iterable[Wanted]) -> str:
 
 def _as_plain_utf8(data: bytes) -> bytearray:
     """Decode the log piece by piece, since one string for all of it would take up to four bytes a character."""
-    decode = codecs.getincrementaldecoder(encoding_of(data))("ignore").decode
+    start = next((at for at in range(0, len(data), _CHUNK) if not data[at : at + _CHUNK].isascii()), 0)
+    ends = range(start + _CHUNK, start + 2 * _CHUNK, 4)  # Two ASCII bytes end a character in every encoding.
+    end = next((at for at in ends if data[at - 2 : at].isascii()), ends.stop)
+    decode = codecs.getincrementaldecoder(encoding_of(data[start:end]))("ignore").decode
     log = bytearray()
     rest = ""
     for at in range(0, len(data), _CHUNK):

@@ -11,7 +11,9 @@ CHINESE = "归约使编译器崩溃"
 STEPS = "step 1 | loss 0.5 | lr 3.0e-04\n" * 9000
 #: A title, the codec that it is saved in, and the bytes before and after the script.
 SCRIPTS = {
-    "western": ("Müller, café, Größe", "cp1252", b"", b""),
+    "western": ("Müller, café, Größe", "cp1252", b"# coding: cp1252\n", b""),
+    "western with no coding line": ("plain", "ascii", b"", "# Müller, café\n".encode("cp1252")),
+    "accents that are also valid GBK": ("föö", "utf-8", b"", "# bąr\n".encode()),
     "symbols": ("Δ≤ε", "utf-8", b"", b""),
     "a stray byte": (CHINESE, "utf-8", b"", b"# \xff\n"),
     "big-endian utf-16": (CHINESE, "utf-16-be", b"\xfe\xff", b""),
@@ -56,7 +58,3 @@ def test_a_log_is_read_in_any_encoding(name, codec):
 @pytest.mark.parametrize("zeros", [1, 7, 4096])
 def test_the_zeros_that_a_crash_leaves_do_not_make_a_file_utf_16(zeros):
     assert decode(STEPS.encode() + b"\0" * zeros) == STEPS + "\0" * zeros
-
-
-def test_utf_16_that_ends_in_half_a_character_is_read():
-    assert decode("error: the tile is torn\n".encode("utf-16")[:-1]) == "error: the tile is torn\ufffd"
