@@ -16,7 +16,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        folder: [corpus, dashboard, engine, guest, history, logs, matrix, plugin, project, repros, rules, tools, vendors]
+        folder: [corpus, dashboard, engine, files, guest, history, logs, matrix, plugin, project, repros, rules, tools, vendors]
     steps:
       - uses: actions/checkout@v6
         with:
