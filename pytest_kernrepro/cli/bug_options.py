@@ -7,7 +7,7 @@ import signal
 from dataclasses import replace
 
 from pytest_kernrepro.cli import options
-from pytest_kernrepro.corpus.patterns import regex_problem
+from pytest_kernrepro.corpus.regex_check import regex_problem
 from pytest_kernrepro.engine import lookup
 from pytest_kernrepro.engine.bug_check import Request
 from pytest_kernrepro.files.text import quoted

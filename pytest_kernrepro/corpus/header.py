@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import cast, get_args
 
 from pytest_kernrepro.corpus.block import find_block
-from pytest_kernrepro.corpus.patterns import regex_problem
+from pytest_kernrepro.corpus.regex_check import regex_problem
 from pytest_kernrepro.corpus.testfile import is_test_file
 from pytest_kernrepro.corpus.values import Table
 from pytest_kernrepro.files.text import quoted, suggest

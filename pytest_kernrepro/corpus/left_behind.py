@@ -24,7 +24,7 @@ def hooks(repro: Repro) -> wire.Hooks:
     return {} if holds_only_scripts(repro.path.parent) and not reaches_further else {"file_lookups": {}}
 
 
-def vetted(seen: Observation, notes: wire.Notes, repro: Repro, sent: Collection[str]) -> Observation:
+def fault_if_files_missed(seen: Observation, notes: wire.Notes, repro: Repro, sent: Collection[str]) -> Observation:
     """Return the observation, with a `fault` if the script would have seen more files in its own folder."""
     missed = sorted({*_looked_up(notes, repro, sent), *_reported_missing(seen, repro)}.difference(sent))
     if not missed:

@@ -28,7 +28,7 @@ class Question:
     expected: tuple[ExpectedFailure, ...] = ()
     policy: Policy = verdict.CONFIRMED
     hooks: Hooks = field(default_factory=Hooks)
-    profile: ProbedStack | None = None  # for every run; None: the runner's, which a new connection probes again
+    probed: ProbedStack | None = None  # for every run; None: the runner's, which a new connection probes again
     want_ir: bool = False  # also from a clean run
     place: Place | None = None  # where the case failed before; None: ask the results folder
 
@@ -67,7 +67,7 @@ def decide(runner: Runner, question: Question, earlier: Sequence[Run] = ()) -> D
     """Run the case until the policy is satisfied. The `earlier` runs count, and are judged again."""
     runs = list(earlier) or [_run(runner, question, ())]
     if question.may_be_fixed and question.place is None and runs[0].observation.clean and runner.results:
-        where = runner.stack.name, (question.profile or runner.profile).build
+        where = runner.stack.name, (question.probed or runner.probed).build
         place = past.recorded(runner.results, question.repro, question.case, *where, question.signatures)
         question = replace(question, place=place)
     judgements = [_judge(runner.stack, question, run) for run in runs]
@@ -110,7 +110,7 @@ def _run(runner: Runner, question: Question, before: Sequence[Run]) -> Run:
         question.case,
         fresh=len(before) in question.policy.new_interpreters,
         hooks={**question.hooks, **watched.hooks()},
-        profile=question.profile,
+        probed=question.probed,
         want_ir=question.want_ir,
     )
     return Run(**vars(output), plan=watched)

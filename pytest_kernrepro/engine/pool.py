@@ -28,7 +28,7 @@ def _default_jobs(runner: Runner) -> int:
     if runner.stack.launcher:
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, len(runner.profile.cards) * runner.stack.slots or cores, _MOST_JOBS)
+    return min(cores, len(runner.probed.cards) * runner.stack.slots or cores, _MOST_JOBS)
 
 
 class Pool(AbstractContextManager["Pool"]):

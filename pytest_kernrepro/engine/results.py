@@ -31,14 +31,14 @@ def _try_case(runner: Runner, repro: Repro, case: Case, file_wide: FileWideEntri
     result = Result(repro.id, case.name, stack.name, None, "error", case.role, configs=stack.configs)
     try:
         result = replace(result, script=corpus.script_of(repro, corpus.files_of(repro)).hash)
-        profile = runner.profile
-        result = replace(result, build=profile.build.id)
-        if unmet := conditions.unmet(repro, case, profile.build, stack.name):
+        probed = runner.probed
+        result = replace(result, build=probed.build.id)
+        if unmet := conditions.unmet(repro, case, probed.build, stack.name):
             result = replace(result, verdict="skip", reason=unmet)
         else:
-            expected = verdict.expected_failures(repro, case, profile.build, stack.name)
+            expected = verdict.expected_failures(repro, case, probed.build, stack.name)
             has_open_bug = any(not known.fixed for known in expected)
-            question = oracle.Question(repro, case, expected, profile=profile, want_ir=has_open_bug)
+            question = oracle.Question(repro, case, expected, probed=probed, want_ir=has_open_bug)
             decision = oracle.decide(runner, question)
             decision = file_wide.corrected(runner, question, decision) if file_wide else decision
             result = _with_decision(result, decision, runner.results)

@@ -36,14 +36,14 @@ class Runner(AbstractContextManager["Runner"]):
         isolation: Isolation = "fork",
         results: Path | None = None,
         progress: Progress | None = None,
-        profile: ProbedStack | None = None,
+        probed: ProbedStack | None = None,
     ) -> None:
         self.stack = stack
-        self.guest = Guest(stack, progress, profile.snapshot if profile else None)
+        self.guest = Guest(stack, progress, probed.snapshot if probed else None)
         self._run_id = run_id or os.urandom(8).hex()
         self._isolation = isolation
         self.results = results
-        self.last_profile = profile
+        self.last_probed = probed
         self._given_up: KernreproError | None = None
 
     def __exit__(self, *exception: object) -> None:
@@ -51,30 +51,30 @@ class Runner(AbstractContextManager["Runner"]):
 
     def another(self) -> Runner:
         """Return one more runner on this stack and in this run, for another thread."""
-        return Runner(self.stack, run_id=self._run_id, isolation=self._isolation, profile=self.profile)
+        return Runner(self.stack, run_id=self._run_id, isolation=self._isolation, probed=self.probed)
 
     def close(self) -> None:
         """End the guest. The runner starts another if it is used again."""
         self.guest.close()
 
     @property
-    def profile(self) -> ProbedStack:
+    def probed(self) -> ProbedStack:
         """Return the probed stack. Behind a launcher each connection is probed, as it may reach another node."""
         if self._given_up:
             raise self._given_up
-        if self.last_profile is None or not self.guest.snapshot or (self.stack.launcher and not self.guest.connected):
+        if self.last_probed is None or not self.guest.snapshot or (self.stack.launcher and not self.guest.connected):
             began = time.monotonic()
             try:
-                self.last_profile = replace(probe(self.stack, self.guest), snapshot=self.guest.snapshot)
+                self.last_probed = replace(probe(self.stack, self.guest), snapshot=self.guest.snapshot)
             except KernreproError as error:
-                self.last_profile = None
+                self.last_probed = None
                 self._given_up = error if time.monotonic() - began > _WORTH_RETRYING else None
                 raise
-        return self.last_profile
+        return self.last_probed
 
     @property
     def build(self) -> Build:
-        return self.profile.build
+        return self.probed.build
 
     def observe(self, repro: Repro, case: Case, *, hooks: Hooks | None = None) -> Observation:
         return self.attempt(repro, case, hooks=hooks).observation
@@ -86,28 +86,28 @@ class Runner(AbstractContextManager["Runner"]):
         *,
         fresh: bool = False,
         hooks: Hooks | None = None,
-        profile: ProbedStack | None = None,
+        probed: ProbedStack | None = None,
         want_ir: bool = False,
     ) -> RunOutput:
         """Run the case once, and return what it did, what the hooks noted, and its IR."""
-        profile = profile or self.profile
+        probed = probed or self.probed
         is_script = not isinstance(case, testfiles.OneTest)  # A test runs among its project's files.
         hooks = {"kernel_activity": {}, **(left_behind.hooks(repro) if is_script else Hooks()), **(hooks or Hooks())}
         job = Job(
             script=repro.path.name,
             files=corpus.files_of(repro),
             args=case.args,
-            env=profile.env,
+            env=probed.env,
             own_env=case.env,
             timeout=case.timeout or repro.timeout,
             fresh=fresh or self._isolation == "process",
-            hooks={**profile.hooks, **hooks},
+            hooks={**probed.hooks, **hooks},
             watch=tuple({word: None for entry in repro.entries for word in signature.words(entry.signature)}),
             want_ir=want_ir,
         )
         try:
             job = testfiles.adapted(job, repro, case, self.stack)
-            run = leasing.run(self.guest, profile, job, self._run_id) if profile.cards else self.guest.run(job)
+            run = leasing.run(self.guest, probed, job, self._run_id) if probed.cards else self.guest.run(job)
         except KernreproError as error:
             return RunOutput(Observation(fault=str(error)))
         observed = run.observation
@@ -119,5 +119,5 @@ class Runner(AbstractContextManager["Runner"]):
                 secrets.redact(text, os.environ) for text in (observed.log, observed.message, observed.where)
             )
             observed = replace(observed, log=log, message=message, where=where)
-        observed = left_behind.vetted(observed, run.notes, repro, job.files) if is_script else observed
+        observed = left_behind.fault_if_files_missed(observed, run.notes, repro, job.files) if is_script else observed
         return replace(run, observation=observed)

@@ -24,7 +24,7 @@ _DROPS_STATUS = re.compile(r"(^|:)[ \t]*pytest\.main\(", re.MULTILINE)
 
 @dataclass(frozen=True)
 class OneTest(Case):
-    """Is the case for one test. Its name is pytest's id for the test within its file."""
+    """Runs one test of a test file. Its name is pytest's id for the test within its file."""
 
     marks: tuple[str, ...] = ()
     #: Seconds on top of the time limit, for pytest to import the conftests and the file.

@@ -52,7 +52,7 @@ class FileWideEntries:
         is_only_test = all(test.name == question.case.name for test in self._tests)
         if is_only_test or all(entry.cases for entry in question.repro.entries):
             return decision
-        settled, build = decision.settled, (question.profile or runner.profile).build.id
+        settled, build = decision.settled, (question.probed or runner.probed).build.id
         self._observed[build, question.case.name] = decision.shown.observation
         if settled.verdict == "error" and decision.shown.observation.clean:
             settled = replace(

@@ -123,7 +123,7 @@ class Collection:
         if self._runners.settings.shard:
             ours = self._shard(ours, *self._runners.settings.shard)
         # A stack that could not be probed gives one error, and no verdict on any bug.
-        absent = {name: probed.error for name, probed in self._runners.probed.items() if probed.error}
+        absent = {name: probed.error for name, probed in self._runners.outcomes.items() if probed.error}
         errors = [
             OurItem.from_parent(session, name=f"stack[{stack.name}]", stack=stack, error=printable(absent[stack.name]))
             for stack in self._runners.stacks

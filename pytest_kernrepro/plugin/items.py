@@ -153,16 +153,16 @@ class CaseItem(OurItem):
         except pytest.fail.Exception as stopped:  # by pytest-timeout's alarm
             result = Result(self.repro.id, self.case.name, self.stack.name, None, "error", self.case.role)
             result = replace(result, reason=f"pytest stopped the case: {stopped}")
-        profile = runner.last_profile
-        probed = self.runners.probed[self.stack.name].build
-        build = profile.build if profile and result.build else None
-        self.record(Payload(result, None if probed and probed.id == result.build else build, self._script()))
+        probed = runner.last_probed
+        first = self.runners.outcomes[self.stack.name].build
+        build = probed.build if probed and result.build else None
+        self.record(Payload(result, None if first and first.id == result.build else build, self._script()))
         self.user_properties += [("verdict", result.verdict), ("build", result.build or "")]
         if result.verdict == "skip":
             pytest.skip(explain.printable(result.reason))
         if result.verdict == "pass":
             return
-        command = rerun.command(self.stack, profile.env if profile else {}, runner.guest.overlay, self.repro, self.case)
+        command = rerun.command(self.stack, probed.env if probed else {}, runner.guest.overlay, self.repro, self.case)
         report = explain.report(result, self.repro, self.stack, build, command, self._stored_log(result))
         if result.verdict == "error":
             self._error = report

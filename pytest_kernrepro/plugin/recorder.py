@@ -58,13 +58,13 @@ class Recorder:
         try:
             self._writer = RunWriter(asked.results, run_id=asked.run_id, shard=asked.shard)
             self._runners.probe()
-            for name, probed in self._runners.probed.items():
+            for name, probed in self._runners.outcomes.items():
                 self._writer.stack(name, probed.build, probed.error)
         except KernreproError as error:
             raise pytest.UsageError(str(error)) from None
 
     def pytest_report_header(self) -> list[str]:
-        builds = {name: probed.build for name, probed in self._runners.probed.items()}
+        builds = {name: probed.build for name, probed in self._runners.outcomes.items()}
         return [
             printable(f"kernrepro {name}: {f'{build.label} ({build.id})' if build else 'not available'}")
             for name, build in builds.items()
@@ -94,7 +94,7 @@ class Recorder:
 
     def _error_result(self, nodeid: str, reason: str) -> Result | None:
         """Return an `error` for the case with that node id, or None if the node is not one of ours."""
-        asked, stacks = self._runners.settings, "|".join(map(re.escape, self._runners.probed))
+        asked, stacks = self._runners.settings, "|".join(map(re.escape, self._runners.outcomes))
         node = re.fullmatch(rf"(?P<path>.*?)::(?P<case>.+)\[(?P<stack>{stacks})\](?:@.*)?", nodeid)
         if node is None:
             return None
@@ -118,7 +118,7 @@ class Recorder:
             folder = shown_path(Path(result.observation.ir))
             self._ir.append(f"IR of {result.repro}::{result.case}[{result.stack}]: {folder}")
         try:
-            build = sent.build or (self._runners.probed[result.stack].build if result.build else None)
+            build = sent.build or (self._runners.outcomes[result.stack].build if result.build else None)
             self._writer.add(result, build, sent.script)
         except KernreproError as error:
             self._lost += 1

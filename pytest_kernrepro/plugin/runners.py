@@ -35,13 +35,13 @@ _ONLY_LISTING = (
 
 
 @dataclass(frozen=True)
-class Probed:
-    profile: ProbedStack | None
+class ProbeOutcome:
+    stack: ProbedStack | None
     error: str = ""
 
     @property
     def build(self) -> Build | None:
-        return self.profile.build if self.profile else None
+        return self.stack.build if self.stack else None
 
 
 class Runners:
@@ -51,7 +51,7 @@ class Runners:
         self.runs_cases = not any(config.getoption(name, False) for name in _ONLY_LISTING)
         shared = json.loads(getattr(config, "workerinput", {}).get("kernrepro", "{}"))
         self._token: str = shared.get("token") or os.urandom(8).hex()
-        self.probed = {name: _probed_from(data) for name, data in shared.get("probed", {}).items()}
+        self.outcomes = {name: _probed_from(data) for name, data in shared.get("probed", {}).items()}
         # pytest captures descriptor 2 while a case runs, and progress has to show then.
         self._terminal = os.dup(2)
         self._by_stack = {stack.name: self._new_runner(stack) for stack in self.stacks}
@@ -71,7 +71,7 @@ class Runners:
             isolation=self.settings.isolation,
             results=self.settings.results,
             progress=progress,
-            profile=self.probed[stack.name].profile if stack.name in self.probed else None,
+            probed=self.outcomes[stack.name].stack if stack.name in self.outcomes else None,
         )
 
     def runner(self, stack: Stack) -> Runner:
@@ -83,7 +83,7 @@ class Runners:
 
     def tests_of(self, repro: Repro, stack: Stack, suite: Path | None) -> tuple[testfiles.OneTest, ...]:
         """Return the tests of a test file on a stack. A stack that could not be probed has none."""
-        if stack.name in self.probed and self.probed[stack.name].error:
+        if stack.name in self.outcomes and self.outcomes[stack.name].error:
             return ()
 
         def make() -> tuple[testfiles.OneTest, ...]:
@@ -98,7 +98,7 @@ class Runners:
                 runner.close()
 
     def probe(self) -> None:
-        found: dict[str, Probed] = {}
+        found: dict[str, ProbeOutcome] = {}
         waiting = iter(self.stacks)
 
         def work() -> None:
@@ -111,15 +111,15 @@ class Runners:
             thread.start()
         for thread in threads:
             thread.join()
-        self.probed = {stack.name: found[stack.name] for stack in self.stacks}
+        self.outcomes = {stack.name: found[stack.name] for stack in self.stacks}
 
-    def _probe(self, stack: Stack) -> Probed:
+    def _probe(self, stack: Stack) -> ProbeOutcome:
         runner = self._by_stack[stack.name]
         try:
-            return Probed(runner.profile)
+            return ProbeOutcome(runner.probed)
         except KernreproError as error:
             named = str(error).startswith(f"stack {stack.name!r}")
-            return Probed(None, str(error) if named else f"stack {stack.name!r}: {error}")
+            return ProbeOutcome(None, str(error) if named else f"stack {stack.name!r}: {error}")
         finally:
             # Behind a launcher it may hold the very node for which another stack's probe is queueing.
             if stack.name != self._in_use or (stack.launcher and self.stacks[1:]):
@@ -133,7 +133,7 @@ class Runners:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        probed = {name: dataclasses.asdict(probed) for name, probed in self.probed.items()}
+        probed = {name: dataclasses.asdict(probed) for name, probed in self.outcomes.items()}
         self._listings = os.path.join(tempfile.gettempdir(), f"kernrepro-tests-{self._token}")
         node.workerinput["kernrepro"] = json.dumps({"token": self._token, "probed": probed, "listings": self._listings})
 
@@ -151,9 +151,9 @@ class Runners:
             runner.close()
 
 
-def _probed_from(data: Mapping[str, Any]) -> Probed:
-    profile = data["profile"]
-    if profile is None:
-        return Probed(None, data["error"])
-    parts = {"build": from_plain(Build, profile["build"]), "cards": tuple(Card(**card) for card in profile["cards"])}
-    return Probed(ProbedStack(**{**profile, **parts}))
+def _probed_from(data: Mapping[str, Any]) -> ProbeOutcome:
+    stack = data["stack"]
+    if stack is None:
+        return ProbeOutcome(None, data["error"])
+    parts = {"build": from_plain(Build, stack["build"]), "cards": tuple(Card(**card) for card in stack["cards"])}
+    return ProbeOutcome(ProbedStack(**{**stack, **parts}))

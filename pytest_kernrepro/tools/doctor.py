@@ -88,13 +88,13 @@ def default_stacks(matrix: Matrix) -> tuple[Stack, ...]:
 def examine(stack: Stack, progress: Callable[[str], None]) -> Examination:
     with Runner(stack, progress=progress) as runner:
         try:
-            profile = runner.profile
+            probed = runner.probed
         except KernreproError as error:
             return Examination(stack, None, (Check("probe", "fail", str(error), _probe_remedy(stack, str(error))),))
         checks = [_check(runner, name) for name in _CHECKS if stack.mode != "compile" or name != "torch"]
-    build = profile.build
+    build = probed.build
     warnings = (*build.details.get(WARNINGS, "").splitlines(), *_unknown_facts(build))
-    return Examination(stack, build, tuple(checks), tuple(card.name for card in profile.cards), warnings)
+    return Examination(stack, build, tuple(checks), tuple(card.name for card in probed.cards), warnings)
 
 
 def _probe_remedy(stack: Stack, message: str) -> str:

@@ -18,9 +18,9 @@ def probe(stack: Stack, guest: Guest) -> ProbedStack:
     """Return the stack's build, and how to run on it. Raise `KernreproError` if its vendor's hardware is absent."""
     vendor = vendors.get(stack.vendor)
     if stack.mode == "device" and vendor.name != "cpu":
-        from pytest_kernrepro.engine.probe.hardware import device_profile
+        from pytest_kernrepro.engine.probe.hardware import probe_device
 
-        return device_profile(stack, vendor, guest)
+        return probe_device(stack, vendor, guest)
     env = {
         "KERNREPRO_DEVICE": vendor.torch_device if stack.mode == "compile" else "cpu",
         "KERNREPRO_MODE": stack.mode,
@@ -30,15 +30,15 @@ def probe(stack: Stack, guest: Guest) -> ProbedStack:
     build, found = survey(stack, vendor, guest, {})
     build = replace(build, switches={name: value for name, value in build.switches.items() if name not in env})
     if stack.mode == "compile":
-        from pytest_kernrepro.engine.probe.compile import compile_profile
+        from pytest_kernrepro.engine.probe.compile import with_compile_target
 
-        profile = compile_profile(stack, build)
+        probed = with_compile_target(stack, build)
     else:
         _require_vendors_packages(stack, vendor, build)
         build = replace(build, device=found["processor"], arch=found["machine"])
-        profile = ProbedStack(build, hooks=presented.processor_hooks(stack))
-    build = replace(profile.build, properties=stack.properties)
-    return replace(profile, build=build, env={**env, **profile.env})
+        probed = ProbedStack(build, hooks=presented.processor_hooks(stack))
+    build = replace(probed.build, properties=stack.properties)
+    return replace(probed, build=build, env={**env, **probed.env})
 
 
 def _require_vendors_packages(stack: Stack, vendor: Vendor, build: Build) -> None:

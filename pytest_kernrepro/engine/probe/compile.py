@@ -15,7 +15,7 @@ from pytest_kernrepro.vendors import reference_cards
 _UNSET = ("TRITON_OVERRIDE_ARCH", "TRITON_DEFAULT_BACKEND")
 
 
-def compile_profile(stack: Stack, build: Build) -> ProbedStack:
+def with_compile_target(stack: Stack, build: Build) -> ProbedStack:
     """Return how to run a case on the stack. Raise `KernreproError` if its target needs the hardware or is unknown."""
     vendor, arch = vendors.get(stack.vendor), stack.arch or ""
     targets = {each.name: each.compile for each in vendors.every() if each.compile}

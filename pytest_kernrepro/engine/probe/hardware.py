@@ -37,7 +37,7 @@ class FrameworkView:
     problem: str = ""
 
 
-def device_profile(stack: Stack, vendor: Vendor, guest: Guest) -> ProbedStack:
+def probe_device(stack: Stack, vendor: Vendor, guest: Guest) -> ProbedStack:
     machine = guest.probes().inspect_machine(asdict(vendor.sdk), vendor.files, vendor.tools)
     root = machine["root"]
     compilers = [path.replace("{sdk}", root) for path in vendor.compilers if root or "{sdk}" not in path]

@@ -20,13 +20,13 @@ def cannot_run(reason: str) -> NoReturn:
     os._exit(wire.EXIT_SKIP)
 
 
-def fault(message: str) -> NoReturn:
+def raise_error(message: str) -> NoReturn:
     """Make the verdict `error`, even if the script catches the exception that this raises."""
     notes.note(fault=message)
     raise NotImplementedError(message)
 
 
-def excuse(message: str) -> None:
+def error_if_it_fails(message: str) -> None:
     """Make the verdict `error` if the case fails before its next launch: the script may well do without."""
     global _excuse
     if _excuse is None:
@@ -37,5 +37,5 @@ def excuse(message: str) -> None:
 
 def _withdraw_excuse(launch: launches.Launch, carry_on: Callable[[], Any]) -> Any:
     if _excuse:
-        excuse("")
+        error_if_it_fails("")
     return carry_on()

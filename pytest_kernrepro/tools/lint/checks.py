@@ -15,7 +15,7 @@ from typing import Literal, get_args
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.corpus.block import find_block
 from pytest_kernrepro.corpus.files import read_source
-from pytest_kernrepro.engine.probe.compile import compile_profile
+from pytest_kernrepro.engine.probe.compile import with_compile_target
 from pytest_kernrepro.files.text import quoted, suggest
 from pytest_kernrepro.logs.generic import identifies
 from pytest_kernrepro.matrix.load import Matrix, load_matrix
@@ -86,7 +86,7 @@ def _check_matrix(path: Path) -> tuple[Matrix | None, list[LintProblem]]:
     for stack in matrix.stacks.values():
         try:
             if stack.mode == "compile":
-                compile_profile(stack, Build(stack.vendor, stack.mode))
+                with_compile_target(stack, Build(stack.vendor, stack.mode))
         except KernreproError as error:
             problems.append(LintProblem(path, matrix.lines[stack.name.lower()], str(error)))
     return matrix, problems

@@ -24,7 +24,7 @@ _LISTING_TIME = 600.0
 
 @dataclass(frozen=True)
 class Release:
-    """Is one step of a bisection."""
+    """Names a release that a bisection can try, and the stacks that would hold it."""
 
     name: str
     stacks: tuple[Stack, ...]  # the first that can be had: a version may have a wheel for each Python

@@ -151,7 +151,7 @@ class TrialRunner:
         return {"overrides": overrides} if self._compiling else {"overrides": overrides, "valuechecks": {}}
 
     def run(self, bug: TrackedBug, runner: Runner, change: Change, earlier: Sequence[Run] = ()) -> Trial:
-        """Take a first look at the change, or else confirm what its `earlier` runs showed."""
+        """Run the case with the change applied. Given its `earlier` runs, add those that confirm their outcome."""
         env = {each.name: each.value for each in change if each.in_env}
         bug = bug.for_variant(bug.repro, replace(bug.case, env={**bug.case.env, **env}))
         if earlier:

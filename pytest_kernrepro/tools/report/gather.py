@@ -110,13 +110,13 @@ def _from_a_run(repro: Repro, case_name: str | None, runner: Runner, tell: Calla
     data = _report_data(repro, case, runner.stack, runner.build, run.observation, machines)
     data = replace(data, ir=run.ir, endings=_other_cases(repro, case, runner, tell))
     # The reader has none of the hooks that adapt a script to a stack. On a compile stack they stand for the device.
-    adapting = () if data.build.mode == "compile" else tuple(_ADAPTING_HOOKS & runner.profile.hooks.keys())
+    adapting = () if data.build.mode == "compile" else tuple(_ADAPTING_HOOKS & runner.probed.hooks.keys())
     if data.script == repro.source and not (adapting and (says_cuda(repro) or "interpreting" in adapting)):
         return data
     tell("running the script as it will be attached")
-    hooks = cast(wire.Hooks, {name: each for name, each in runner.profile.hooks.items() if name not in adapting})
+    hooks = cast(wire.Hooks, {name: each for name, each in runner.probed.hooks.items() if name not in adapting})
     question = replace(question, repro=replace(repro, source=data.script), case=replace(case, args=(), env={}))
-    attached = oracle.decide(runner, replace(question, profile=replace(runner.profile, hooks=hooks)))
+    attached = oracle.decide(runner, replace(question, probed=replace(runner.probed, hooks=hooks)))
     again = attached.shown
     if attached.settled.failed and _alike(run.observation, again.observation, data):
         return replace(data, failure=again.observation, ir=again.ir)  # its line numbers are the attachment's

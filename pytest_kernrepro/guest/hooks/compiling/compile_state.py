@@ -56,13 +56,13 @@ def await_failure(place: str) -> None:
     _awaiting[place] = False
 
 
-def miss_failure(place: str) -> None:
+def expected_failure_missed(place: str) -> None:
     """Note a fault if the script is about to fail because a check that it expected to fail was skipped."""
     if _awaiting.pop(place, False):
         notes.note(fault=_EXPECTED_A_FAILURE)
 
 
-def miss_failure_if_status_says(place: str) -> None:
+def expected_failure_perhaps_missed(place: str) -> None:
     if _awaiting.pop(place, False):
         _perhaps_missed.add(place)
 

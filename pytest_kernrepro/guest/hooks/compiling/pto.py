@@ -36,7 +36,7 @@ def _call(target: CompileTarget, call: Any, kernel: Any, /, *args: Any, **kwargs
     if "pypto" not in target["adapters"]:
         giveup.cannot_run(f"without CANN, PyPTO cannot compile for {target['label']}: use a stack of the 910B series")
     if not shutil.which("g++"):
-        giveup.fault("PyPTO builds each kernel's control flow with g++, which is not on PATH")
+        giveup.raise_error("PyPTO builds each kernel's control flow with g++, which is not on PATH")
     call(kernel, *plain(args), **plain(kwargs))
     torch_values.written(torch_values.tensors_in(args))
 

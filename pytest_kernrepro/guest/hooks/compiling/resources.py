@@ -21,7 +21,7 @@ def figure(target: CompileTarget, name: str, kernel: Any) -> int:
         listing = kernel.asm[stage]
         found = re.search(pattern, _resource_usage(listing) if stage == "cubin" else str(listing))
     if not found:
-        giveup.fault(f"this kernel's `{name}` is not known without a device")
+        giveup.raise_error(f"this kernel's `{name}` is not known without a device")
     return int(found[1]) // unit
 
 

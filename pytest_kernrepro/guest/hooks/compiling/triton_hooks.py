@@ -50,7 +50,9 @@ def _compile_launch(release: Release, launch: Launch, carry_on: Callable[[], Any
     given = launch.given()
     for parameter in getattr(launch.kernel, "params", ()):
         if isinstance(given.get(parameter.name), Unknown) and parameter.is_constexpr:
-            giveup.fault(f"the script needs values that no kernel computed: they decide the constexpr {parameter.name}")
+            giveup.raise_error(
+                f"the script needs values that no kernel computed: they decide the constexpr {parameter.name}"
+            )
     launch.args, launch.kwargs = plain(launch.args), plain(launch.kwargs)
     try:
         return carry_on()

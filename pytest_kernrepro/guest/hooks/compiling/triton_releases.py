@@ -33,7 +33,9 @@ class Release:
         if target["backend"] not in importlib.import_module("triton.backends").backends:
             _skip_for_want_of_backend(target)
         if "external_lld" in target["adapters"] and self.number < (3, 5) and not os.environ.get("TRITON_HIP_LLD_PATH"):
-            giveup.fault("before 3.5, Triton needs a linker for this target: set TRITON_HIP_LLD_PATH to an ld.lld")
+            giveup.raise_error(
+                "before 3.5, Triton needs a linker for this target: set TRITON_HIP_LLD_PATH to an ld.lld"
+            )
         arch = int(target["arch"]) if target["arch"].isdigit() else target["arch"]
         gpu_target = importlib.import_module("triton.backends.compiler").GPUTarget
         return gpu_target(target["target"], arch, target["card"]["properties"]["warp_size"])

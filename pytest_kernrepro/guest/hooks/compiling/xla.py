@@ -93,7 +93,9 @@ def _gpu_executable(executable_of: Any, computation: Any) -> Any:
     try:
         executable.hlo_modules()
     except RuntimeError:
-        giveup.fault("without a device, this JAX cannot describe a compiled program: read the files of --xla_dump_to")
+        giveup.raise_error(
+            "without a device, this JAX cannot describe a compiled program: read the files of --xla_dump_to"
+        )
     return executable
 
 
@@ -127,7 +129,7 @@ def _faulting_if_device_needed() -> Iterator[None]:
     except Exception as error:
         needed = _NEEDS_DEVICE.search(str(error))
         if needed:
-            giveup.fault(f"XLA needs a device or a CUDA library to compile this ({needed[0]})")
+            giveup.raise_error(f"XLA needs a device or a CUDA library to compile this ({needed[0]})")
         raise
 
 

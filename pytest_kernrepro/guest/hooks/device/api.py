@@ -10,7 +10,7 @@ from typing import Any, Callable
 
 from ...case import giveup, imports
 from ...case.patch import wrap
-from . import audience
+from . import callers
 from .card import Card, lacking_property
 
 _NO_EFFECT = (
@@ -42,7 +42,7 @@ def adapt(torch: Any, card: Card) -> None:
     _replace(cuda, functions(torch, card))
     _replace(cuda.nvtx, dict.fromkeys(("range_push", "range_pop", "range_start", "range_end", "mark"), _always(0)))
     vars(cuda).update(classes(torch, card.kind))
-    wrap(cuda, "_lazy_init", audience.either(refusal("what the script asks of torch.cuda")))
+    wrap(cuda, "_lazy_init", callers.either(refusal("what the script asks of torch.cuda")))
     imports.after("torch.utils._triton", _answer_afresh)
     wrap(cuda.CUDAGraph, "__new__", refusal("a CUDA graph"))
     # Scripts tell the vendors apart by which of these is set.
@@ -54,13 +54,13 @@ def _answer_afresh(helpers: Any) -> None:
     """Bypass torch's cache of `has_triton` and its like, so that libraries do not get the answer that torch got."""
     for name, cached in list(vars(helpers).items()):
         if hasattr(cached, "cache_clear"):
-            wrap(helpers, name, audience.either(cached.__wrapped__))
+            wrap(helpers, name, callers.either(cached.__wrapped__))
             getattr(helpers, name).cache_clear = cached.cache_clear
 
 
 def _replace(module: Any, answers: dict[str, Any]) -> None:
     for name, answer in answers.items():
-        wrap(module, name, audience.either(answer), optional=True)
+        wrap(module, name, callers.either(answer), optional=True)
 
 
 def functions(torch: Any, card: Card) -> dict[str, Any]:

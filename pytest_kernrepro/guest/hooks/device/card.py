@@ -22,5 +22,5 @@ class Card:
 def lacking_property(name: str) -> str:
     """Return the words for a property that the card was not given. A library may ask with a default and go on."""
     message = f"the device that this stack presents has no property {name!r}: set it in `properties`, or use a card"
-    giveup.excuse(message)
+    giveup.error_if_it_fails(message)
     return message

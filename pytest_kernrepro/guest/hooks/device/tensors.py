@@ -10,7 +10,7 @@ from typing import Any, Callable
 
 from ...case import giveup
 from ...case.patch import wrap
-from . import audience, autocast, modes
+from . import autocast, callers, modes
 from .placement import kind_among, kind_of, kind_of_storage, place, place_storage, storage_of, tensors_in
 
 #: The kinds of accelerator that are presented. A bare index, as in `device=0`, means the first.
@@ -35,7 +35,7 @@ def adapt(torch: Any, kind: str) -> None:
     add_kind(torch, kind)
     _override_property(torch, "device", lambda kind: torch.device(kind, 0))
     _override_property(torch, "is_cpu", lambda kind: False)
-    wrap(torch.Tensor, "get_device", lambda real, x: 0 if kind_of(x) and audience.is_shown() else real(x))
+    wrap(torch.Tensor, "get_device", lambda real, x: 0 if kind_of(x) and callers.is_shown() else real(x))
     torch.Tensor.record_stream = lambda tensor, stream: None
     wrap(torch.autograd.function.BackwardCFunction, "apply", _backward)
     wrap(torch.autograd.function.BackwardCFunction, "apply_boxed", _backward, optional=True)
@@ -65,7 +65,7 @@ def _override_property(torch: Any, name: str, answer: Callable[[str], Any]) -> N
     real = getattr(torch.Tensor, name, None)
 
     def read(tensor: Any) -> Any:
-        kind = audience.is_shown() and kind_of(tensor)
+        kind = callers.is_shown() and kind_of(tensor)
         if kind or not real:
             return answer(kind) if kind else False
         if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
@@ -145,7 +145,7 @@ def fault_if_only_on_device(error: Exception) -> str:
     """Make the verdict `error` if torch has the operation only for a device. Else return the error's first line."""
     reason = str(error).partition("\n")[0][:200]
     if _ONLY_ON_DEVICE.search(reason):
-        giveup.fault(f"this stack keeps tensors on the processor, where torch cannot do this: {reason}")
+        giveup.raise_error(f"this stack keeps tensors on the processor, where torch cannot do this: {reason}")
     return reason
 
 

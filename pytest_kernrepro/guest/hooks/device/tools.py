@@ -54,7 +54,7 @@ def _note_missing(what: str) -> None:
         frame = frame.f_back
     if _package(frame) not in _FRAMEWORKS:
         _missed.add(what)
-        giveup.excuse(
+        giveup.error_if_it_fails(
             f"it failed after looking for {', '.join(sorted(_missed))}, which this stack lacks "
             "because it has no device: if a library chooses its vendor that way, name the vendor in the stack's `env`"
         )

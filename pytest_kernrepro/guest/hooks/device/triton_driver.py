@@ -36,7 +36,7 @@ class Driver:
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
             raise AttributeError(name)
-        giveup.fault(f"this stack's stand-in for Triton's driver has no `{name}`: that needs a device")
+        giveup.raise_error(f"this stack's stand-in for Triton's driver has no `{name}`: that needs a device")
 
     def is_active(self) -> bool:
         return True

@@ -36,7 +36,7 @@ def assume(value: Any, outcome: bool) -> Any:
     return outcome
 
 
-def repeat(value: Any, loop: str) -> Any:
+def while_test(value: Any, loop: str) -> Any:
     """Decide the test of a `while`. With an unknown one, the loop goes round once."""
     if not is_unknown(value):
         _looping.discard(loop)
@@ -46,9 +46,9 @@ def repeat(value: Any, loop: str) -> Any:
     return loop in _looping
 
 
-def leave(value: Any, place: str) -> Any:
+def loop_exit_test(value: Any, place: str) -> Any:
     """Decide the test of an `if` that ends a `while`. An unknown one goes on once, and then ends it."""
-    again = repeat(guess(value, place), place)
+    again = while_test(guess(value, place), place)
     return not again if is_unknown(value) else value
 
 
@@ -72,7 +72,7 @@ def compare(name: str, left: Any, right: Any) -> Any:
     return mark_unknown(name == "Eq" if name.endswith("Eq") else result)
 
 
-def steer(value: Any, line: int, column: int) -> bool:
+def branch_test(value: Any, line: int, column: int) -> bool:
     """Record which way the test at this line and column goes, in an `if` or a conditional expression."""
     outcome = bool(value)
     guesses.branch_taken(outcome, is_unknown(value), line, column)
@@ -95,7 +95,7 @@ def join(left: Any, right: Callable[[], Any], decisive: bool) -> Any:
 
 def choose(test: Any, yes: Any, no: Any, line: int, column: int) -> Any:
     """Return one of two constants, marked as unknown if the test is."""
-    chosen = yes if steer(test, line, column) else no
+    chosen = yes if branch_test(test, line, column) else no
     return mark_unknown(chosen) if is_unknown(test) else chosen
 
 

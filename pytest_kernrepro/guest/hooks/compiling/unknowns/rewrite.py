@@ -60,7 +60,7 @@ def _call_helper(name: str, *args: ast.expr, at: ast.AST) -> ast.expr:
 
 
 def _steering(test: ast.expr, written: ast.expr) -> ast.expr:
-    return _call_helper("steer", test, *_start_of(written), at=written)
+    return _call_helper("branch_test", test, *_start_of(written), at=written)
 
 
 def _start_of(node: ast.expr) -> list[ast.expr]:
@@ -112,7 +112,7 @@ class _Rewriter(ast.NodeTransformer):
     def _guess(self, node: ast.If) -> None:
         self.generic_visit(node)
         node.test = _call_helper(
-            "leave" if node in self._ways_out else "guess", node.test, self._place(node), at=node.test
+            "loop_exit_test" if node in self._ways_out else "guess", node.test, self._place(node), at=node.test
         )
         for each in (*node.body, *node.orelse):
             if isinstance(each, (ast.Assign, ast.Return)) and each.value and _is_flag(each.value):
@@ -122,12 +122,12 @@ class _Rewriter(ast.NodeTransformer):
         self._ways_out.update(branches.ways_out(node))
         self.generic_visit(node)
         if not isinstance(node.test, ast.Constant):
-            node.test = _call_helper("repeat", node.test, self._place(node), at=node.test)
+            node.test = _call_helper("while_test", node.test, self._place(node), at=node.test)
         return node
 
     def visit_With(self, node: ast.With | ast.Try) -> ast.AST:
         count = branches.must_fail(node)
-        miss = "miss_failure_if_status_says" if branches.fails_by_status(node) else "miss_failure"
+        miss = "expected_failure_perhaps_missed" if branches.fails_by_status(node) else "expected_failure_missed"
         self.generic_visit(node)
         if count:
             for index, name in ((count, miss), (0, "await_failure")):

@@ -97,7 +97,7 @@ def _on_processor(function: Any, args: Any, kwargs: Any, derived: bool) -> Any:
     except (RuntimeError, IndexError) as error:
         reason = fault_if_only_on_device(error)
         if _holds_selection(args) or (derived and _ABOUT_VALUES.search(reason)):
-            giveup.fault(f"the script needs values that no kernel computed: {reason}")
+            giveup.raise_error(f"the script needs values that no kernel computed: {reason}")
         raise
 
 
