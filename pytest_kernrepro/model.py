@@ -39,11 +39,6 @@ def is_green(verdict: Verdict, declared_flaky: bool) -> bool:
     return verdict in ("pass", "xfail", "skip") or (verdict == "flaky" and declared_flaky)
 
 
-def canonical(distribution: str) -> str:
-    """Return a distribution's name as `Build.packages` and conditions spell it (PEP 503)."""
-    return re.sub(r"[-_.]+", "-", distribution).lower()
-
-
 def digest(text: str) -> str:
     """Return a short hash of the text, which is also the name under which the text is stored."""
     return hashlib.sha256(text.encode("utf-8", "backslashreplace")).hexdigest()[:16]
@@ -197,7 +192,7 @@ class Build:
 
     def version(self, distribution: str) -> str | None:
         """Return the installed version, or None if the build lacks that distribution."""
-        name = canonical(distribution)
+        name = wire.canonical(distribution)
         return self.provides.get(name) or self.packages.get(name)
 
 

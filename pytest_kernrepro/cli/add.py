@@ -11,8 +11,7 @@ from pytest_kernrepro.corpus import edit
 from pytest_kernrepro.engine import lookup
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.history import folder
-from pytest_kernrepro.history.display import one_line
-from pytest_kernrepro.history.summary import in_words
+from pytest_kernrepro.history.display import in_words, one_line
 from pytest_kernrepro.rules.signature import describe
 from pytest_kernrepro.tools import add
 

@@ -9,8 +9,9 @@ import re
 from pytest_kernrepro.cli import bug_options, options
 from pytest_kernrepro.cli.table import Page
 from pytest_kernrepro.files.text import quoted
+from pytest_kernrepro.guest.wire import canonical
 from pytest_kernrepro.matrix.load import Matrix, select
-from pytest_kernrepro.model import KernreproError, canonical
+from pytest_kernrepro.model import KernreproError
 from pytest_kernrepro.tools.narrow import releases
 from pytest_kernrepro.tools.narrow.bisect import Answer, bisect
 from pytest_kernrepro.tools.narrow.releases import Release

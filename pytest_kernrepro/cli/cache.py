@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import replace
 from typing import Any
 
 from pytest_kernrepro.cli import options
-from pytest_kernrepro.engine.client import Guest
+from pytest_kernrepro.engine.client import bare_probes
 from pytest_kernrepro.engine.lookup import one_stack
 from pytest_kernrepro.guest.common import packages
 from pytest_kernrepro.model import KernreproError
@@ -40,6 +39,5 @@ def run(args: argparse.Namespace) -> int:
 def _listing(args: argparse.Namespace, clear: list[str] | None) -> list[dict[str, Any]]:
     if args.device is None:
         return packages.cached_overlays(clear)
-    stack = one_stack(options.matrix(args), args.device)
-    with Guest(replace(stack, packages=())) as guest:
-        return guest.probes(timeout=600).cached_overlays(clear)
+    with bare_probes(one_stack(options.matrix(args), args.device)) as probes:
+        return probes.cached_overlays(clear)

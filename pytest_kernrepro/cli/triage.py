@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import argparse
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,10 @@ from pytest_kernrepro.cli import options
 from pytest_kernrepro.cli.table import Page
 from pytest_kernrepro.engine.lookup import whole_corpus
 from pytest_kernrepro.files.text import MIB, read_bytes
-from pytest_kernrepro.history import folder, latest, summary
-from pytest_kernrepro.history.display import shown_verdict, with_configs
+from pytest_kernrepro.history import folder, latest
+from pytest_kernrepro.history.display import in_words, minute, shown_verdict, with_configs
+from pytest_kernrepro.history.records import OBSERVED, ResultRef
+from pytest_kernrepro.history.timeline import place_of
 from pytest_kernrepro.logs.triage import Known, triage_file
 from pytest_kernrepro.model import Case, KernreproError
 
@@ -72,18 +73,27 @@ def _known_bug(known: Known, history: folder.History, cells: list[latest.Cell]) 
     states = [cell.ref.state for cell in own]  # The cases of a test file are known only from its results.
     covered = {state.case for state in states if known.entry.covers(Case(state.case, role=state.role))}
     workarounds = [case for case in repro.cases if case.role == "workaround"]
+    observed = [cell.ref for cell in own if cell.ref.state.case in covered and cell.ref.state.verdict in OBSERVED]
+    proven = [ref for ref in latest.proven_workarounds(own) if place_of(history, ref.batch)[2] != "compile"]
+    proven_on = {c.name: [ref.batch.stack for ref in proven if ref.state.case == c.name] for c in workarounds}
     return {
         "repro": repro.id,
         "title": repro.title,
         "url": repro.url,
-        "when": summary.in_words(known.entry.when),
-        "fixed": [summary.in_words(each) for each in known.entry.fixed],
-        "status": [asdict(status) for status in summary.statuses(history, own) if status.case in covered],
+        "when": in_words(known.entry.when),
+        "fixed": [in_words(each) for each in known.entry.fixed],
+        "status": [_status(history, ref) for ref in observed],
         "workarounds": [
-            {"case": c.name, "command": c.command(repro.path.name), "proven_on": summary.proven_on(history, own, c)}
-            for c in workarounds
+            {"case": c.name, "command": c.command(repro.path.name), "proven_on": proven_on[c.name]} for c in workarounds
         ],
     }
+
+
+def _status(history: folder.History, ref: ResultRef) -> dict[str, str]:
+    state, batch = ref.state, ref.batch
+    build = {"build": history.label(batch.build), "mode": place_of(history, batch)[2]}
+    result = {"case": state.case, "stack": batch.stack, "verdict": state.verdict}
+    return {**result, **build, "time": minute(batch.time), "configs": state.configs}
 
 
 def _print(facts: dict[str, Any]) -> None:

@@ -14,19 +14,8 @@ from pytest_kernrepro.corpus.regex_check import regex_problem
 from pytest_kernrepro.corpus.testfile import is_test_file
 from pytest_kernrepro.corpus.values import Table
 from pytest_kernrepro.files.text import quoted, suggest
-from pytest_kernrepro.model import (
-    CORE_PACKAGES,
-    DEFAULT_TIMEOUT,
-    EXIT_SKIP,
-    Case,
-    Condition,
-    Entry,
-    Mode,
-    Repro,
-    Role,
-    Signature,
-    canonical,
-)
+from pytest_kernrepro.guest.wire import EXIT_SKIP, canonical
+from pytest_kernrepro.model import CORE_PACKAGES, DEFAULT_TIMEOUT, Case, Condition, Entry, Mode, Repro, Role, Signature
 from pytest_kernrepro.rules import conditions, versions
 
 MAX_CASES = 1000

@@ -17,6 +17,7 @@ from functools import lru_cache
 from itertools import islice, product
 
 from pytest_kernrepro.files.parsers import parse_python
+from pytest_kernrepro.guest.case.check_syntax import called
 from pytest_kernrepro.model import Case
 
 _MAX_VALUES = 200
@@ -66,11 +67,6 @@ def _looks_like_a_path(text: str) -> bool:
     return "." in text or "/" in text
 
 
-def _function_name(call: ast.AST) -> str:
-    function = getattr(call, "func", None)
-    return str(getattr(function, "attr", getattr(function, "id", "")))
-
-
 class _Paths:
     """Works out the values of the expressions that are made of constants and `__file__`."""
 
@@ -105,17 +101,17 @@ class _Paths:
         is_a_part = self._values(user) or isinstance(user, ast.JoinedStr | ast.FormattedValue | ast.BinOp)
         if is_a_part or isinstance(user, ast.Expr | ast.Compare | ast.Assert) or self._writes(user):
             return []
-        reads = _READS.fullmatch(_function_name(user))
+        reads = _READS.fullmatch(called(user))
         return [glob.escape(each) for each in values if reads or _looks_like_a_path(each)]
 
     def _writes(self, call: ast.AST) -> bool:
-        if isinstance(call, ast.Call) and _function_name(call) == "open":
+        if isinstance(call, ast.Call) and called(call) == "open":
             given = [*call.args, *(keyword.value for keyword in call.keywords)]
             return any(re.fullmatch("[wxa][bt]?", mode) for each in given for mode in self._values(each))
-        return bool(_WRITES.fullmatch(_function_name(call)))
+        return bool(_WRITES.fullmatch(called(call)))
 
     def _searched_by(self, call: ast.Call) -> Iterator[str]:
-        name = _function_name(call)
+        name = called(call)
         if name in ("glob", "iglob", "rglob") and call.args:
             roots = [getattr(call.func, "value", None), *(k.value for k in call.keywords if k.arg == "root_dir")]
             folders = [each for root in roots if root for each in self._values(root)]
@@ -160,8 +156,8 @@ class _Paths:
             values = map(("" if isinstance(node.op, ast.Add) else "/").join, each_of(node.left, node.right))
         elif isinstance(node, ast.Attribute) and node.attr in _PARTS_OF_A_PATH:
             values = map(_PARTS_OF_A_PATH[node.attr], self._values(node.value, depth))
-        elif isinstance(node, ast.Call) and _function_name(node) in _ON_PATHS:
-            values = _applied(_ON_PATHS[_function_name(node)], product(*self._operands(node, depth)))
+        elif isinstance(node, ast.Call) and called(node) in _ON_PATHS:
+            values = _applied(_ON_PATHS[called(node)], product(*self._operands(node, depth)))
         return (value for value in values if len(value) < 1000)
 
     def _operands(self, call: ast.Call, depth: int = 0) -> list[list[str]]:

@@ -102,7 +102,7 @@ def is_suite(folder: Path) -> bool:
     for path in _files_under(folder):
         project = project_of(path.parent) if path.suffix == ".py" else None
         if project and project.names_tests(path):
-            source = _text(path)
+            source = text_in(path)
             own_names = "python_functions" in project.options or "python_classes" in project.options
             if own_names or is_test_file(_without_main(source), path.name):
                 return True
@@ -121,16 +121,17 @@ def _files_under(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted(names))
 
 
-def _text(path: Path) -> str:
+def text_in(path: Path) -> str:
+    """Return a file's text, or "" if it cannot be read. Whatever needs the file will report that."""
     try:
-        return read_text(path, _MAX_FILE)
+        return read_text(path, _MAX_FILE) if os.path.isfile(path) else ""
     except KernreproError:
-        return ""  # the stack's pytest reports a file that it cannot read
+        return ""
 
 
 def loaded_first(path: Path) -> list[str]:
     """Return the text of each `__init__.py` and `conftest.py` that pytest runs before a test file, in that order."""
-    return [_text(each) for each in _starting_files(path)]
+    return [text_in(each) for each in _starting_files(path)]
 
 
 def _starting_files(path: Path) -> list[Path]:
@@ -150,7 +151,7 @@ def modules_needed(path: Path, source: str) -> Mapping[Path, str]:
     while pending:
         module = Path(os.path.normpath(pending.pop()))
         if module not in found and module != path and module.is_relative_to(project.root):
-            found[module] = _text(module)
+            found[module] = text_in(module)
             pending += _imported(found[module], module, places)
     return found
 

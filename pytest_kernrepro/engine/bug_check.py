@@ -255,7 +255,8 @@ def explain(bug: TrackedBug, check: BugCheck) -> str:
 def summary(failure: Observation) -> str:
     """Return how a run ended, with the first line of its log that says why."""
     line = next(iter(identifying_lines(text_of(failure))), failure.ending)
-    return line if line.startswith(failure.ending) else f"{failure.ending} ({line})"
+    ending = "exit 0, with the failure in its output" if failure.clean else failure.ending
+    return line if line.startswith(failure.ending) else f"{ending} ({line})"
 
 
 def as_options(signature: Signature) -> str:

@@ -6,6 +6,7 @@ import contextlib
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 from pytest_kernrepro.engine import preload
@@ -27,7 +28,7 @@ class _Remote:
         return lambda *args, **kwargs: self._send({"name": name, "args": args, "kwargs": kwargs})
 
 
-class Guest:
+class Guest(contextlib.AbstractContextManager["Guest"]):
     """Connects on first use, and again after the connection was lost. Failures raise `KernreproError`."""
 
     def __init__(self, stack: Stack, progress: Progress | None = None, snapshot: wire.Snapshot | None = None) -> None:
@@ -40,9 +41,6 @@ class Guest:
         self._agent = cast(wire.Agent, _Remote(self._ask))
         self._last_used = 0.0
         self.last_card: Card | None = None
-
-    def __enter__(self) -> Guest:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
@@ -127,23 +125,9 @@ class Guest:
         shadows = preload.shadows_a_module(job.files)
         leading = preload.leading_imports(job.files[job.script]) if job.imports is None else job.imports
         leading = () if shadows else leading
-        return {
-            "script": job.script,
-            "files": job.files,
-            "args": job.args,
-            "env": job.env,
-            "own_env": job.own_env,
-            "timeout": job.timeout,
-            "fresh": job.fresh or shadows,
-            "any_parent": job.any_parent,
-            "hooks": job.hooks,
-            "watch": job.watch,
-            "want_ir": job.want_ir,
-            "memory": self.stack.memory,
-            "preload": leading,
-            "deferred": preload.deferred_imports(job.files, leading) + (".one_test",) * ("one_test" in job.hooks),
-            "probe": None,
-        }
+        deferred = preload.deferred_imports(job.files, leading) + (".one_test",) * ("one_test" in job.hooks)
+        decided = {"fresh": job.fresh or shadows, "preload": leading, "deferred": deferred}
+        return cast(wire.Job, {**vars(job), **decided, "memory": self.stack.memory, "probe": None})
 
     def _run(self, job: wire.Job) -> RunOutput:
         answer = self._agent.run(job)
@@ -166,3 +150,10 @@ class Guest:
                 connection.close()  # nothing may run without them
                 raise
         return connection
+
+
+@contextlib.contextmanager
+def bare_probes(stack: Stack) -> Iterator[wire.Probes]:
+    """Yield the probes of a stack without installing its `packages`, with time for pip or a large folder."""
+    with Guest(replace(stack, packages=())) as guest:
+        yield guest.probes(timeout=600)

@@ -10,11 +10,15 @@ else:
     import tomli as tomllib  # noqa: F401
 
 
+def parse_quietly(source: str) -> ast.Module:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return ast.parse(source)
+
+
 def parse_python(source: str) -> ast.Module | None:
     """Return the syntax tree without warning of anything, or None. A stack's Python may still know the syntax."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(source)
+        return parse_quietly(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None

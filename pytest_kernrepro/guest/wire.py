@@ -6,6 +6,7 @@ The host sends the guest's source, so both always have the same version of this 
 from __future__ import annotations
 
 import importlib
+import re
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Dict, Literal, Mapping, Optional, Protocol, Sequence, Tuple
 
@@ -33,6 +34,11 @@ EXIT_SKIP = 77
 SENT_FOLDER = "_project"
 #: Starts the line of the log which says that the test's own `xfail` covers its failure.
 EXPECTED_FAILURE = "kernrepro: the test expects to fail."
+
+#: `Build.compilers` holds a source tree's hash under one of these words, a space and the package's name.
+CHECKOUT, EDITABLE, PATCHED = "checkout", "editable", "patched"
+#: The key in `Build.details` that lists the trees. A build that was recorded before we looked for any lacks it.
+TREES_LOOKED_FOR = "source trees"
 
 #: The module of each probe, and of each hook whose module is not `hooks.NAME`.
 MODULES = {
@@ -63,6 +69,16 @@ Lookup = Literal["file", "glob", "listing", "made"]
 def module_of(name: str) -> ModuleType:
     """Import the hook or probe that the host has named."""
     return importlib.import_module("." + MODULES.get(name, f"hooks.{name}"), __package__)
+
+
+def is_tree(name: str) -> bool:
+    """Return whether a key of `Build.compilers` names a source tree."""
+    return name.startswith((f"{CHECKOUT} ", f"{EDITABLE} ", f"{PATCHED} "))
+
+
+def canonical(distribution: str) -> str:
+    """Return a distribution's name as `Build.packages` and conditions spell it (PEP 503)."""
+    return re.sub(r"[-_.]+", "-", distribution).lower()
 
 
 class Agent(Protocol):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from pytest_kernrepro.guest.common.source_trees import is_tree
+from pytest_kernrepro.guest.wire import is_tree
 from pytest_kernrepro.model import CORE_PACKAGES, Build
 
 _FACTS = ("vendor", "mode", "device", "arch", "sdk", "driver", "python")

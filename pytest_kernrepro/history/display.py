@@ -7,6 +7,7 @@ from datetime import datetime, timezone
 
 from pytest_kernrepro.files.text import flattened
 from pytest_kernrepro.history.records import DAY
+from pytest_kernrepro.model import Condition
 from pytest_kernrepro.rules.signature import plain
 
 
@@ -44,3 +45,7 @@ def with_configs(verdict: str, configs: str) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def in_words(condition: Condition) -> str:
+    return ", ".join(f"{key} {' or '.join(values)}" for key, values in condition.items())

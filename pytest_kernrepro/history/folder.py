@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pytest_kernrepro.history import clocks, components, index, lines, runs, scripts, texts, tracks
+from pytest_kernrepro.history import clocks, components, index, lines, runs, texts, tracks
 from pytest_kernrepro.history.display import shown_verdict, with_configs
-from pytest_kernrepro.history.records import ResultBatch, ResultRef
+from pytest_kernrepro.history.records import ResultBatch, ResultRef, State
 from pytest_kernrepro.model import Build, KernreproError, Result, Script, digest, from_plain
 
 
@@ -56,7 +56,7 @@ class History:
         batches = (batch for run in self.runs for shard in run.shards for batch in shard.batches)
         #: Oldest first, like `runs`.
         self.batches = sorted(batches, key=lambda batch: batch.time)
-        self.states = scripts.with_present_hashes(self.states, self.batches)
+        self.states = _with_present_hashes(self.states, self.batches)
         self.stacks: dict[str, list[ResultBatch]] = {}
         #: The same batches by `ResultBatch.track`. Only results of one track replace or follow one another.
         self.tracks: dict[str, list[ResultBatch]] = {}
@@ -91,8 +91,9 @@ class History:
         return self._labels[id]
 
     def hash_of(self, script: Script) -> str:
-        """Return the `State.script` that the results of this version of a script have."""
-        return scripts.hash_on_record(self.states, script)
+        """Return the `State.script` of this version of a script in the results, which may be the first release's."""
+        rehashed = any(state.repro == script.id and state.former_script is not None for state in self.states)
+        return script.hash if rehashed else script.former_hash or script.hash
 
     def outcome(self, ref: ResultRef) -> str:
         """Return the verdict as it is shown, with how a failure ended."""
@@ -162,3 +163,30 @@ class History:
         except (OSError, ValueError):
             raise KernreproError(f"{path} changed while it was being read: run the command again") from None
         return line
+
+
+def _with_present_hashes(states: list[State], batches: Iterable[ResultBatch]) -> list[State]:
+    """Give each result of the first release the hash that its script first got later. The batches are oldest first.
+
+    A script must not count as edited when its hash changed only because more files are hashed now.
+    """
+    old = {(state.repro, state.script) for state in states if state.former_script is None}
+    successors = {
+        number: key
+        for number, state in enumerate(states)
+        if state.former_script is not None and (key := (state.repro, state.former_script or state.script)) in old
+    }
+    if not any(states[number].former_script for number in successors):
+        return states
+    hashes: dict[tuple[str, str], str] = {}
+    for batch in batches:
+        for number in sorted(successors.keys() & batch.states):
+            hashes.setdefault(successors.pop(number), states[number].script)
+        if not successors:
+            break
+    return [
+        state._replace(script=hashes.get((state.repro, state.script), state.script))
+        if state.former_script is None
+        else state
+        for state in states
+    ]

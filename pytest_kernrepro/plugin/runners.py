@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import fcntl
 import json
 import os
 import shutil
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,12 +17,12 @@ from typing import Any
 import pytest
 
 from pytest_kernrepro.corpus.outside import Ids
-from pytest_kernrepro.engine import lookup, testfiles
+from pytest_kernrepro.engine import lookup
 from pytest_kernrepro.engine.jobs import Card, ProbedStack
 from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.engine.testfiles import OneTest
 from pytest_kernrepro.matrix.load import select
-from pytest_kernrepro.model import Build, KernreproError, Repro, Stack, from_plain
-from pytest_kernrepro.plugin import listings
+from pytest_kernrepro.model import Build, KernreproError, Repro, Stack, digest, from_plain
 from pytest_kernrepro.plugin.explain import printable
 from pytest_kernrepro.plugin.settings import Settings
 
@@ -81,16 +82,16 @@ class Runners:
             self._in_use = stack.name
         return self._by_stack[stack.name]
 
-    def tests_of(self, repro: Repro, stack: Stack, suite: Path | None) -> tuple[testfiles.OneTest, ...]:
+    def tests_of(self, repro: Repro, stack: Stack, suite: Path | None) -> tuple[OneTest, ...]:
         """Return the tests of a test file on a stack. A stack that could not be probed has none."""
         if stack.name in self.outcomes and self.outcomes[stack.name].error:
             return ()
 
-        def make() -> tuple[testfiles.OneTest, ...]:
+        def make() -> tuple[OneTest, ...]:
             stays_warm = not stack.launcher and stack in self.stacks[:_WARM_FOR_LISTING]
             return lookup.list_tests(repro, self._by_stack[stack.name] if stays_warm else self.runner(stack), suite)
 
-        return listings.shared(Path(self._listings), f"{stack.name} {repro.path}", make) if self._listings else make()
+        return _shared_tests(Path(self._listings), f"{stack.name} {repro.path}", make) if self._listings else make()
 
     def pytest_collection_finish(self) -> None:
         for name, runner in self._by_stack.items():
@@ -157,3 +158,19 @@ def _probed_from(data: Mapping[str, Any]) -> ProbeOutcome:
         return ProbeOutcome(None, data["error"])
     parts = {"build": from_plain(Build, stack["build"]), "cards": tuple(Card(**card) for card in stack["cards"])}
     return ProbeOutcome(ProbedStack(**{**stack, **parts}))
+
+
+def _shared_tests(folder: Path, key: str, make: Callable[[], tuple[OneTest, ...]]) -> tuple[OneTest, ...]:
+    """List tests once for each key, so that every xdist worker collects the same ids. The others wait and read."""
+    folder.mkdir(mode=0o700, exist_ok=True)
+    with open(folder / digest(key), "a+", encoding="ascii") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.seek(0)
+        if text := file.read():
+            return tuple(
+                OneTest(name, line=line, marks=tuple(marks), time_to_collect=seconds)
+                for name, line, marks, seconds in json.loads(text)
+            )
+        tests = make()
+        file.write(json.dumps([(test.name, test.line, test.marks, test.time_to_collect) for test in tests]))
+        return tests

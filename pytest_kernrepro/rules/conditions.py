@@ -8,7 +8,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from pytest_kernrepro.model import Build, Case, Condition, Entry, KernreproError, Repro, canonical
+from pytest_kernrepro.guest.wire import canonical
+from pytest_kernrepro.model import Build, Case, Condition, Entry, KernreproError, Repro
 from pytest_kernrepro.rules import versions
 
 if TYPE_CHECKING:

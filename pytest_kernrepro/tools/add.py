@@ -20,23 +20,14 @@ from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.engine.testcopies import require_conftests
 from pytest_kernrepro.files.parsers import parse_python
 from pytest_kernrepro.files.text import quoted, write_atomic
+from pytest_kernrepro.guest.wire import canonical
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import cells
 from pytest_kernrepro.history.records import FAILING
 from pytest_kernrepro.logs.derive import derive, is_silent
 from pytest_kernrepro.logs.generic import identifies
 from pytest_kernrepro.matrix.load import Matrix
-from pytest_kernrepro.model import (
-    Build,
-    Case,
-    Condition,
-    Entry,
-    KernreproError,
-    Observation,
-    Repro,
-    Signature,
-    canonical,
-)
+from pytest_kernrepro.model import Build, Case, Condition, Entry, KernreproError, Observation, Repro, Signature
 from pytest_kernrepro.rules import conditions, verdict
 from pytest_kernrepro.rules.signature import matches
 

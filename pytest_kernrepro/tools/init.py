@@ -11,7 +11,8 @@ from pathlib import Path
 from pytest_kernrepro import corpus
 from pytest_kernrepro.corpus import edit
 from pytest_kernrepro.corpus.files import MAX_SCRIPT, read_source
-from pytest_kernrepro.files.text import decode, encode_like, read_bytes, read_text, write_atomic
+from pytest_kernrepro.corpus.project import text_in
+from pytest_kernrepro.files.text import decode, encode_like, read_bytes, write_atomic
 from pytest_kernrepro.matrix.load import FILE_NAMES, load_matrix, matrix_in
 from pytest_kernrepro.model import KernreproError
 
@@ -119,25 +120,18 @@ def _plan_corpus(root: Path) -> tuple[Path, Path, Path, dict[Path, str | bytes]]
 
 def _holds_other_code(folder: Path) -> bool:
     scripts = corpus.discover(folder)
-    return folder.is_file() or (bool(scripts) and not any("tool.kernrepro" in _text(path) for path in scripts))
+    return folder.is_file() or (bool(scripts) and not any("tool.kernrepro" in text_in(path) for path in scripts))
 
 
 def _holds_other_results(folder: Path) -> bool:
     if not folder.is_dir():
         return os.path.lexists(folder)
-    return any(folder.iterdir()) and not any("kernrepro" in _text(path)[:300] for path in folder.glob("*.jsonl"))
-
-
-def _text(path: Path) -> str:
-    try:
-        return read_text(path, MAX_SCRIPT) if path.is_file() else ""
-    except KernreproError:
-        return ""
+    return any(folder.iterdir()) and not any("kernrepro" in text_in(path)[:300] for path in folder.glob("*.jsonl"))
 
 
 def _device_owner(root: Path) -> Path | None:
     conftests = (path for depth in ("", "*/", "*/*/") for path in sorted(root.glob(f"{depth}conftest.py")))
-    return next((path for path in conftests if _OWN_DEVICE.search(_text(path))), None)
+    return next((path for path in conftests if _OWN_DEVICE.search(text_in(path))), None)
 
 
 def _with_hook(source: str, path: Path, matrix: str) -> str:

@@ -6,7 +6,8 @@ import importlib
 import re
 import shutil
 
-from pytest_kernrepro.model import KernreproError, canonical
+from pytest_kernrepro.guest.wire import canonical
+from pytest_kernrepro.model import KernreproError
 from pytest_kernrepro.vendors.base import Compile, Facts, Listed, Reading, Sdk, Vendor
 
 __all__ = ["Compile", "Facts", "Listed", "Reading", "Sdk", "Vendor"]

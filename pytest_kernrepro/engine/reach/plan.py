@@ -15,7 +15,8 @@ from pytest_kernrepro.engine.reach.influence import branches_on_card, depends_on
 from pytest_kernrepro.engine.reach.outline import LAUNCH, Outline, Site, Work
 from pytest_kernrepro.engine.reach.places import Place
 from pytest_kernrepro.guest.case.check_syntax import EXITS
-from pytest_kernrepro.model import CORE_PACKAGES, Case, Repro, Signature, canonical
+from pytest_kernrepro.guest.wire import canonical
+from pytest_kernrepro.model import CORE_PACKAGES, Case, Repro, Signature
 
 #: After so many traced lines the guest gives up. A run that may become `fixed` is worth some seconds of tracing.
 _EVENTS, _EVENTS_WHEN_THOROUGH = 20_000, 5_000_000

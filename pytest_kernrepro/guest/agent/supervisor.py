@@ -15,8 +15,7 @@ from ..case import notes
 from ..common import files, processes, secrets
 from ..common.channel import Channel, RequestError
 from ..forkserver import script, triton_cache
-from .clock import CaseClock
-from .limits import Limits
+from .limits import CaseClock, Limits
 from .output import Log
 from .parents import IMPORT_TIME, PARENT_KILLED, Parent, Parents
 from .workspace import Workspace

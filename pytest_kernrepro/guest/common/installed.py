@@ -9,6 +9,7 @@ import sys
 from importlib.machinery import ModuleSpec
 from typing import NamedTuple
 
+from ..wire import canonical
 from .files import names_in, text
 
 
@@ -27,10 +28,6 @@ def distributions() -> dict[str, Distribution]:
             if name and version:
                 found.setdefault(canonical(name[1]), Distribution(version[1], info))
     return dict(sorted(found.items()))
-
-
-def canonical(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def metadata_in(folder: str) -> list[str]:

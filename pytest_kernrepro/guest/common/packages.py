@@ -20,7 +20,7 @@ import sysconfig
 from typing import Any, Sequence
 
 from .. import wire
-from . import installed, leases, pip, secrets
+from . import leases, pip, secrets
 from .channel import Channel, RequestError
 from .files import cache_folder, size_of
 
@@ -114,7 +114,7 @@ def _installed_version(name: str) -> str | None:
 
 
 def _name(requirement: str) -> str:
-    return installed.canonical(re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0])
+    return wire.canonical(re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0])
 
 
 def _install(channel: Channel, requirements: list[str], stem: str, scratch: str) -> str:

@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 
 from ..common import installed
 from ..common.files import text
-from ..common.source_trees import CHECKOUT, EDITABLE
+from ..wire import CHECKOUT, EDITABLE
 from .fingerprints import fingerprints
 
 #: What lies at the top of a project and is no part of its library. Our own package never runs in a case.

@@ -10,7 +10,7 @@ import os
 from typing import Collection
 
 from ..common import installed
-from ..common.source_trees import PATCHED
+from ..wire import PATCHED
 from . import checkouts
 
 

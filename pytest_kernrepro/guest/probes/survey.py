@@ -16,7 +16,7 @@ from ..case import notes
 from ..common import installed
 from ..common.files import text
 from ..common.secrets import is_secret, redact
-from ..common.source_trees import LOOKED_FOR
+from ..wire import TREES_LOOKED_FOR
 from . import checkouts, patches, snapshots
 from .fingerprints import fingerprints
 
@@ -58,7 +58,7 @@ def survey(variables: Sequence[str], compilers: Sequence[str]) -> wire.Survey:
         "env": env,
         "machine": os.uname().machine,
         "processor": _processor(),
-        "details": {**_details(), LOOKED_FOR: ", ".join(sources) or "none"},
+        "details": {**_details(), TREES_LOOKED_FOR: ", ".join(sources) or "none"},
     }
 
 

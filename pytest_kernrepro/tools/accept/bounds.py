@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from pytest_kernrepro import vendors
-from pytest_kernrepro.guest.common.source_trees import CHECKOUT
+from pytest_kernrepro.guest.wire import CHECKOUT
 from pytest_kernrepro.model import CORE_PACKAGES, Build, Case, Condition, Entry, Repro
 from pytest_kernrepro.rules import conditions, versions
 

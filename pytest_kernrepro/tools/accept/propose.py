@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.corpus import edit
-from pytest_kernrepro.guest.common.source_trees import is_tree
+from pytest_kernrepro.guest.wire import is_tree
 from pytest_kernrepro.history.components import differing, summary
 from pytest_kernrepro.history.latest import Cell
 from pytest_kernrepro.history.records import CLEAN, FAILING, OBSERVED, ResultRef

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import ast
 import builtins
 import os
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +14,7 @@ from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.corpus.block import find_block
 from pytest_kernrepro.corpus.files import read_source
 from pytest_kernrepro.engine.probe.compile import with_compile_target
+from pytest_kernrepro.files.parsers import parse_quietly
 from pytest_kernrepro.files.text import quoted, suggest
 from pytest_kernrepro.logs.generic import identifies
 from pytest_kernrepro.matrix.load import Matrix, load_matrix
@@ -116,9 +115,7 @@ def _requires_line(repro: Repro) -> int:
 
 def _check_syntax(repro: Repro) -> Iterator[LintProblem]:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            is_empty = not ast.parse(repro.source).body
+        is_empty = not parse_quietly(repro.source).body
     except SyntaxError as error:
         yield LintProblem(repro.path, error.lineno or 1, f"not valid Python: {error.msg}")
     except (RecursionError, MemoryError):

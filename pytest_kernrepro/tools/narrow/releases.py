@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
-from pytest_kernrepro.engine.client import Guest
+from pytest_kernrepro.engine.client import bare_probes
 from pytest_kernrepro.files.text import quoted
 from pytest_kernrepro.guest import wire
 from pytest_kernrepro.guest.common import secrets
-from pytest_kernrepro.model import KernreproError, Stack, canonical
+from pytest_kernrepro.model import KernreproError, Stack
 from pytest_kernrepro.rules import versions
-
-_LISTING_TIME = 600.0
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,7 @@ def published(stack: Stack, packages: Sequence[str], wanted: str) -> list[Releas
     """Return the releases that pip lists in `OLD..NEW`, or those of a list. Other packages move with the first."""
     if ".." in wanted:
         prereleases = any(_version(bound).is_prerelease for bound in _named(wanted))
-        with _probes(stack) as probes:
+        with bare_probes(stack) as probes:
             published, problem = probes.published_versions(packages[0], prereleases)
         if not published:
             said = secrets.redact(problem, {**os.environ, **stack.env})[:300]
@@ -57,7 +54,7 @@ def published(stack: Stack, packages: Sequence[str], wanted: str) -> list[Releas
 def in_folder(stack: Stack, packages: Sequence[str], wanted: str, folder: str) -> list[Release]:
     """Return the releases in a folder on the stack's machine. Wheels of one version are ordered by build tag."""
     wheels: dict[str, dict[tuple[Version, tuple[object, ...]], list[str]]] = {}
-    with _probes(stack) as probes:
+    with bare_probes(stack) as probes:
         found = probes.wheels_in(folder if stack.launcher else os.path.abspath(folder))
     for path in found:
         try:
@@ -82,12 +79,6 @@ def in_folder(stack: Stack, packages: Sequence[str], wanted: str, folder: str) -
     ]
 
 
-@contextlib.contextmanager
-def _probes(stack: Stack) -> Iterator[wire.Probes]:
-    with Guest(replace(stack, packages=())) as guest:
-        yield guest.probes(timeout=_LISTING_TIME)
-
-
 def _with_packages(stack: Stack, requirements: dict[str, str]) -> Stack:
     kept = (each for each in stack.packages if _name_in(each) not in requirements)
     return replace(stack, packages=(*kept, *requirements.values()))
@@ -95,7 +86,7 @@ def _with_packages(stack: Stack, requirements: dict[str, str]) -> Stack:
 
 def _name_in(requirement: str) -> str:
     name = os.path.basename(requirement).partition("-")[0] if requirement.endswith(".whl") else requirement
-    return canonical(re.split(r"[^\w.-]", name.strip(), maxsplit=1)[0])
+    return wire.canonical(re.split(r"[^\w.-]", name.strip(), maxsplit=1)[0])
 
 
 def _named(wanted: str) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
+from pytest_kernrepro.files.parsers import parse_python
 from pytest_kernrepro.guest.case import cuda_sites
 
 #: A node, a regex whose first match in the node's text is replaced, and the text that replaces it.
@@ -15,9 +16,7 @@ _OWN_IS_CUDA = re.compile(r"\.is_cuda\s*(\(|=(?!=))|def is_cuda")
 
 def on_device(source: str, device: str, extension: str) -> str:
     """Return the script with `device` in place of "cuda". `extension` is the module that teaches torch that device."""
-    try:
-        tree = ast.parse(source)
-    except (SyntaxError, ValueError):  # the stack's Python may be newer than ours
+    if (tree := parse_python(source)) is None:  # the stack's Python may be newer than ours
         return source
     data = source.encode("utf-8", "surrogateescape")
     starts = [0, 0, *accumulate(len(line) + 1 for line in data.split(b"\n"))]

@@ -13,7 +13,7 @@ from ...case.launches import Launch
 from ...case.patch import wrap
 from ...wire import CompileTarget
 from ..device.triton_driver import replace_benchmarks, tune_with
-from . import compile_state, resources, triton_driver
+from . import compile_state, triton_driver
 from .triton_releases import Release, release_of
 from .unknowns import guesses
 from .unknowns.values import Unknown, leaves, plain
@@ -36,7 +36,7 @@ def adapt(target: CompileTarget, triton: Any) -> None:
         wrap(autotuner.Autotuner, "run", _tune_first_only)
     imports.after("triton.runtime.interpreter", lambda m: wrap(m.GridExecutor, "__call__", _refuse_interpreter))
     for figure in ("n_regs", "n_spills"):  # Triton sets these as it loads a kernel, and no device has loaded it
-        read = functools.partial(resources.figure, target, figure)
+        read = functools.partial(triton_driver.figure, target, figure)
         setattr(compiler.CompiledKernel, figure, property(read, lambda kernel, value: None))
     replace_benchmarks(triton_driver.call_once)
 

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import importlib
 import importlib.util
 import os
 import sys
 import tempfile
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import CodeType
 from typing import Any, Callable
 
 from ... import wire
 from ...case import notes
-from ...case.imports import Compiler
+from ...case.imports import Compiler, CompilingLoader
 from ...common.channel import RequestError
-from . import inert, loading, outcomes, session
+from . import inert, outcomes, session
 from .outcomes import Outcomes
 
 _settings: wire.OneTestSettings
@@ -97,12 +100,12 @@ def _compile_mode() -> contextlib.AbstractContextManager[None]:
     return Script()
 
 
-def _finder(config: Any, compile_script: Compiler) -> loading.Finder:
+def _finder(config: Any, compile_script: Compiler) -> _Finder:
     root = os.path.join(_root, "")
     helpers = os.path.join(os.path.normpath(root + _settings["helpers"]), "")
     # The hook that compiles scripts here may offer its change to the syntax tree, for pytest's to follow.
     rewrite = getattr(sys.modules[compile_script.__module__], "rewrite", None)
-    compiler = loading.with_assertion_messages(config, rewrite)
+    compiler = _with_assertion_messages(config, rewrite)
     if _settings["compiling"]:
         from ..compiling.unknowns.rewrite import compile_module as compiler
 
@@ -111,7 +114,7 @@ def _finder(config: Any, compile_script: Compiler) -> loading.Finder:
             return False
         return path.startswith(helpers) or os.path.basename(path) == "conftest.py"
 
-    return loading.Finder(root + _settings["file"], _copy, is_helper, compiler)
+    return _Finder(root + _settings["file"], _copy, is_helper, compiler)
 
 
 def _refuse_missing_file(error: BaseException) -> None:
@@ -128,3 +131,42 @@ def _report_tests(collected: list[wire.ListedTest]) -> None:
     notes.note(tests=collected)
     if not collected:
         outcomes.give_up("pytest finds no test in this file, or the project's options leave them all out")
+
+
+class _Finder:
+    """Finds the project's test code before pytest's own importer does.
+
+    The test file is compiled from the copy that the host sent, and its frames name that copy. So it is the very text
+    that the result is filed under, and `reduce` can try a variant without touching the project.
+    """
+
+    def __init__(self, test_file: str, copy: str, is_helper: Callable[[str], bool], compiler: Compiler) -> None:
+        self._test_file = os.path.realpath(test_file)
+        self._copy = copy
+        self._is_helper = is_helper
+        self._compiler = compiler
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        spec = None if name in sys.builtin_module_names else PathFinder.find_spec(name, path)
+        if spec is None or not spec.origin or not isinstance(spec.loader, SourceFileLoader):
+            return None
+        is_test_file = os.path.realpath(spec.origin) == self._test_file
+        if not (is_test_file or self._is_helper(spec.origin)):
+            return None
+        spec.loader = CompilingLoader(name, spec.origin, self._copy if is_test_file else spec.origin, self._compiler)
+        return spec
+
+
+def _with_assertion_messages(config: Any, rewrite: Callable[[ast.Module, str], ast.Module] | None) -> Compiler:
+    """Return a compiler that gives a failed `assert` pytest's explanation, after another rewriter has had its turn."""
+
+    def compiler(source: str, filename: str) -> CodeType:
+        tree = ast.parse(source, filename)
+        if rewrite:
+            tree = rewrite(tree, source)
+        explain = getattr(importlib.import_module("_pytest.assertion.rewrite"), "rewrite_asserts", None)
+        if explain and config.known_args_namespace.assertmode == "rewrite":
+            explain(tree, source.encode(), filename, config)
+        return compile(tree, filename, "exec", dont_inherit=True)
+
+    return compiler

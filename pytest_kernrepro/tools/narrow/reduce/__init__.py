@@ -14,6 +14,7 @@ from pytest_kernrepro.engine import bug_check
 from pytest_kernrepro.engine.bug_check import BugCheck, Request, TrackedBug
 from pytest_kernrepro.engine.pool import Pool
 from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.files.parsers import parse_quietly
 from pytest_kernrepro.logs import faults
 from pytest_kernrepro.model import Case, KernreproError, Observation, Repro
 from pytest_kernrepro.rules.signature import plain, text_of
@@ -188,7 +189,7 @@ def _passes(check: BugCheck) -> bool:
 def _read(repro: Repro) -> tuple[str, set[str]]:
     """Return the script in the reducer's layout, and the names that it reads without binding them."""
     try:
-        return syntax.render(syntax.parse(repro.source)), syntax.undefined(repro.source)
+        return syntax.render(parse_quietly(repro.source)), syntax.undefined(repro.source)
     except SyntaxError as error:
         raise KernreproError(
             f"{repro.path}:{error.lineno}: {error.msg}: correct it, or run kernrepro on a Python that can read it"

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from pytest_kernrepro.files.parsers import parse_quietly
 from pytest_kernrepro.tools.narrow.reduce import functions, syntax
 from pytest_kernrepro.tools.narrow.reduce.syntax import DEFINITIONS, IMPORTS, blocks, reads, writes
 
@@ -28,7 +29,7 @@ class Edit:
     places: tuple[int, ...]
 
     def apply(self) -> str:
-        tree = syntax.parse(self.source)
+        tree = parse_quietly(self.source)
         nodes = list(ast.walk(tree))
         self.change(tree, *(nodes[place] for place in self.places))
         return syntax.render(tree)
@@ -40,7 +41,7 @@ _Candidate = tuple[str, Callable[..., object], tuple[ast.AST, ...]]
 
 def edits(source: str, unbound: Collection[str]) -> Iterator[Edit]:
     """Yield the edits of a script. `unbound` are names that the original script reads without binding them."""
-    tree = syntax.parse(source)
+    tree = parse_quietly(source)
     places = {node: place for place, node in enumerate(ast.walk(tree))}
     counts: Counter[str] = Counter()
     for words, change, nodes in _candidates(tree, source, partial(_delete, unbound)):

@@ -6,7 +6,8 @@ import ast
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pytest_kernrepro.tools.narrow.reduce.syntax import IMPORTS, blocks, parse, reads, render, undefined
+from pytest_kernrepro.files.parsers import parse_quietly
+from pytest_kernrepro.tools.narrow.reduce.syntax import IMPORTS, blocks, reads, render, undefined
 
 
 def callee(node: ast.AST | None) -> str:
@@ -63,7 +64,8 @@ def inline(tree: ast.Module, function: ast.FunctionDef, statement: Any) -> None:
     given.update(zip(names, statement.value.args, strict=False))
     given.update({each.arg: each.value for each in statement.value.keywords if each.arg})
     texts = {name: ast.unparse(value) for name, value in given.items()}
-    body = parse("\n".join(f"{name} = {text}" for name, text in texts.items() if text != name)).body + function.body
+    bindings = "\n".join(f"{name} = {text}" for name, text in texts.items() if text != name)
+    body = parse_quietly(bindings).body + function.body
     if isinstance(last := body[-1], ast.Return):
         statement.value = last.value or ast.Constant(None)
         body[-1] = statement
@@ -73,7 +75,7 @@ def inline(tree: ast.Module, function: ast.FunctionDef, statement: Any) -> None:
 
 def launch_alone(source: str, launch: Mapping[str, Any], device: str) -> str | None:
     """Return a script of one kernel, what it refers to, and the launch that the `lastlaunch` hook noted."""
-    tree = parse(source)
+    tree = parse_quietly(source)
     kernel = next((each for each in _functions(tree) if each.name == launch["kernel"]), None)
     if kernel is None:
         return None
@@ -89,7 +91,7 @@ def launch_alone(source: str, launch: Mapping[str, Any], device: str) -> str | N
     for name, (shape, dtype) in launch["tensors"].items():
         lines.append(f"{name} = torch.zeros({shape}, dtype={dtype}, device=device)")
     lines.append(f"{kernel.name}[{tuple(launch['grid'])}]({', '.join(arguments)})")
-    ending = parse("\n".join(lines)).body
+    ending = parse_quietly("\n".join(lines)).body
     kept = {kernel, *(each for each in tree.body if isinstance(each, IMPORTS) or _sets_a_switch(each))}
     everything = tree.body if kernel in tree.body else [*tree.body, kernel]
     while True:

@@ -10,18 +10,14 @@ import tokenize
 import warnings
 from collections.abc import Iterator
 
+from pytest_kernrepro.files.parsers import parse_quietly
+
 #: The fields in which a node keeps statements.
 _BLOCKS = ("body", "orelse", "finalbody")
 _GIVEN = {*dir(builtins), "__file__", "exit", "quit"}
 _WIDTH = 100
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 IMPORTS = (ast.Import, ast.ImportFrom)
-
-
-def parse(source: str) -> ast.Module:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return ast.parse(source)
 
 
 def blocks(tree: ast.AST) -> Iterator[tuple[ast.AST, list[ast.stmt]]]:
@@ -106,6 +102,6 @@ def wrapped(source: str) -> str:
         lines[number] = "\n".join(rows)
     text = "\n".join(lines)
     try:  # from Python 3.12 on, a comma in an f-string is a token too
-        return text if ast.dump(parse(text)) == ast.dump(parse(source)) else source
+        return text if ast.dump(parse_quietly(text)) == ast.dump(parse_quietly(source)) else source
     except SyntaxError:
         return source
