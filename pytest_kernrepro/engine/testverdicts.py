@@ -48,7 +48,7 @@ class FileWideEntries:
         self._observed: dict[tuple[str, str], Observation] = {}
 
     def corrected(self, runner: Runner, question: Question, decision: Decision) -> Decision:
-        """Return the decision, with `pass` for a `fixed` whose every bug still shows in another test."""
+        """Return the decision, with `pass` for a `fixed` whose every bug may still be in another test."""
         is_only_test = all(test.name == question.case.name for test in self._tests)
         if is_only_test or all(entry.cases for entry in question.repro.entries):
             return decision
@@ -59,18 +59,25 @@ class FileWideEntries:
                 settled, reason=f"{settled.reason}. If this test never had the bug, give the entry `cases`"
             )
         elif settled.verdict == "fixed":
+            failed_before = any(run.plan.place for run in decision.runs)
             for known in (known for known in question.expected if known.is_fixed_by_clean_run):
-                other = "" if known.entry.cases else self._test_that_shows(known.entry, question.repro, build, runner)
-                if not other:
+                why = (
+                    "" if known.entry.cases else self._doubt(known.entry, question.repro, build, runner, failed_before)
+                )
+                if not why:
                     return replace(decision, settled=Judgement("fixed", known))
-            reason = f"the known failure shows in {other}, and not in this test: name the failing tests in `cases`"
-            settled = Judgement("pass", reason=reason)
+            settled = Judgement("pass", reason=f"{why}: name the failing tests in `cases`")
         return replace(decision, settled=settled)
 
-    def _test_that_shows(self, entry: Entry, repro: Repro, build: str, runner: Runner) -> str:
+    def _doubt(self, entry: Entry, repro: Repro, build: str, runner: Runner, failed_before: bool) -> str:
+        """Return why the bug may still be in another test, or ""."""
+        doubt = ""
         for test in sorted(self._tests, key=lambda test: (build, test.name) not in self._observed):
             if (build, test.name) not in self._observed:
                 self._observed[build, test.name] = runner.observe(repro, test)
-            if matches(entry.signature, self._observed[build, test.name]):
-                return test.name
-        return ""
+            observed = self._observed[build, test.name]
+            if matches(entry.signature, observed):
+                return f"the known failure shows in {test.name}, and not in this test"
+            if not (doubt or failed_before or observed.clean) and own_xfail_reason(observed) is None:
+                doubt = f"the known failure may be in {test.name}, which was skipped or did not run to its end"
+        return doubt

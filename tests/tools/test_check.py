@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+SKIP = "__import__('pytest').skip()"
 HEADER = "[[tool.kernrepro.xfail]]\nraises = 'ValueError'\nmatch = 'bad layout'"
 GOOD, BUG, OTHER = "pass", "raise ValueError('bad layout')", "raise ValueError('half-written commit')"
 
@@ -25,6 +26,7 @@ def test_only_the_same_bug_gives_1(project, body, outcome, status):
     ("other_test", "cases", "verdict", "outcome", "status"),
     [
         pytest.param(BUG, "", "pass", "error", 125, id="another test shows it"),
+        pytest.param(SKIP, "", "pass", "error", 125, id="another test is skipped"),
         pytest.param("assert len('b')", "", "fixed", "gone", 0, id="no test shows it"),
         pytest.param(BUG, "\ncases = ['test_*']", "fixed", "gone", 0, id="the entry names the test"),
     ],
@@ -37,7 +39,16 @@ def test_a_passing_test_is_gone_only_where_pytest_says_fixed(project, other_test
     answer = json.loads(done.stdout)
     assert (result["verdict"], answer["outcome"], done.returncode) == (verdict, outcome, status)
     assert answer["reason"] == result.get("reason", "")
-    assert ("shows in test_b" in answer["reason"]) == (verdict == "pass")
+    where = "may be in test_b, which was skipped" if other_test == SKIP else "shows in test_b"
+    assert (where in answer["reason"]) == (verdict == "pass")
+
+
+def test_a_test_that_failed_before_is_fixed_though_another_is_skipped(project):
+    test_a = f"def test_a():\n    if os.environ.get('BROKEN'): {BUG}\n"
+    project.repro("bug", f"import os\n{test_a}def test_b():\n    {SKIP}\n", HEADER)
+    for broken, verdict in (("1", "xfail"), ("", "fixed")):
+        project.pytest("-k", "test_a", env={"BROKEN": broken})
+        assert [result["verdict"] for result in project.results()] == [verdict]
 
 
 @pytest.mark.parametrize("arguments", [["nowhere.py"], ["bug", "--what"]])
