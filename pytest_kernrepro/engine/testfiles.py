@@ -18,7 +18,7 @@ from pytest_kernrepro.model import Case, Repro, Stack
 #: The name of the one case of a file whose tests cannot be listed. Running it only collects the file.
 WHOLE_FILE = "default"
 
-_USES_A_FRAMEWORK = re.compile(r"\b(pytest|unittest|absltest)\b|\brun_tests\b")
+_USES_A_FRAMEWORK = re.compile(r"\b(pytest|unittest|doctest|absltest)\b|\brun_tests\b")
 _DROPS_STATUS = re.compile(r"(^|:)[ \t]*pytest\.main\(", re.MULTILINE)
 
 

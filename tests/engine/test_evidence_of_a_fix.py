@@ -45,9 +45,10 @@ ASSERTS = "raises = 'AssertionError'"
 EXITS = "exit = 1"
 WRONG = "acmecc.add(1, 1) != 2"
 CHILD = "[sys.executable, '-c', 'import acmecc; acmecc.{}']"
+QUIET = "class Quiet:\n    def __enter__(self): pass\n    def __exit__(self, *error): return True\nwith Quiet():\n    "
 MODULES = (
-    "asyncio atexit concurrent.futures contextlib io logging multiprocessing os subprocess sys threading traceback "
-    "warnings acmecc"
+    "asyncio atexit concurrent.futures contextlib doctest io logging multiprocessing os subprocess sys threading "
+    "traceback warnings acmecc"
 )
 
 #: Scripts that never reach their trigger: the signature, and the script.
@@ -70,6 +71,17 @@ UNREACHED = {
     "check_not_made": (SUM, f"acmecc.prepare()\nif acmecc.device_count() > 1:\n    assert not {WRONG}, 'wrong sum'"),
     "coroutine": (ABORT, "async def main(): acmecc.build()\nmain()"),
     "generator": (ABORT, "(acmecc.build(size) for size in (1, 2))"),
+    "timer": (ABORT, "t = threading.Timer(60, acmecc.build)\nt.daemon = True\nt.start()"),
+    "exit_after_warmup": (ABORT, "acmecc.prepare()\nif acmecc.device_count() < 2: sys.exit(0)\nacmecc.build()"),
+    "exit_in_helper": (
+        ABORT,
+        "def skip():\n    raise SystemExit\ndef run(): acmecc.build()\n"
+        "acmecc.prepare()\nif acmecc.device_count() < 2:\n    skip()\nrun()",
+    ),
+    "import_after_warmup": (
+        ABORT,
+        "acmecc.prepare()\ntry:\n    import absent\n    acmecc.build()\nexcept ImportError:\n    pass",
+    ),
 }
 #: Those that do other work, so that only the history of a machine with two cards tells.
 UNREACHED_BY_HISTORY = {
@@ -98,6 +110,12 @@ LOST = {
     "traceback_text": ("xfail", FUSE_TEXT, "try:\n    acmecc.fuse()\nexcept Exception:\n    traceback.print_exc()"),
     "swallowed": ("error", FUSE, "try:\n    acmecc.fuse()\nexcept Exception:\n    pass"),
     "suppressed": ("error", FUSE, "def run(): acmecc.fuse()\nwith contextlib.suppress(RuntimeError):\n    run()"),
+    "with_swallows": ("error", FUSE, f"{QUIET}acmecc.fuse()"),
+    "doctest_dropped": (
+        "xfail",
+        f"{EXITS}\nmatch = 'Failed example'",
+        "def add():\n    '>>> acmecc.add(1, 1)\\n2'\ndoctest.testmod()",
+    ),
     "finally_returns": (
         "error",
         FUSE,
@@ -164,6 +182,11 @@ SOUND = {
         "if sys.argv[1:]:\n    acmecc.build()\n"
         "else:\n    sys.exit(subprocess.call([sys.executable, __file__, 'x']) != 0)",
     ),
+    "library_asserts": (ASSERTS, "y = acmecc.add(1, 1)\nsmall = y < 3\nacmecc.compare(small, True)\nprint(y)"),
+    "exit_not_taken": (ABORT, "if not acmecc.device_count(): sys.exit(0)\nacmecc.build()\nsys.exit(0)"),
+    "exits_or_dumps": (EXITS, f"if not {WRONG}:\n    sys.exit(0)\nacmecc.dump()\nsys.exit(1)"),
+    "watchdog": (ABORT, "t = threading.Timer(60, os._exit, [1])\nt.daemon = True\nt.start()\nacmecc.build()"),
+    "timer_fires": (ABORT, "threading.Timer(0, acmecc.build).start()"),
     "asks_a_tool": (ABORT, "subprocess.run(['false'])\nacmecc.build()"),
     "hot_loop": (ABORT, "def main():\n    for i in range(50_000):\n        pass\n    acmecc.build()\nmain()"),
 }
@@ -177,6 +200,10 @@ OTHER = {
     ),
     "bare_assert": ("xfail", "match = 'prepare'", "assert acmecc.prepare()"),
     "swallows_another": ("error", FUSE, "try:\n    acmecc.other()\nexcept Exception as error:\n    print(error)"),
+    "with_swallows_another": ("error", FUSE, f"{QUIET}acmecc.other()"),
+    "prints_comparison": ("error", ASSERTS, f"print('wrong:', {WRONG})"),
+    "returns_comparison": ("error", EXITS, f"def main():\n    return {WRONG}\nmain()"),
+    "asserts_a_tuple": ("error", SUM, f"assert (not {WRONG}, 'wrong sum')"),
     "another_in_thread": ("error", ABORT, "threading.Thread(target=acmecc.other).start()"),
     "needs_arguments": (
         "error",

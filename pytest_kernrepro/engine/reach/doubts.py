@@ -37,15 +37,16 @@ def doubts(plan: Plan, run: RunOutput, signatures: Sequence[Signature]) -> Doubt
     """Return the reasons why this run, if it was clean, is no `pass` or no `fixed`."""
     if not run.observation.clean:
         return Doubts()
-    missed = dict.fromkeys(("work", "trigger", "place", "failure"), "")
+    missed = dict.fromkeys(("work", "trigger", "place", "skip", "failure"), "")
     for index, goal in enumerate(plan.goals):
         is_reached = index in run.notes.get("reached", ())
-        if is_reached == (goal.kind == "failure") and (is_reached or not run.notes.get("tracing_stopped")):
+        if is_reached == (goal.kind in ("skip", "failure")) and (is_reached or not run.notes.get("tracing_stopped")):
             missed[goal.kind] = missed[goal.kind] or goal.doubt
     lost = list(_lost_failures(plan, run, signatures))
     certain = next((sentence for sentence, is_known in lost if is_known), missed["failure"])
     asserts_off = _ASSERTS_OFF if run.notes.get("asserts_off") and plan.has_asserts else ""
     no_fix = [*(sentence for sentence, _ in lost), run.notes.get("guess", ""), missed["place"], missed["trigger"]]
+    no_fix += [missed["skip"], plan.idle_check]
     if plan.kernel and not run.notes.get("kernel_launched"):
         no_fix.append(
             f"the run did not launch {plan.kernel}, in which this case failed before, so the bug may still be there: "

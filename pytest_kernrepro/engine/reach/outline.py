@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pytest_kernrepro.engine.reach import syntax
 from pytest_kernrepro.engine.reach.syntax import Function, first_name, last_name
@@ -52,6 +52,9 @@ class Site(NamedTuple):
     last: int
     token: str | int | None = None
 
+    def __str__(self) -> str:
+        return f"{self.file}:{self.first}"
+
 
 @dataclass(frozen=True)
 class Work:
@@ -72,6 +75,7 @@ class Outline:
         self.parents: dict[ast.AST, ast.AST] = {}
         self.files: dict[ast.AST, str] = {}  # of every node, in the order of a walk through each tree
         self.imported: set[str] = set()
+        self.required: set[str] = set()  # those imported outside a `try`
         #: The packages that each name comes from, by an import or by assignments.
         self._origins: dict[str, set[str]] = {}
         self._tables: set[str] = set()
@@ -96,6 +100,8 @@ class Outline:
                     if sibling not in self.trees:
                         self._read(sibling, files)
                 self.imported.add(package)
+                if not isinstance(self.parents[node], syntax.Try):
+                    self.required.add(package)
                 is_relative = isinstance(node, ast.ImportFrom) and node.level > 0
                 if not (is_relative or siblings or package in sys.stdlib_module_names or package in _FRAMEWORKS):
                     self._origins.setdefault(alias.asname or alias.name.partition(".")[0], set()).add(package)
@@ -157,6 +163,11 @@ class Outline:
 
     def statement_of(self, node: ast.AST) -> ast.stmt:
         return next(each for each in (node, *self.ancestors(node)) if isinstance(each, ast.stmt))
+
+    def block_of(self, node: ast.AST) -> list[Any]:
+        """Return the node and its siblings, or nothing if it is in no list."""
+        fields = ast.iter_fields(self.parents[node])
+        return next((value for _, value in fields if isinstance(value, list) and node in value), [])
 
     def is_compiled(self, node: ast.AST) -> bool:
         """Return whether a package's decorator takes over the node's function, so that Python may not run it."""

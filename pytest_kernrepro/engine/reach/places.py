@@ -9,15 +9,18 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from pytest_kernrepro.engine.reach import syntax
 from pytest_kernrepro.engine.reach.influence import depends_on_results
 from pytest_kernrepro.engine.reach.outline import Outline, Site
 from pytest_kernrepro.engine.reach.syntax import Function
+from pytest_kernrepro.guest.case.check_syntax import called
 from pytest_kernrepro.model import Signature
 from pytest_kernrepro.rules import signature
 
 _REPORTS = re.compile(r"print|write|warn|warning|error|critical|exception|info|debug|log|exit|fail")
+_COMPARES = ("allclose", "isclose", "equal", "array_equal")
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,7 @@ def _guards(outline: Outline, statement: ast.stmt) -> Iterator[tuple[ast.stmt, l
     node: ast.AST = statement
     between: list[ast.stmt] = []
     for outer in outline.ancestors(statement):
-        block = next((value for _, value in ast.iter_fields(outer) if isinstance(value, list) and node in value), [])
+        block = outline.block_of(node)
         for earlier in reversed(block[: block.index(node)] if isinstance(node, ast.stmt) else []):
             if syntax.leaves(earlier) and not isinstance(earlier, Function):
                 yield earlier, between
@@ -176,6 +179,34 @@ def place_of(outline: Outline, message: ast.Constant) -> list[Site]:
         return _sites_of(outline, statement)
     passed = sites_to_pass(outline, Place(((outline.files[message], statement.lineno),)))
     return passed[-1] if passed else []
+
+
+def idle_check(outline: Outline, signatures: Sequence[Signature]) -> str:
+    """Return a sentence if the signatures are those of the script's own check, and that check cannot fail; or "".
+
+    A library's `assert` has such a signature too, so a script that compares nothing is not doubted.
+    """
+    if any(
+        each.signal or each.hang or not f".{each.raises}".endswith((".None", ".AssertionError")) for each in signatures
+    ):
+        return ""
+    patterns = [pattern for each in signatures for pattern in each.match]
+    nodes: list[Any] = [node for node in outline.files if not outline.is_compiled(node)]
+    for node in nodes:
+        is_tuple = isinstance(node, ast.Assert) and isinstance(node.test, ast.Tuple)
+        if is_tuple and (not patterns or any(signature.found(each, ast.unparse(node)) for each in patterns)):
+            return f"the `assert` at {outline.site_of(node)} tests a tuple, which is always true: remove the brackets"
+    can_fail = any(syntax.is_check(node) or syntax.fails([node, ast.Expr(node)]) for node in nodes)
+    if patterns or can_fail or dropped_statuses(outline):
+        return ""
+    inputs = {part for work in outline.work if called(work.node) not in _COMPARES for part in ast.walk(work.node)}
+    given = {part.id for part in inputs if isinstance(part, ast.Name)}
+    inputs |= {part for names, value in outline.assignments if names & given for part in ast.walk(value)}
+    for node in nodes:
+        compares = isinstance(node, ast.Compare) or called(node) in _COMPARES
+        if compares and node not in inputs and depends_on_results(outline, node):
+            return f"the script compares a result at {outline.site_of(node)}, but cannot fail if it is wrong: assert it"
+    return ""
 
 
 def dropped_statuses(outline: Outline) -> list[ast.Constant]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Literal
 
 from pytest_kernrepro.engine.jobs import Hooks
@@ -14,21 +15,22 @@ from pytest_kernrepro.engine.reach import handlers, places, syntax
 from pytest_kernrepro.engine.reach.influence import branches_on_card, depends_on_results
 from pytest_kernrepro.engine.reach.outline import LAUNCH, Outline, Site, Work
 from pytest_kernrepro.engine.reach.places import Place
-from pytest_kernrepro.guest.case.check_syntax import EXITS
+from pytest_kernrepro.guest.case.check_syntax import EXITS, called, exit_arguments
 from pytest_kernrepro.guest.wire import canonical
 from pytest_kernrepro.model import CORE_PACKAGES, Case, Repro, Signature
 
 #: After so many traced lines the guest gives up. A run that may become `fixed` is worth some seconds of tracing.
 _EVENTS, _EVENTS_WHEN_THOROUGH = 20_000, 5_000_000
 _REMEDY = "call it on every stack that runs the script, or say with `requires` or exit 77 where it cannot run"
+_IMPORT_ERRORS = {"ImportError", "ModuleNotFoundError"}
 NOTHING_RUNS = "the script runs nothing, and at most defines things: call the function that holds its work"
 
 
 @dataclass(frozen=True)
 class Goal:
-    """Lists sites of which the run must reach one, or else none if they are those of a `failure`."""
+    """Lists sites of which the run must reach one, or else none if they are those of a `skip` or a `failure`."""
 
-    kind: Literal["work", "trigger", "place", "failure"]
+    kind: Literal["work", "trigger", "place", "skip", "failure"]
     sites: tuple[Site, ...]
     doubt: str  # the sentence for a run that does otherwise
 
@@ -45,6 +47,7 @@ class Plan:
     only_defines: bool = False
     only_asks_about_card: bool = False  # it branches on what the card is, and has no work
     has_asserts: bool = False
+    idle_check: str = ""  # why the script could not have failed as its entry says
     runs_aside: bool = False  # some of its code runs where an exception does not end the script
     is_thorough: bool = False
 
@@ -98,11 +101,14 @@ def plan(
     if not (place and places.is_in_a_package(outline, place)) and (scope or not is_test):
         goals += _work_goals(outline, repro, case, scope, may_be_fixed)
         goals += _message_goals(outline, signatures, scope) if may_be_fixed else []
+        is_first_sight = may_be_fixed and not (place and place.calls)
+        goals += _skip_goals(outline, _subjects(outline, repro, case)) if is_first_sight else []
         branches = branches_on_card(outline) if card_is_made_up and not is_test else []
         goals += _branch_goals(outline, branches) if may_be_fixed else []
         planned = replace(
             planned,
             goals=tuple(goals),
+            idle_check=places.idle_check(outline, signatures) if is_first_sight else "",
             only_defines=may_be_fixed and _is_empty(scope) if scope else outline.only_defines,
             only_asks_about_card=bool(branches) and not outline.work,
         )
@@ -114,7 +120,7 @@ def _place_goals(outline: Outline, place: Place) -> list[Goal]:
         Goal(
             "place",
             tuple(sites),
-            f"the run did not reach {_named(sites[0])}, where this case failed before, so the bug may still be there: "
+            f"the run did not reach {sites[0]}, where this case failed before, so the bug may still be there: "
             "see what makes the script go another way on this build",
         )
         for sites in places.sites_to_pass(outline, place)[::-1]
@@ -125,8 +131,7 @@ def _work_goals(outline: Outline, repro: Repro, case: Case, scope: ast.AST | Non
     """Some of the work must run. If a part of it is plainly what the script is about, some of that part must."""
     wanted = [work for work in outline.work if not _reports_failure(outline, work.node)]
     if scope:  # other tests' work is not this one's, though it may be done by a helper that they share
-        own = _functions_used_by(outline, scope)
-        wanted = [work for work in wanted if not own.isdisjoint(outline.ancestors(work.node))]
+        wanted = _done_by(outline, [scope], wanted)
     goals = [_goal("work", outline, wanted, outline.work)]
     if may_be_fixed:
         subjects = _subjects(outline, repro, case)
@@ -139,15 +144,52 @@ def _work_goals(outline: Outline, repro: Repro, case: Case, scope: ast.AST | Non
     return [goal for goal in dict.fromkeys(goals) if goal]
 
 
-def _functions_used_by(outline: Outline, test: ast.AST) -> set[ast.AST]:
-    """Return a test's function, and those of its file that it names as helpers or as fixtures, however indirectly."""
-    found, pending = {test}, [test]
+def _done_by(outline: Outline, nodes: Sequence[ast.AST], work: list[Work]) -> list[Work]:
+    """Return the work in the nodes, and in the functions that they name as helpers or fixtures, however indirectly."""
+    found, pending = set(nodes), list(nodes)
     while pending:
         names = {node.arg if isinstance(node, ast.arg) else syntax.last_name(node) for node in ast.walk(pending.pop())}
         more = {outline.functions[name] for name in names & outline.functions.keys()} - found
         found |= more
         pending += more
-    return found
+    return [each for each in work if not found.isdisjoint(outline.ancestors(each.node))]
+
+
+def _skip_goals(outline: Outline, subjects: set[str]) -> Iterator[Goal]:
+    """The run must not take an exit with 0, or an `except ImportError`, that does no work and leaves some undone."""
+    work = [each for each in outline.work if each.packages & subjects and not syntax.is_check(each.node)]
+    work = [each for each in work if not _reports_failure(outline, each.node)]
+    for node, outer in outline.parents.items():
+        statuses = exit_arguments(node)
+        if isinstance(node, ast.stmt) and statuses is not None and not any(getattr(s, "value", 1) for s in statuses):
+            site = outline.site_of(node, syntax.last_name(getattr(node, "exc", None) or getattr(node, "value", None)))
+            block, undone = outline.block_of(node), _done_by(outline, list(_cut_off(outline, node)), work)
+        elif isinstance(node, ast.ExceptHandler) and node.type and _IMPORT_ERRORS & syntax.names_in(node.type):
+            needed = [each for each in work if each.packages & {LAUNCH, *outline.required}]
+            site, block = outline.site_of(node.body[0]), node.body
+            undone = _done_by(outline, getattr(outer, "body", []), needed)
+        else:
+            continue
+        if undone and not _done_by(outline, block, work):
+            where = f"`{undone[0].token}` at {outline.site_of(undone[0].node)}"
+            yield Goal("skip", (site,), f"the run went by {site}, and so left out {where}: {_REMEDY}")
+
+
+def _cut_off(outline: Outline, node: ast.AST, callees: tuple[ast.AST, ...] = ()) -> Iterator[ast.AST]:
+    """Yield the statements that an exit here keeps from running, unless they only report a wrong result."""
+    for inner, outer in pairwise((node, *outline.ancestors(node))):
+        if isinstance(outer, ast.If):
+            other_way = outer.orelse if inner in outer.body else outer.body
+            if syntax.fails([*other_way, *outline.block_of(outer)]) and depends_on_results(outline, outer.test):
+                return
+            yield from other_way
+        block = outline.block_of(inner) if isinstance(inner, ast.stmt) else [inner]
+        yield from (each for each in block[block.index(inner) + 1 :] if not isinstance(each, syntax.Function))
+        if isinstance(outer, syntax.Function):
+            for call in outline.files if outer not in callees else ():
+                if called(call) == outer.name:
+                    yield from _cut_off(outline, call, (*callees, outer))
+            return
 
 
 def _is_empty(test: ast.AST) -> bool:
@@ -158,16 +200,12 @@ def _is_empty(test: ast.AST) -> bool:
 def _branch_goals(outline: Outline, branches: list[ast.If]) -> list[Goal]:
     """A made-up card may have chosen the way without the bug, so the work of every way must be reached."""
     blocks = [block for branch in branches for block in (branch.body, branch.orelse)]
-    called = ({syntax.last_name(node) for node in syntax.run_at_once(block)} for block in blocks)
-    ways = (
-        outline.work_in(*block, *(outline.functions[name] for name in names & outline.functions.keys()))
-        for block, names in zip(blocks, called, strict=True)
-    )
+    ways = (_done_by(outline, block, outline.work) for block in blocks)
     return [
         Goal(
             "trigger",
             tuple(outline.site_of(work.node, work.token) for work in way),
-            f"the run did not reach {_named(outline.site_of(way[0].node))}, which depends on a card's properties, and "
+            f"the run did not reach {outline.site_of(way[0].node)}, which depends on a card's properties, and "
             "this stack makes those up: run it on a device or a compile stack",
         )
         for way in ways
@@ -188,7 +226,7 @@ def _goal(kind: Literal["work", "trigger"], outline: Outline, wanted: list[Work]
     if not wanted or any(_is_certain(outline, work) for work in allowed):
         return None
     first = min(wanted, key=lambda work: (outline.files[work.node] != outline.script, work.node.lineno))
-    where = _named(outline.site_of(first.node))
+    where = outline.site_of(first.node)
     what = "the script's work" if kind == "work" else "any call that could trigger the bug"
     doubt = f"the run exited with 0 without reaching {what}, such as `{first.token}` at {where}: {_REMEDY}"
     return Goal(kind, tuple(outline.site_of(work.node, work.token) for work in allowed), doubt)
@@ -213,7 +251,7 @@ def _is_called(outline: Outline, node: ast.AST) -> bool:
 
 def _reports_failure(outline: Outline, node: ast.AST) -> bool:
     """Return whether the node runs only once something has gone wrong."""
-    for inner, outer in zip((node, *outline.ancestors(node)), outline.ancestors(node), strict=False):
+    for inner, outer in pairwise((node, *outline.ancestors(node))):
         if isinstance(outer, ast.ExceptHandler) or (isinstance(outer, ast.Assert) and inner is outer.msg):
             return True
         if isinstance(outer, ast.If) and any(inner in way and syntax.fails(way) for way in (outer.body, outer.orelse)):
@@ -228,7 +266,7 @@ def _message_goals(outline: Outline, signatures: Sequence[Signature], scope: ast
     passed = [places.place_of(outline, message) for message in messages]
     if not all(found) or not all(passed) or (scope and not any(scope in outline.ancestors(each) for each in messages)):
         return []
-    doubt = f"the run did not reach the check at {_named(passed[0][0])}, which reports the known failure: {_REMEDY}"
+    doubt = f"the run did not reach the check at {passed[0][0]}, which reports the known failure: {_REMEDY}"
     return [Goal("place", tuple(site for sites in passed for site in sites), doubt)]
 
 
@@ -242,9 +280,7 @@ def _watching_failures(planned: Plan, outline: Outline, signatures: Sequence[Sig
         assert isinstance(node.value, str | int)
         site = outline.site_of(node, node.value)
         if not syntax.fails([outline.statement_of(node)]) and not isinstance(outline.statement_of(node), ast.Assert):
-            goals.append(
-                Goal("failure", (site,), f"the script {what} at {_named(site)}, and exited with 0: make it raise")
-            )
+            goals.append(Goal("failure", (site,), f"the script {what} at {site}, and exited with 0: make it raise"))
     triggers = [site for goal in planned.goals if goal.kind == "place" for site in goal.sites]
     return replace(
         planned,
@@ -253,7 +289,3 @@ def _watching_failures(planned: Plan, outline: Outline, signatures: Sequence[Sig
         must_not_raise=tuple(handlers.hidden_triggers(outline, triggers)),
         is_thorough=True,
     )
-
-
-def _named(site: Site) -> str:
-    return f"{site.file}:{site.first}"

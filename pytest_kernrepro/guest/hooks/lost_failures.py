@@ -72,15 +72,14 @@ def _note(lost: wire.LostFailure) -> None:
         notes.note(lost={f"{os.getpid()}.{next(_numbers)}": lost})
 
 
-def _is_standard(frame: FrameType) -> bool:
-    name = frame.f_code.co_filename
+def _is_standard(name: str) -> bool:
     in_library = name.startswith(sysconfig.get_path("stdlib")) and "-packages" not in name
     return in_library or name.startswith(("<frozen ", FOLDER))
 
 
 def _is_from_script(frame: FrameType | None) -> bool:
     """Return whether the innermost frame that is neither ours nor the standard library's belongs to the script."""
-    while frame is not None and _is_standard(frame):
+    while frame is not None and _is_standard(frame.f_code.co_filename):
         frame = frame.f_back
     return frame is not None and frame.f_code.co_filename.startswith(_script_folder)
 
@@ -183,9 +182,14 @@ def _note_children_and_threads() -> None:
     frames = sys._current_frames()
     for thread in _threads:
         frame = frames.get(thread.ident or 0) if thread is not threading.current_thread() else None
-        while frame is not None and (_is_standard(frame) or frame.f_code.co_filename.startswith(_script_folder)):
+        files = []
+        if frame and isinstance(thread, threading.Timer) and not thread.finished.is_set():  # it has yet to fire
+            module = sys.modules.get(getattr(thread.function, "__module__", ""))
+            files.append(getattr(module, "__file__", None) or FOLDER)
+        while frame is not None:
+            files.append(frame.f_code.co_filename)
             frame = frame.f_back
-        if frame is not None:
+        if not all(_is_standard(file) or file.startswith(_script_folder) for file in files):
             _note({"how": "thread", "timed_out": True})
 
 

@@ -23,6 +23,7 @@ def install(settings: wire.OwnTestsSettings) -> None:
     _settings = settings
     imports.after("pytest", lambda pytest: wrap(pytest, "main", functools.partial(_run_pytest, pytest)))
     imports.after("unittest", _watch_unittest)
+    imports.after("doctest", lambda doctest: wrap(doctest.DocTestRunner, "run", _run_doctest))
 
 
 def run_script(run: Callable[[], None], compile_script: Any) -> None:
@@ -48,6 +49,13 @@ def _run_pytest(pytest: Any, main: Any, args: Any = None, plugins: Any = None, *
         # Pytest's own style of traceback quotes whole functions, and a crash would lose captured output.
         args = ["--tb=native", "--capture=no", *(sys.argv[1:] if args is None else args)]
     return main(args, [*(plugins or ()), outcomes.pytest_plugin(pytest, _ended)], **more)
+
+
+def _run_doctest(run: Any, runner: Any, test: Any, *args: Any, **kwargs: Any) -> Any:
+    counts = run(runner, test, *args, **kwargs)
+    if counts.failed:
+        _ended.failures.append(AssertionError(f"the doctest of {test.name} failed"))
+    return counts
 
 
 def _watch_unittest(unittest: Any) -> None:
