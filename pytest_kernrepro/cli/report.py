@@ -8,6 +8,7 @@ from pathlib import Path
 from pytest_kernrepro.cli import options
 from pytest_kernrepro.cli.table import markdown
 from pytest_kernrepro.engine import lookup
+from pytest_kernrepro.files.text import write_atomic
 from pytest_kernrepro.history import folder
 from pytest_kernrepro.history.display import one_line
 from pytest_kernrepro.tools.report import gather, post
@@ -29,7 +30,8 @@ def run(args: argparse.Namespace) -> int:
     history = folder.load(options.results(args))
     found = gather.gather(repro, args.case, args.device, matrix, history, tell, args.configs)
     files = post.files(found, history, args.template, markdown)
-    post.write(args.out, files)
+    for name, text in files.items():
+        write_atomic(args.out / name, text.encode("utf-8", "surrogateescape"))
     *attached, name = files
     print(one_line(f"wrote {args.out / name} and {len(attached)} files to attach"))
     if blanks := files[name].count(post.TEMPLATES[args.template]):

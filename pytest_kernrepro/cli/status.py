@@ -10,10 +10,10 @@ from typing import get_args
 from pytest_kernrepro.cli import options, query
 from pytest_kernrepro.cli.table import Page
 from pytest_kernrepro.history import export, latest
-from pytest_kernrepro.history.clocks import TOLERANCE
 from pytest_kernrepro.history.display import count, duration, one_line, shown_verdict, with_configs
 from pytest_kernrepro.history.export import Plain
 from pytest_kernrepro.history.records import DAY, kernel_in_words
+from pytest_kernrepro.history.runs import CLOCK_TOLERANCE
 from pytest_kernrepro.model import Verdict
 
 
@@ -65,7 +65,7 @@ def _case_row(result: Plain) -> tuple[str, ...]:
 
 
 def _age(row: Plain) -> str:
-    if row.get("misdated") or (row["age"] or 0) < -TOLERANCE:
+    if row.get("misdated") or (row["age"] or 0) < -CLOCK_TOLERANCE:
         return "dated in the future"
     age = "no verdict yet" if row["age"] is None else duration(row["age"])
     return f"{age}, stale" if row["stale"] else age

@@ -54,7 +54,6 @@ def add_fixed(source: str, index: int, condition: Condition) -> str:
 
 
 def set_cases(source: str, index: int, cases: Sequence[str]) -> str:
-    """Make the entry at that index cover these cases."""
     return _set(source, (*_entry_place(source, index), "cases"), list(cases))
 
 

@@ -220,10 +220,8 @@ def _signal(table: Table) -> str | None:
         return None
     text = table.text("signal").strip().upper()
     try:
-        number = text.removeprefix("-")
-        return (
-            signal.Signals(int(number)) if number.isdigit() else signal.Signals[f"SIG{text.removeprefix('SIG')}"]
-        ).name
+        number, name = text.removeprefix("-"), f"SIG{text.removeprefix('SIG')}"
+        return (signal.Signals(int(number)) if number.isdigit() else signal.Signals[name]).name
     except (KeyError, ValueError):
         usual = ("SIGABRT", "SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP", "SIGKILL")
         raise table.error("signal", f"unknown signal {quoted(text)}: {suggest(text, usual)}") from None

@@ -47,12 +47,9 @@ def _looked_up(notes: wire.Notes, repro: Repro, sent: Collection[str]) -> Iterat
         is_listing = kind == "listing"
         for name in matching(repro.path, f"{pattern}/*" if is_listing else pattern, anywhere=True):
             has_arrived = any(each.startswith(f"{name}/") for each in sent)
-            if not has_arrived and "__pycache__" not in name and not (is_listing and _is_other_script(name)):
+            is_other_script = name.endswith(".py") and "/" not in name
+            if not has_arrived and "__pycache__" not in name and not (is_listing and is_other_script):
                 yield name
-
-
-def _is_other_script(name: str) -> bool:
-    return name.endswith(".py") and "/" not in name
 
 
 def _reported_missing(seen: Observation, repro: Repro) -> Iterator[str]:

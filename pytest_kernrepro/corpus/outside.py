@@ -16,8 +16,6 @@ CLAIMS = "outside-ids.txt"
 
 
 class Ids:
-    """Gives out the ids of scripts, for one corpus and one results folder."""
-
     def __init__(self, repros: Path, results: Path) -> None:
         self._repros = repros
         self._claims = results / CLAIMS

@@ -14,8 +14,6 @@ MAX_TIMEOUT = 7 * 24 * 3600
 
 
 class Table:
-    """One table of a header."""
-
     def __init__(self, block: Block, place: Place, data: Any) -> None:
         if not isinstance(data, dict):
             name = next(part for part in reversed(place) if isinstance(part, str))
@@ -30,9 +28,8 @@ class Table:
     def only(self, keys: Collection[str], where: str) -> Table:
         for key in self.data:
             if key not in keys:
-                raise self.error(
-                    key, f"unknown key {quoted(key)} {where}: {_WHERE_KEYS_GO.get(key) or suggest(key, keys)}"
-                )
+                advice = _WHERE_KEYS_GO.get(key) or suggest(key, keys)
+                raise self.error(key, f"unknown key {quoted(key)} {where}: {advice}")
         return self
 
     def table(self, key: str) -> Table:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
+from collections.abc import Callable
 from functools import cache, partial
 from importlib import resources
 from itertools import groupby
@@ -16,23 +18,25 @@ import jinja2
 from pytest_kernrepro import __version__
 from pytest_kernrepro.dashboard import bugs, builds, exports, grid, names, repros
 from pytest_kernrepro.dashboard.names import slug
-from pytest_kernrepro.dashboard.output import Output
-from pytest_kernrepro.files.text import UNPRINTABLE
+from pytest_kernrepro.files.text import UNPRINTABLE, write_atomic
 from pytest_kernrepro.history import components, export, latest, records
 from pytest_kernrepro.history.compare import compare
 from pytest_kernrepro.history.display import count, duration, minute, shown_verdict
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.timeline import Timeline, place_of, timelines
-from pytest_kernrepro.model import digest
+from pytest_kernrepro.model import KernreproError, digest
 from pytest_kernrepro.rules.signature import plain
 
 NEWS_DAYS = 7
 #: A longer log shows its end in the page, and gets a file of its own.
 _LOG_IN_PAGE = 8000
+_MANIFEST = "kernrepro-site.json"
+_GENERATOR = b'<meta name="generator" content="kernrepro">'
+_REMOVABLE = re.compile(r"(?:repros|builds|logs|badges/(?:stacks|repros))/[\w.+-]+\.(?:html|txt|svg)")
 
 
 def write(history: History, folder: Path, now: float, stale_before: float) -> None:
-    site = _Site(history, Output(folder), now, stale_before)
+    site = _Site(history, _Output(folder), now, stale_before)
     site.write_repros()
     site.write_builds()
     site.write_exports()
@@ -41,7 +45,7 @@ def write(history: History, folder: Path, now: float, stale_before: float) -> No
 
 
 class _Site:
-    def __init__(self, history: History, out: Output, now: float, stale_before: float) -> None:
+    def __init__(self, history: History, out: _Output, now: float, stale_before: float) -> None:
         self.history, self.out, self.now, self.stale_before = history, out, now, stale_before
         self.cells = latest.cells(history)
         self.stack_statuses = latest.stack_statuses(history)
@@ -194,3 +198,35 @@ def _templates(history: History) -> jinja2.Environment:
     repeated = {name: cache(getattr(parts, name)) for name in fragments}
     templates.globals["parts"] = SimpleNamespace(**repeated, repro_link=parts.repro_link, squares=parts.squares)
     return templates
+
+
+class _Output:
+    """Remembers what it wrote, so that it can skip pages that are up to date and remove only its own files."""
+
+    def __init__(self, folder: Path) -> None:
+        index = folder / "index.html"
+        if index.exists() and _GENERATOR not in index.read_bytes():
+            raise KernreproError(f"{index} is not a kernrepro dashboard and would be lost: give --out another folder")
+        self._folder = folder
+        self._new: dict[str, str] = {}
+        try:
+            self._old = dict(json.loads((folder / _MANIFEST).read_bytes())["files"].items())
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+            self._old = {}
+        # If this run is cut short, the next one must not trust what it left.
+        write_atomic(folder / _MANIFEST, json.dumps({"files": dict.fromkeys(self._old, "")}))
+
+    def put(self, name: str, content: str) -> None:
+        self.keep(name, digest(content), lambda: content)
+
+    def keep(self, name: str, fingerprint: str, make: Callable[[], str]) -> None:
+        """Make and write the file, unless it is there already with this fingerprint."""
+        if fingerprint not in (self._new.get(name), self._old.get(name)) or not (self._folder / name).exists():
+            write_atomic(self._folder / name, make())
+        self._new[name] = fingerprint
+
+    def finish(self) -> None:
+        for name in self._old.keys() - self._new.keys():
+            if _REMOVABLE.fullmatch(name):
+                (self._folder / name).unlink(missing_ok=True)
+        write_atomic(self._folder / _MANIFEST, json.dumps({"files": self._new}, indent=0))

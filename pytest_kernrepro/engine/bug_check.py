@@ -52,8 +52,6 @@ _NOT_SHOWN_BY_COMPILING = (
 
 @dataclass(frozen=True)
 class Request:
-    """Holds what the user asked to follow."""
-
     repro: Repro
     case: str | None = None
     signature: Signature | None = None  # in place of the header's
@@ -129,9 +127,8 @@ class TrackedBug:
             return ""
         tries = max(self.runs, BOUNDARY_RUNS)
         sample = Policy(runs={}, new_interpreters=_EVERY_RUN, least_runs=tries)
-        shown = sum(
-            each.verdict == "xfail" for each in oracle.decide(runner, self._question(runner, sample)).judgements
-        )
+        judgements = oracle.decide(runner, self._question(runner, sample)).judgements
+        shown = sum(each.verdict == "xfail" for each in judgements)
         if (1 - shown / tries) ** self.runs <= _RISK:
             return ""
         return f"the bug showed in {shown} of {tries} runs, so {self.runs} clean ones can be luck: raise --runs"

@@ -33,8 +33,6 @@ class ProbedStack:
 
 @dataclass(frozen=True)
 class Job:
-    """Asks for one run of one script."""
-
     script: str  # its name among `files`
     files: Mapping[str, str]  # relative path: text
     args: tuple[str, ...] = ()
@@ -51,8 +49,6 @@ class Job:
 
 @dataclass(frozen=True)
 class RunOutput:
-    """Holds a guest's answer to a job."""
-
     observation: Observation
     notes: Notes = field(default_factory=Notes)
     ir: Mapping[str, str] = field(default_factory=dict)  # relative path: text

@@ -54,6 +54,8 @@ def _with_decision(result: Result, decision: oracle.Decision, results: Path | No
         known = next((judgement.known for judgement in decision.judgements if judgement.known), None)
     has_lines = shown.observation.exit not in (0, EXIT_SKIP) or any(each.failed for each in decision.judgements)
     is_unknown_failure = settled.verdict in ("fail", "changed")
+    observations = (run.observation for run in decision.runs)
+    fingerprints = (log_name("\n".join((each.message, *_lines(each)))) for each in observations)
     return replace(
         result,
         verdict=settled.verdict,
@@ -63,7 +65,7 @@ def _with_decision(result: Result, decision: oracle.Decision, results: Path | No
         declared_flaky=settled.verdict == "flaky" and settled.known is not None,
         runs=len(decision.runs),
         lines=_lines(shown.observation, known.entry.signature.match if known else ()) if has_lines else (),
-        varies=is_unknown_failure and len({_failure_fingerprint(run.observation) for run in decision.runs}) > 1,
+        varies=is_unknown_failure and len(set(fingerprints)) > 1,
         observation=replace(shown.observation, ir=_store_ir(shown.ir, results) if settled.verdict != "pass" else ""),
     )
 
@@ -87,7 +89,3 @@ def _lines(failure: Observation, patterns: tuple[str, ...] = ()) -> tuple[str, .
     from pytest_kernrepro.logs.excerpt import identifying_lines
 
     return identifying_lines(signature.text_of(failure), patterns)
-
-
-def _failure_fingerprint(failure: Observation) -> str:
-    return log_name("\n".join((failure.message, *_lines(failure))))

@@ -11,18 +11,19 @@ from typing import Literal
 
 from pytest_kernrepro import corpus
 from pytest_kernrepro.corpus import left_behind
-from pytest_kernrepro.engine import leasing, testfiles
+from pytest_kernrepro.engine import testfiles
 from pytest_kernrepro.engine.client import Guest, Progress
-from pytest_kernrepro.engine.jobs import Hooks, Job, ProbedStack, RunOutput
+from pytest_kernrepro.engine.jobs import Card, Hooks, Job, ProbedStack, RunOutput
 from pytest_kernrepro.engine.probe import probe
 from pytest_kernrepro.guest.common import secrets
-from pytest_kernrepro.model import Build, Case, KernreproError, Observation, Repro, Stack
+from pytest_kernrepro.model import EXIT_SKIP, Build, Case, KernreproError, Observation, Repro, Stack
 from pytest_kernrepro.rules import signature
 
 Isolation = Literal["fork", "process"]
 
 #: A stack that takes longer than this to fail to connect is not waited for again in this run.
 _WORTH_RETRYING = 15.0
+_HEALTH_CHECK_TIME = 90.0
 
 
 class Runner(AbstractContextManager["Runner"]):
@@ -107,7 +108,7 @@ class Runner(AbstractContextManager["Runner"]):
         )
         try:
             job = testfiles.adapted(job, repro, case, self.stack)
-            run = leasing.run(self.guest, probed, job, self._run_id) if probed.cards else self.guest.run(job)
+            run = _run_leased(self.guest, probed, job, self._run_id) if probed.cards else self.guest.run(job)
         except KernreproError as error:
             return RunOutput(Observation(fault=str(error)))
         observed = run.observation
@@ -115,9 +116,46 @@ class Runner(AbstractContextManager["Runner"]):
             why = "the script compiled no kernel, so its clean exit says nothing; give it `requires` for another mode"
             observed = replace(observed, fault=why)
         if self.stack.launcher:  # the guest knows only the far side's secrets
-            log, message, where = (
-                secrets.redact(text, os.environ) for text in (observed.log, observed.message, observed.where)
-            )
+            texts = observed.log, observed.message, observed.where
+            log, message, where = (secrets.redact(text, os.environ) for text in texts)
             observed = replace(observed, log=log, message=message, where=where)
         observed = left_behind.fault_if_files_missed(observed, run.notes, repro, job.files) if is_script else observed
         return replace(run, observation=observed)
+
+
+def _run_leased(guest: Guest, probed: ProbedStack, job: Job, run_id: str) -> RunOutput:
+    """Run the job on a leased device, and on another if that proves sick. Raise `KernreproError` if none is left."""
+    if likely := probed.cards[0] if len(probed.cards) == 1 else guest.last_card:
+        guest.prepare(replace(job, env={**job.env, **likely.env}))
+    retrying = False
+    while True:
+        with guest.lease(probed.cards, run_id) as card:
+            # A retry checks first. If a healthy device then falls sick, the case did it, and must not get another.
+            sickness = _sickness(guest, probed, card) if retrying else ""
+            if sickness:
+                guest.set_aside(card, run_id, sickness)
+                continue
+            output = guest.run(replace(job, env={**job.env, **card.env}))
+            if output.notes["stuck"]:
+                sickness = "holds a process that cannot be killed"
+            elif output.observation.exit not in (0, EXIT_SKIP):
+                sickness = _sickness(guest, probed, card)
+            if not sickness:
+                return output
+            guest.set_aside(card, run_id, sickness)
+            if retrying:
+                why = f"device {card.name} was healthy before this case, and then {sickness}; it is set aside"
+                return replace(output, observation=replace(output.observation, fault=why))
+        retrying = True
+
+
+def _sickness(guest: Guest, probed: ProbedStack, card: Card) -> str:
+    """Run the health check, and return what is wrong with the device, or ""."""
+    name = "health_check.py"
+    env = {**probed.env, **card.env}
+    job = Job(name, {name: probed.health_check}, env=env, timeout=_HEALTH_CHECK_TIME, hooks=probed.hooks)
+    check = guest.run(replace(job, any_parent=True)).observation
+    if check.clean:
+        return ""
+    cause = (check.fault or check.message).strip().partition("\n")[0][:200]
+    return f"failed its health check ({check.ending}{f': {cause}' if cause else ''})"

@@ -138,9 +138,7 @@ def between(history: History, first: str, second: str) -> list[Comparison]:
         tracks = sorted({batch.track for batch in history.stacks[split]})
         raise KernreproError(f"{quoted(split)} has stood for different hardware: name one of {quoted(tracks)}")
     else:
-        pairs = [
-            (a.get(stack, Side(first, ())), b.get(stack, Side(second, ()))) for stack in sorted(a.keys() | b.keys())
-        ]
+        pairs = [(a.get(stack, Side(first, ())), b.get(stack, Side(second, ()))) for stack in sorted(a | b)]
     found = [compare(history, *pair) for pair in pairs]
     if not any(comparison.compared for comparison in found):
         raise KernreproError(f"no case has a verdict in both {first} and {second}, so there is nothing to compare")

@@ -77,20 +77,15 @@ def change(history: History, change: Change) -> Plain:
 
 def timeline(history: History, line: Timeline) -> Plain:
     first = {each.kind: each.after.batch.build for each in reversed(line.changes)}
+    vendors_fixes = (each for each in line.changes if each.kind == "fixed" and each.cause == "build")
+    names = ("repro", "case", "stack", "track", "vendor", "mode", "observed", "flakes")
     return {
-        **{
-            name: getattr(line, name)
-            for name in ("repro", "case", "stack", "track", "vendor", "mode", "observed", "flakes")
-        },
+        **{name: getattr(line, name) for name in names},
         "flake_rate": line.flakes / line.observed if line.observed else None,
         "first_bad_build": first.get("first bad") or first.get("broken") or first.get("regressed"),
-        "first_fixed_build": next((c.after.batch.build for c in line.changes if _is_vendors_fix(c)), None),
+        "first_fixed_build": next((each.after.batch.build for each in vendors_fixes), None),
         "changes": [change(history, each) for each in line.changes],
     }
-
-
-def _is_vendors_fix(change: Change) -> bool:
-    return change.kind == "fixed" and change.cause == "build"
 
 
 def comparison(history: History, found: Comparison) -> Plain:

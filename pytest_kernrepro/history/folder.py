@@ -6,10 +6,11 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from pytest_kernrepro.history import clocks, components, index, lines, runs, texts, tracks
+from pytest_kernrepro.history import components, index, lines, runs, texts, tracks
 from pytest_kernrepro.history.display import shown_verdict, with_configs
 from pytest_kernrepro.history.records import ResultBatch, ResultRef, State
 from pytest_kernrepro.model import Build, KernreproError, Result, Script, digest, from_plain
@@ -44,7 +45,7 @@ class History:
         self.checksums = {name: file.checksum for name, file in scanned.items()}
         self._converted = {name for name, file in scanned.items() if file.converted}
         shards, copies = runs.without_copies(shard for file in scanned.values() for shard in file.shards)
-        shards, misdated = clocks.set_back(shards, time.time())
+        shards, misdated = runs.set_back(shards, time.time())
         shards, clashes = tracks.assign(shards)
         damage = [f"{name}: {problem}" for name, file in scanned.items() for problem in file.problems]
         #: A sentence on each file that is damaged, duplicated, too new or misdated, and on each clash of stack names.
@@ -64,10 +65,8 @@ class History:
             self.stacks.setdefault(batch.stack, []).append(batch)
             self.tracks.setdefault(batch.track, []).append(batch)
         self._build_lines = {id: (shard.file, line.offset) for shard in shards for id, line in shard.builds.items()}
-        self._builds: dict[str, Build] = {}
-        self._last_line: tuple[tuple[str, int] | None, dict[str, Any]] = None, {}
-        self._labels: dict[str | None, str] = {}
-        self._differences: dict[tuple[str | None, str | None], list[components.Component]] = {}
+        self.build, self.label, self.difference = cache(self._build), cache(self._label), cache(self._difference)
+        self._line = lru_cache(maxsize=1)(self._read_line)  # `result` and `log_note` are called one after the other
 
     def refs_of(self, repro: str) -> Iterator[ResultRef]:
         """Yield every result of one reproducer, oldest first."""
@@ -77,18 +76,12 @@ class History:
                 if number in wanted:
                     yield ResultRef(batch, self.states[number], offset)
 
-    def build(self, id: str | None) -> Build | None:
+    def _build(self, id: str | None) -> Build | None:
         """Return the facts of a build, or None when no file has them."""
-        if id not in self._build_lines:
-            return None
-        if id not in self._builds:
-            self._builds[id] = from_plain(Build, self._line("build", *self._build_lines[id]))
-        return self._builds[id]
+        return from_plain(Build, self._read_line("build", *self._build_lines[id])) if id in self._build_lines else None
 
-    def label(self, id: str | None) -> str:
-        if id not in self._labels:
-            self._labels[id] = components.label(build) if (build := self.build(id)) else "unknown build"
-        return self._labels[id]
+    def _label(self, id: str | None) -> str:
+        return components.label(build) if (build := self.build(id)) else "unknown build"
 
     def hash_of(self, script: Script) -> str:
         """Return the `State.script` of this version of a script in the results, which may be the first release's."""
@@ -100,18 +93,13 @@ class History:
         build = self.build(ref.batch.build)
         return with_configs(shown_verdict(ref.state.outcome, build.mode if build else None), ref.state.configs)
 
-    def difference(self, before: str | None, after: str | None) -> list[components.Component]:
+    def _difference(self, before: str | None, after: str | None) -> list[components.Component]:
         """Return what differs between two builds, each given as a batch's `build_key`."""
-        if (before, after) not in self._differences:
-            self._differences[before, after] = components.differing(self.build(before), self.build(after))
-        return self._differences[before, after]
+        return components.differing(self.build(before), self.build(after))
 
     def line(self, ref: ResultRef) -> dict[str, Any]:
         """Return a result's line as it is stored."""
-        place = (ref.batch.file, ref.offset)
-        if self._last_line[0] != place:  # `result` and `log_note` are called one after the other
-            self._last_line = place, self._line("result", *place)
-        return self._last_line[1]
+        return self._line("result", ref.batch.file, ref.offset)
 
     def result(self, ref: ResultRef) -> Result:
         """Read the whole result, with the stored texts that the folder has. `observation.ir` becomes a real path."""
@@ -120,14 +108,11 @@ class History:
         if result.observation is None:
             return result
         names: Mapping[str, str] = line["observation"].get("texts", {})
-        found: dict[str, Any] = {
-            key: self._text(ref, names[key]) for key in ("log", "message", "where") if key in names
-        }
+        found: dict[str, Any] = {key: self._text(ref, names[key]) for key in texts.LONG_FIELDS if key in names}
         if "log" in found and not found["log"]:
             found["log"] = "\n".join(result.lines)
-        return replace(
-            result, observation=replace(result.observation, **found, ir=self._ir(ref, result.observation.ir))
-        )
+        found["ir"] = self._ir(ref, result.observation.ir)
+        return replace(result, observation=replace(result.observation, **found))
 
     def log_note(self, ref: ResultRef) -> str:
         """Say how the log that `result` gives differs from the one that this run printed, or return ""."""
@@ -155,7 +140,7 @@ class History:
         path = (self.folder / ref.batch.file).parent / name
         return str(path) if os.path.isdir(path) else ""
 
-    def _line(self, kind: str, file: str, offset: int) -> dict[str, Any]:
+    def _read_line(self, kind: str, file: str, offset: int) -> dict[str, Any]:
         path = os.path.join(self.folder, file)
         try:
             line = lines.load_at(path, offset, file in self._converted)

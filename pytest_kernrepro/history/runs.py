@@ -1,14 +1,19 @@
-"""Puts files together into runs: copies are dropped, and shards are joined."""
+"""Puts files together into runs: copies are dropped, those dated in the future are set back, and shards are joined."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from pytest_kernrepro.history.display import minute
 from pytest_kernrepro.history.records import RunShard
 
 #: Shards that were given no run id are one run only if they start this close together.
 _TOGETHER = 6 * 3600
+#: Seconds by which the clocks of healthy machines may differ.
+CLOCK_TOLERANCE = 60.0
+_STEP = 0.001
+_FILES_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -112,3 +117,43 @@ def _belongs_to(shard: RunShard, group: list[RunShard]) -> bool:
     return related and all(
         other.k_of_n and other.k_of_n[1] == shard.k_of_n[1] and other.k_of_n != shard.k_of_n for other in group
     )
+
+
+def set_back(shards: Sequence[RunShard], now: float) -> tuple[list[RunShard], list[str]]:
+    """Mark the shards that are dated in the future and move them back. Return all shards, and a warning.
+
+    Nobody knows when they really ran, so they go before all other results of their stacks and replace none of them.
+    They keep their order among themselves. If all shards are from the future, that order is all there is to know.
+    """
+    ahead = sorted(
+        (shard for shard in shards if _last_time(shard) > now + CLOCK_TOLERANCE), key=_last_time, reverse=True
+    )
+    if len(ahead) in (0, len(shards)):
+        return list(shards), []
+    dated = [shard for shard in shards if _last_time(shard) <= now + CLOCK_TOLERANCE]
+    earliest: dict[str, float] = {}
+    for shard in dated:
+        for stack in shard.stacks:
+            earliest[stack] = min(*_times(shard), earliest.get(stack, now))
+    moved = []
+    for shard in ahead:
+        start = min((earliest.get(stack, now) for stack in shard.stacks), default=now) - _STEP
+        earliest.update(dict.fromkeys(shard.stacks, start))
+        batches = tuple(replace(batch, time=start, misdated=True) for batch in shard.batches)
+        moved.append(replace(shard, time=start, batches=batches))
+    files = list(dict.fromkeys(shard.file for shard in ahead))
+    more = f" and {len(files) - _FILES_NAMED} more" if files[_FILES_NAMED:] else ""
+    problem = (
+        f"{', '.join(files[:_FILES_NAMED])}{more}: dated in the future (up to {minute(_last_time(ahead[0]))} UTC), so "
+        "these results count as older than all others of their stacks; correct the clock that is wrong, and if it was "
+        "that run's, delete its file and run again"
+    )
+    return [*dated, *moved], [problem]
+
+
+def _last_time(shard: RunShard) -> float:
+    return max(_times(shard))
+
+
+def _times(shard: RunShard) -> list[float]:
+    return [shard.time, *(batch.time for batch in shard.batches)]

@@ -8,6 +8,8 @@ from pathlib import Path
 from pytest_kernrepro.files.text import write_atomic
 from pytest_kernrepro.model import digest
 
+#: The fields of an observation whose text may be stored here.
+LONG_FIELDS = ("log", "message", "where")
 _NAME = re.compile(r"[0-9a-f]{16}")
 _INCIDENTAL = re.compile(
     r"""

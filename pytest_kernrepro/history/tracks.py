@@ -46,9 +46,8 @@ def assign(shards: Sequence[RunShard]) -> tuple[list[RunShard], list[str]]:
         successor = successors.get((batch.stack, batch.build)) if own and not own.looked_for_trees else None
         return replace(batch, track=tracks.get(batch, batch.stack), build_key=successor or batch.build)
 
-    return [
-        replace(shard, batches=tuple(assigned(batch, shard) for batch in shard.batches)) for shard in shards
-    ], problems
+    placed = [replace(shard, batches=tuple(assigned(batch, shard) for batch in shard.batches)) for shard in shards]
+    return placed, problems
 
 
 def _hardware_of(batches: Sequence[ResultBatch], builds: Mapping[str, BuildSummary]) -> dict[ResultBatch, _Hardware]:

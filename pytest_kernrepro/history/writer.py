@@ -81,12 +81,9 @@ class RunWriter:
 
     def _observation(self, observation: Observation) -> dict[str, Any]:
         folder = self.path.parent
-        fields = _without_defaults(
-            dataclasses.replace(
-                observation, ir=_relative_to(folder, observation.ir), duration=round(observation.duration, 3)
-            )
-        )
-        for key in ("log", "message", "where"):
+        ir, duration = _relative_to(folder, observation.ir), round(observation.duration, 3)
+        fields = _without_defaults(dataclasses.replace(observation, ir=ir, duration=duration))
+        for key in texts.LONG_FIELDS:
             if len(fields.get(key, "")) > _INLINE:
                 text = fields.pop(key)
                 fields.setdefault("texts", {})[key] = texts.store(folder, texts.log_name(text), text)

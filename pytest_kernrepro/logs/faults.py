@@ -145,7 +145,7 @@ def _on_other_lines(hits: list[_Hit], stronger: list[_Hit]) -> list[_Hit]:
 
 def _hits(lines: list[Line], rules: tuple[Rule, ...]) -> list[_Hit]:
     text = "\n".join(line.text for line in lines)
-    letters = _letters(text)
+    letters = _FILLER.sub("", text).lower()
     starts = [0, *accumulate(len(line.text) + 1 for line in lines)]
 
     def find(rule: Rule, phrases: tuple[str, ...], patterns: tuple[str, ...] = ()) -> Iterator[_Hit]:
@@ -182,10 +182,6 @@ def _code_patterns(codes: tuple[str, ...], letters: str) -> tuple[str, ...]:
     announced = r"(?i:code(?:\s+is)?|result|\bret|failed|error)[\s:=]{1,4}"
     present = (code for code in codes if code.lower() in letters)
     return tuple((announced if code.isdigit() else r"\b") + rf"{code}\b" for code in present)
-
-
-def _letters(text: str) -> str:
-    return _FILLER.sub("", text).lower()
 
 
 @cache

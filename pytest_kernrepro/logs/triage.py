@@ -63,10 +63,6 @@ class _Log:
         return Fault("missing-module", "machine", "A Python package is not installed.", remedy, self.ending[0])
 
 
-def triage(pasted: str, repros: Iterable[Repro]) -> Triage:
-    return _triage(_Log(pasted, may_be_wrapped=True), repros)
-
-
 def triage_file(data: bytes, repros: Sequence[Repro]) -> Triage:
     """Triage the content of a log file, of which a large one is first cut down to the parts that matter."""
     if len(data) <= SMALL:
@@ -75,10 +71,11 @@ def triage_file(data: bytes, repros: Sequence[Repro]) -> Triage:
     regexes = [Wanted.regex(pattern) for pattern in (*FAILURE_PATTERNS, *sorted(patterns))]
     # A signature also counts where a prefix or other quotes keep its regex from matching.
     loose = [Wanted(each.parts) for each in regexes[len(FAILURE_PATTERNS) :] if each.parts]
-    return _triage(_Log(condensed(data, [*wanted_texts(), *regexes, *loose]), may_be_wrapped=False), repros)
+    return triage(condensed(data, [*wanted_texts(), *regexes, *loose]), repros, may_be_wrapped=False)
 
 
-def _triage(log: _Log, repros: Iterable[Repro]) -> Triage:
+def triage(pasted: str, repros: Iterable[Repro], *, may_be_wrapped: bool = True) -> Triage:
+    log = _Log(pasted, may_be_wrapped)
     first_matched, all_matched, problems = _candidates(repros, log)
     # One bug can change how it ends, so another ending only counts against an entry when a rival has the right one.
     all_matched = [each for each in all_matched if _ends_alike(each.entry.signature, log)] or all_matched

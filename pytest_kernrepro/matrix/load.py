@@ -10,16 +10,7 @@ from pathlib import Path
 from pytest_kernrepro import vendors
 from pytest_kernrepro.files.text import MIB, quoted, read_text, suggest
 from pytest_kernrepro.files.yaml_nodes import read_document
-from pytest_kernrepro.matrix.stack import (
-    NAME,
-    STACK_KEYS,
-    Fields,
-    UnsetVariable,
-    default_mode,
-    read_stack,
-    read_tags,
-    vendor_named,
-)
+from pytest_kernrepro.matrix.stack import NAME, STACK_KEYS, Fields, UnsetVariable, read_stack, read_tags
 from pytest_kernrepro.model import Configs, KernreproError, Stack
 
 MAX_MATRIX = MIB
@@ -140,11 +131,11 @@ def _stacks_named(word: str, matrix: Matrix) -> list[Stack]:
             raise KernreproError(matrix.incomplete[name].reason)
     if names:
         return [matrix.stacks[name] for name in names]
-    vendor = vendor_named(word)
+    vendor = vendors.named(word)
     if vendor is None:
         choices = dict.fromkeys([*tags, *(tag for each in tags.values() for tag in each), *vendors.names()])
         where = f" in {matrix.path}" if matrix.path else ""
         raise KernreproError(f"no stack, tag or vendor matches {quoted(word)}{where}: {suggest(word, choices)}")
     if vendor in map(str.lower, tags):
         return _stacks_named(vendor, matrix)
-    return [Stack(vendor, vendor, default_mode(vendor))]
+    return [Stack(vendor, vendor, vendors.default_mode(vendor))]

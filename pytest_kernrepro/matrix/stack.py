@@ -94,19 +94,6 @@ class Fields:
         return VARIABLE.sub(replace, text)
 
 
-def vendor_named(text: str) -> str | None:
-    """Return the vendor that people mean by `MetaX`, `Moore Threads` or `maca`."""
-    names = vendors.names()
-    if text.lower() in names:
-        return text.lower()
-    bare = re.sub(r"[\s_-]", "", text.lower())
-    return bare if bare in names else next((each.name for each in vendors.every() if bare in each.aliases), None)
-
-
-def default_mode(vendor: str) -> Mode:
-    return "interpret" if vendor == "cpu" else "device"
-
-
 def read_stack(name: str, fields: Fields) -> Stack:
     vendor = _vendor(name, fields)
     mode = _mode(fields, vendor)
@@ -143,7 +130,7 @@ def read_tags(fields: Fields) -> tuple[str, ...]:
 
 def _vendor(name: str, fields: Fields) -> str:
     written = fields.text("vendor")
-    vendor = vendor_named(written or name)
+    vendor = vendors.named(written or name)
     if vendor:
         return vendor
     if not written:
@@ -153,7 +140,7 @@ def _vendor(name: str, fields: Fields) -> str:
 
 def _mode(fields: Fields, vendor: str) -> Mode:
     written = fields.text("mode").lower()
-    mode = _MODE_ALIASES.get(written, written) or default_mode(vendor)
+    mode = _MODE_ALIASES.get(written, written) or vendors.default_mode(vendor)
     if mode not in get_args(Mode):
         raise fields.error(fields["mode"], f"unknown mode {quoted(written)}: {suggest(written, get_args(Mode))}")
     return cast(Mode, mode)

@@ -63,8 +63,9 @@ class Collection:
             return None
         if name.startswith(("_", ".")) or (collection_path / "pyvenv.cfg").exists():
             return True
-        if collection_path.is_symlink() and _leads_back(collection_path):
-            return True
+        above = map(os.path.realpath, collection_path.parents)
+        if collection_path.is_symlink() and os.path.realpath(collection_path) in above:
+            return True  # a link that leads back up
         return False if any(fnmatch(name, pattern) for pattern in self._config.getini("norecursedirs")) else None
 
     @pytest.hookimpl(tryfirst=True)
@@ -149,7 +150,3 @@ class Collection:
             if report.skipped and isinstance(report.longrepr, tuple):  # else it points at the plugin's own line
                 report.longrepr = (encodable(item.path), item.line, report.longrepr[2])
         return report
-
-
-def _leads_back(link: Path) -> bool:
-    return any(os.path.realpath(link) == os.path.realpath(folder) for folder in link.parents)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import pytest
 
 from pytest_kernrepro import corpus, vendors
@@ -15,15 +13,7 @@ from pytest_kernrepro.plugin import settings
 from pytest_kernrepro.plugin.explain import printable
 from pytest_kernrepro.rules import conditions
 
-
-@dataclass(frozen=True)
-class _Present:
-    matrix: Matrix
-    stack: Stack
-    build: Build
-
-
-_PRESENT = pytest.StashKey[_Present | KernreproError]()
+_PRESENT = pytest.StashKey[tuple[Matrix, Stack, Build] | KernreproError]()
 
 
 def apply(item: pytest.Item, mark: pytest.Mark) -> None:
@@ -31,9 +21,9 @@ def apply(item: pytest.Item, mark: pytest.Mark) -> None:
     try:
         if len(mark.args) != 1 or mark.kwargs or not isinstance(mark.args[0], str):
             raise KernreproError('it takes one reproducer\'s id, as in @pytest.mark.kernrepro("fla/kkt")')
-        present = _present(item.config)
-        repro = _find(present.matrix, mark.args[0])
-        if _is_open(repro, present.build, present.stack.name):
+        matrix, stack, build = _present(item.config)
+        repro = _find(matrix, mark.args[0])
+        if _is_open(repro, build, stack.name):
             reason = " ".join(filter(None, [f"{repro.id}:", repro.title or "open on this build", repro.url]))
             item.add_marker(pytest.mark.skip(reason=printable(reason)))  # reported at the test's own line
     except KernreproError as error:
@@ -55,7 +45,7 @@ def _is_open(repro: Repro, build: Build, stack: str) -> bool:
     )
 
 
-def _present(config: pytest.Config) -> _Present:
+def _present(config: pytest.Config) -> tuple[Matrix, Stack, Build]:
     if _PRESENT not in config.stash:
         try:
             matrix = settings.matrix_of(config)
@@ -63,7 +53,7 @@ def _present(config: pytest.Config) -> _Present:
             stacks = select(matrix, config.option.kernrepro_device)
             stack = min(stacks, key=lambda s: bool(s.launcher or s.python or s.packages or s.mode == "compile"))
             with Runner(stack) as runner:
-                config.stash[_PRESENT] = _Present(matrix, stack, runner.build)
+                config.stash[_PRESENT] = matrix, stack, runner.build
         except KernreproError as error:
             config.stash[_PRESENT] = error
     present = config.stash[_PRESENT]

@@ -138,9 +138,6 @@ class Runners:
         self._listings = os.path.join(tempfile.gettempdir(), f"kernrepro-tests-{self._token}")
         node.workerinput["kernrepro"] = json.dumps({"token": self._token, "probed": probed, "listings": self._listings})
 
-    def pytest_sessionfinish(self) -> None:
-        self._close()
-
     def pytest_unconfigure(self) -> None:
         self._close()
         os.close(self._terminal)
@@ -150,6 +147,8 @@ class Runners:
     def _close(self) -> None:
         for runner in self._by_stack.values():
             runner.close()
+
+    pytest_sessionfinish = _close
 
 
 def _probed_from(data: Mapping[str, Any]) -> ProbeOutcome:

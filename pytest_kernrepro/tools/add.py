@@ -46,8 +46,6 @@ _OWN_MISTAKES = {
 
 @dataclass(frozen=True)
 class Draft:
-    """Holds a reproducer that is ready to be written."""
-
     repro: Repro
     entry: Entry
     failure: Observation

@@ -7,7 +7,7 @@ import re
 import shutil
 
 from pytest_kernrepro.guest.wire import canonical
-from pytest_kernrepro.model import KernreproError
+from pytest_kernrepro.model import KernreproError, Mode
 from pytest_kernrepro.vendors.base import Compile, Facts, Listed, Reading, Sdk, Vendor
 
 __all__ = ["Compile", "Facts", "Listed", "Reading", "Sdk", "Vendor"]
@@ -32,6 +32,19 @@ def get(name: str) -> Vendor:
     if isinstance(added, str):
         raise KernreproError(added)
     return added
+
+
+def named(text: str) -> str | None:
+    """Return the vendor that people mean by `MetaX`, `Moore Threads` or `maca`."""
+    known = names()
+    if text.lower() in known:
+        return text.lower()
+    bare = re.sub(r"[\s_-]", "", text.lower())
+    return bare if bare in known else next((each.name for each in every() if bare in each.aliases), None)
+
+
+def default_mode(vendor: str) -> Mode:
+    return "interpret" if vendor == "cpu" else "device"
 
 
 def every() -> tuple[Vendor, ...]:

@@ -4,6 +4,8 @@ import csv
 
 from pytest_kernrepro.vendors.base import Compile, Facts, Listed, Reading, Vendor, find, gpu_card
 
+#: Starts the names of CUDA's many wheels. A report attaches their versions, and leaves them out of its text.
+LIBRARY_WHEELS = "nvidia-"
 # Driver 470 refuses the whole query if it names compute_cap, so the arch comes from the framework.
 _QUERY = "nvidia-smi --query-gpu=index,name,uuid,driver_version,compute_mode --format=csv"
 _PROC = "/proc/driver/nvidia/version"

@@ -28,8 +28,6 @@ _HEALTH_CHECKS = {
 
 @dataclass(frozen=True)
 class FrameworkView:
-    """What one framework sees."""
-
     framework: str
     devices: tuple[Device, ...] = ()
     marks: tuple[str, ...] = ()
@@ -59,9 +57,8 @@ def probe_device(stack: Stack, vendor: Vendor, guest: Guest) -> ProbedStack:
             f"and not on {vendor.title}: unset it"
         )
 
-    visible, left_out = _devices_to_lease(
-        stack, cards.visible_devices(vendor, view.devices, reading.listed, found["env"])
-    )
+    visible = cards.visible_devices(vendor, view.devices, reading.listed, found["env"])
+    visible, left_out = _devices_to_lease(stack, visible)
     device = visible[0].device
     hung = [f"`{tool}` did not answer: look for a hung driver in `dmesg`" for tool in machine["hung"]]
     tool = next(iter(vendor.tools), "")

@@ -56,9 +56,6 @@ class Parent:
                 start_new_session=True,
             )
 
-    def fileno(self) -> int:
-        return self._control.fileno()
-
     def printed(self) -> bytes:
         """Return what the imports printed, which belongs in the log of every case."""
         return os.pread(self._printed.fileno(), output.KEPT, 0)
@@ -77,8 +74,8 @@ class Parent:
         """Return its next line, "" if it has died, or None if the time is up or one of `also` is readable first."""
         deadline = time.monotonic() + timeout
         while b"\n" not in self._unread:
-            ready = channel.wait([self.fileno(), *(also or [])], deadline - time.monotonic())
-            if self.fileno() in ready:
+            ready = channel.wait([self._control.fileno(), *(also or [])], deadline - time.monotonic())
+            if self._control.fileno() in ready:
                 data = b""
                 with contextlib.suppress(ConnectionError):
                     data = self._control.recv(256)

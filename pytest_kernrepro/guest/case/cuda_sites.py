@@ -41,9 +41,8 @@ def _outside_kernels(tree: ast.AST) -> Iterator[Any]:
     waiting: list[Any] = [tree]
     while waiting:
         node = waiting.pop()
-        if isinstance(node, ast.FunctionDef) and any(
-            getattr(each, "attr", "") == "jit" for each in node.decorator_list
-        ):
+        decorators = node.decorator_list if isinstance(node, ast.FunctionDef) else []
+        if any(getattr(each, "attr", "") == "jit" for each in decorators):
             continue
         yield node
         waiting += node.body if type(node).__name__ == "match_case" else ast.iter_child_nodes(node)

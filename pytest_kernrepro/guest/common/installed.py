@@ -23,7 +23,7 @@ def distributions() -> dict[str, Distribution]:
     found: dict[str, Distribution] = {}
     for folder in filter(os.path.isdir, sys.path):
         for info in metadata_in(folder):
-            head = _metadata_head(info)
+            head = text(f"{info}/METADATA", 4096) or text(f"{info}/PKG-INFO", 4096) or text(info, 4096)
             name, version = (re.search(rf"^{key}: *(\S+)", head, re.M) for key in ("Name", "Version"))
             if name and version:
                 found.setdefault(canonical(name[1]), Distribution(version[1], info))
@@ -35,10 +35,6 @@ def metadata_in(folder: str) -> list[str]:
     names = [name for name in names_in(folder) if name.endswith((".dist-info", ".egg-info", "EGG-INFO"))]
     paths = [os.path.join(folder, name) for name in names if not name.startswith("~")]
     return sorted(filter(os.path.exists, paths), key=os.path.getmtime, reverse=True)
-
-
-def _metadata_head(info: str) -> str:
-    return text(os.path.join(info, "METADATA"), 4096) or text(os.path.join(info, "PKG-INFO"), 4096) or text(info, 4096)
 
 
 def recorded_sources(info: str) -> dict[str, str]:

@@ -87,7 +87,8 @@ def _warm_up(modules: list[str]) -> bool:
                 importlib.import_module(name)
     except BaseException:
         return False  # the script will meet the same failure by itself
-    if descriptors is None or _descriptors() != descriptors or " /dev/" in _memory_maps():
+    mapped = (line for line in files.text("/proc/self/maps").splitlines() if "/dev/zero" not in line)
+    if descriptors is None or _descriptors() != descriptors or any(" /dev/" in line for line in mapped):
         return False  # an import has opened a device, or a file whose position every case would share
     if processes.descendants(os.getpid()) or not _fork_loses_no_thread():
         return False
@@ -108,10 +109,6 @@ def _descriptors() -> set[str] | None:
         return set(os.listdir("/proc/self/fd"))
     except OSError:
         return None
-
-
-def _memory_maps() -> str:
-    return "".join(line for line in files.text("/proc/self/maps").splitlines() if "/dev/zero" not in line)
 
 
 def _fork_loses_no_thread() -> bool:

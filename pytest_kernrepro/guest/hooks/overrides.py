@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from typing import Any, Callable
 
@@ -22,7 +23,6 @@ class _Overrides:
     def __init__(self, settings: wire.OverridesSettings) -> None:
         self._values, self._names, self._usual_options = settings["values"], settings["names"], settings["options"]
         self._launched: dict[str, list[Any]] = {}
-        self._defaults: dict[str, Any] | None = None
 
     def before_tuning(self, run: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Change the configurations, since their `pre_hook` must see the block sizes that the kernel will."""
@@ -37,7 +37,7 @@ class _Overrides:
         return run(outer, *positional, **kwargs)
 
     def change(self, launch: Launch, carry_on: Callable[[], Any]) -> Any:
-        defaults = {} if launch.interpreted else self._options()  # the interpreter ignores every launch option
+        defaults = {} if launch.interpreted else self._defaults  # the interpreter ignores every launch option
         own, parameters = {**defaults, **launch.given()}, launch.kernel.arg_names
         known = [name for name in self._names if name in defaults or name in parameters]
         for name in known:
@@ -45,10 +45,9 @@ class _Overrides:
         self._apply(known, parameters, launch.args, launch.kwargs)
         return carry_on()
 
-    def _options(self) -> dict[str, Any]:
-        if self._defaults is None:
-            self._defaults = _backend_defaults() or dict.fromkeys(self._usual_options)
-        return self._defaults
+    @functools.cached_property
+    def _defaults(self) -> dict[str, Any]:
+        return _backend_defaults() or dict.fromkeys(self._usual_options)
 
     def _apply(self, names: list[str], parameters: list[str], args: list[Any], kwargs: dict[str, Any]) -> None:
         for name in set(names) & set(self._values):

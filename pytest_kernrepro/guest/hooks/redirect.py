@@ -63,7 +63,6 @@ class _Rewriter(ast.NodeTransformer):
 
 
 def _redirected(kind: str, node: Any) -> Any:
-    """Return what replaces the node at that kind of place."""
     if kind == cuda_sites.DEVICE:
         return _call(_where, node, node)
     if kind in (cuda_sites.MOVE, cuda_sites.TO):

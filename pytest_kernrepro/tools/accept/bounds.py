@@ -18,8 +18,6 @@ _DEPENDS_ON = {"jax": ("jaxlib",), "torch": ("triton",)}
 
 
 class BuildOnStack(NamedTuple):
-    """Pairs a build with the name of the stack on which it was found."""
-
     build: Build
     stack: str
 

@@ -18,7 +18,6 @@ from pytest_kernrepro.files.parsers import parse_quietly
 from pytest_kernrepro.files.text import quoted, suggest
 from pytest_kernrepro.logs.generic import identifies
 from pytest_kernrepro.matrix.load import Matrix, load_matrix
-from pytest_kernrepro.matrix.stack import default_mode, vendor_named
 from pytest_kernrepro.model import Build, Case, Condition, Entry, KernreproError, Mode, Repro, Signature, Stack
 from pytest_kernrepro.rules import conditions
 from pytest_kernrepro.rules.signature import describe, found
@@ -184,7 +183,7 @@ def _unknown_names(condition: Condition, matrix: Matrix | None) -> Iterator[str]
     for key, choices in names.items():
         for value in condition.get(key, ()):
             if not any(conditions.accepts(key, value, choice) for choice in choices):
-                meant = vendor_named(value) or value
+                meant = vendors.named(value) or value
                 yield f"there is no {key} {quoted(value)}; {suggest(meant, dict.fromkeys(choices))}"
 
 
@@ -193,7 +192,7 @@ def _can_hold(alternatives: list[list[Condition]], stacks: Sequence[Stack]) -> b
 
 
 def _stacks(matrix: Matrix | None) -> list[Stack]:
-    implicit = {name: Stack(name, name, default_mode(name)) for name in vendors.names()}
+    implicit = {name: Stack(name, name, vendors.default_mode(name)) for name in vendors.names()}
     return list({**implicit, **(matrix.stacks if matrix else {})}.values())
 
 

@@ -43,12 +43,8 @@ def published(stack: Stack, packages: Sequence[str], wanted: str) -> list[Releas
         found = [version for version in published if _is_among(version, wanted)]
     else:
         found = _named(wanted)
-    return [
-        Release(
-            version, (_with_packages(stack, {name: f"{name}=={version}" for name in packages}),), (packages[0], version)
-        )
-        for version in sorted(dict.fromkeys(found), key=versions.key)
-    ]
+    pins = {each: {name: f"{name}=={each}" for name in packages} for each in sorted(found, key=versions.key)}
+    return [Release(version, (_with_packages(stack, pins[version]),), (packages[0], version)) for version in pins]
 
 
 def in_folder(stack: Stack, packages: Sequence[str], wanted: str, folder: str) -> list[Release]:

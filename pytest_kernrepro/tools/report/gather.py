@@ -37,8 +37,6 @@ class _NoFailure(KernreproError):
 
 @dataclass(frozen=True)
 class ReportData:
-    """Holds one failure, and all that a report says about it."""
-
     repro: Repro
     case: Case
     stack: str
@@ -172,11 +170,8 @@ def _last_failure(history: History, repro: Repro, case_name: str | None, stack: 
         if ref.state.verdict in FAILING and ref.state.script == script and ref.state.case in cases
         if stack in (None, ref.batch.stack) and history.build(ref.batch.build)
     ]
-    newest = [
-        ref
-        for ref in failures
-        if (ref.batch.run, ref.batch.stack) == (failures[-1].batch.run, failures[-1].batch.stack)
-    ]
+    last = failures[-1].batch if failures else None
+    newest = [ref for ref in failures if last and (ref.batch.run, ref.batch.stack) == (last.run, last.stack)]
     return min(newest, key=lambda ref: cases.index(ref.state.case), default=None)
 
 
@@ -186,9 +181,8 @@ def _from_the_results(history: History, repro: Repro, ref: ResultRef, stack: Sta
     if build is None or failure is None:
         raise KernreproError(f"{history.folder / ref.batch.file} lacks the log of {repro.id}: run it again")
     stack = stack or Stack(ref.batch.stack, build.vendor, build.mode)
-    data = _report_data(
-        repro, lookup.named_case(repro, ref.state.case), stack, build, failure, [whoami.private_names()]
-    )
+    case = lookup.named_case(repro, ref.state.case)
+    data = _report_data(repro, case, stack, build, failure, [whoami.private_names()])
     endings = {
         other.state.case: "" if other.state.verdict in CLEAN else other.state.ending or other.state.verdict
         for other in history.refs_of(repro.id)

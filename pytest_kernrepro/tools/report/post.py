@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ import jinja2
 import yaml
 
 from pytest_kernrepro import corpus, vendors
-from pytest_kernrepro.files.text import UNPRINTABLE, write_atomic
+from pytest_kernrepro.files.text import UNPRINTABLE
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import good_and_bad
 from pytest_kernrepro.history.records import ResultRef
@@ -24,6 +24,7 @@ from pytest_kernrepro.rules import conditions
 from pytest_kernrepro.rules.signature import matches, text_of
 from pytest_kernrepro.tools.report import standalone
 from pytest_kernrepro.tools.report.gather import ReportData, says_cuda, vendor_of
+from pytest_kernrepro.vendors.nvidia import LIBRARY_WHEELS
 
 #: Each template, and how it marks what the user must fill in.
 TEMPLATES = {"github": "**TODO", "metax": "【待填写"}
@@ -47,21 +48,17 @@ def check_folder(out: Path, template: str, repro: Repro) -> None:
         raise KernreproError(f"{out} is not empty: give --out a new folder")
 
 
-def write(out: Path, files: Mapping[str, str]) -> None:
-    for name, text in files.items():
-        write_atomic(out / name, text.encode("utf-8", "surrogateescape"))
-
-
 def files(data: ReportData, history: History, template: str, escape: Callable[[object], str]) -> dict[str, str]:
     """Return every file of the report by its relative path, scrubbed. The post comes last."""
     scrub, failure = data.scrub, data.failure
     log = "\n\n".join(part.strip("\n") for part in (text_of(failure), failure.where) if part.strip())
     facts = {"repro": data.repro.path.stem, **_scrubbed(_build_facts(data), scrub)}
+    ir = {name: text for name, text in data.ir.items() if not Path(name).is_absolute() and ".." not in Path(name).parts}
     attached = {
         **{name: scrub(text) if "\0" not in text else text for name, text in data.siblings.items()},
         "log.txt": scrub(UNPRINTABLE.sub("", f"{log}\n\n[ended with: {failure.ending}]\n".lstrip("\n"))),
         "build.json": json.dumps(facts, indent=2) + "\n",
-        **{f"ir/{scrub(name)}": scrub(text) for name, text in data.ir.items() if _is_inside(name)},
+        **{f"ir/{scrub(name)}": scrub(text) for name, text in ir.items()},
     }
     if data.build.mode == "compile":
         attached["matrix.yaml"] = _matrix(data.build)
@@ -74,17 +71,9 @@ def files(data: ReportData, history: History, template: str, escape: Callable[[o
         keep_trailing_newline=True,
     )
     environment.filters.update(text=escape, code=_code, block=_block)
-    facts = {
-        **_scrubbed(_facts(data, history), scrub),
-        "script": data.repro.script_name,
-        "attached": list(attached),
-    }
+    facts = {**_scrubbed(_facts(data, history), scrub), "script": data.repro.script_name, "attached": list(attached)}
     facts["source"] = data.script if data.script.count("\n") <= _INLINE_LINES else ""
     return {**attached, f"{template}.md": environment.get_template(f"{template}.md.j2").render(facts)}
-
-
-def _is_inside(name: str) -> bool:
-    return not Path(name).is_absolute() and ".." not in Path(name).parts
 
 
 def _scrubbed(value: Any, scrub: Callable[[str], str]) -> Any:
@@ -101,7 +90,7 @@ def _build_facts(data: ReportData) -> dict[str, Any]:
     build, repro = data.build, data.repro
     needed = map(conditions.dependency_name, (*repro.dependencies, *data.case.dependencies))
     wanted = {*CORE_PACKAGES, *vendors.distributions(), *needed}
-    related = re.compile(r"triton|^jax|^nvidia-")
+    related = re.compile(f"triton|^jax|^{LIBRARY_WHEELS}")
     packages = {name: version for name, version in build.packages.items() if name in wanted or related.search(name)}
     return {"id": build.id, **asdict(build), "packages": {**build.provides, **packages}}
 
@@ -125,7 +114,9 @@ def _facts(data: ReportData, history: History) -> dict[str, Any]:
         "target": vendor.arch_label(build.arch),
         "url": repro.url if re.fullmatch(r"https?://[^\s<>`]+", repro.url) else "",
         "build": {**facts, "label": build.label},
-        "packages": [f"{name} {each}" for name, each in facts["packages"].items() if not name.startswith("nvidia-")],
+        "packages": [
+            f"{name} {each}" for name, each in facts["packages"].items() if not name.startswith(LIBRARY_WHEELS)
+        ],
         "ending": failure.ending,
         "timeout": (case.timeout or repro.timeout) if failure.timed_out else None,
         "lines": lines,

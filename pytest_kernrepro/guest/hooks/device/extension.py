@@ -26,12 +26,8 @@ def offer(card: Card, extensions: Mapping[str, str], named: Collection[str], pre
     """
     wanted = [kind for kind in extensions if kind == card.kind or kind in named]
     sys.meta_path.insert(0, _Finder(card, extensions, wanted[:1], present))
-
-    def load(torch: Any) -> None:
-        importlib.import_module(extensions[wanted[0]])
-
     if wanted:  # torch loads an installed extension by itself, so `.npu()` needs no import
-        imports.after("torch", load)
+        imports.after("torch", lambda torch: importlib.import_module(extensions[wanted[0]]))
 
 
 def _name_device(torch: Any, kind: str) -> None:

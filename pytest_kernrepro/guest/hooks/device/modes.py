@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
-from typing import Any, Iterator
+from typing import Any
 
 from ...case.patch import wrap
 
@@ -26,18 +26,12 @@ def enter(mode: Any) -> None:
     mode.__enter__()
 
 
-@contextlib.contextmanager
-def in_force() -> Iterator[None]:
+def call_in_force(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     present = sys.modules["torch"].overrides._get_current_function_mode_stack()
     with contextlib.ExitStack() as stack:
         for mode in _modes:
             if mode not in present:
                 stack.enter_context(mode)
-        yield
-
-
-def call_in_force(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    with in_force():
         return function(*args, **kwargs)
 
 

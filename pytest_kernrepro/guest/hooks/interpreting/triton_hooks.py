@@ -61,7 +61,7 @@ def _tune(run: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
                 bench(*args, config=config, **kwargs)
                 times[key] = [1.0] * 3
             except Exception as error:
-                if not _failed_static_assert(error):
+                if not any(_raised_in(cause).co_name.endswith("static_assert") for cause in _causes(error)):
                     raise
                 times[key] = [math.inf] * 3  # as a compiler would have it dropped
         return times[key]
@@ -78,10 +78,6 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 def _raised_in(error: BaseException) -> Any:
     """Return the code of the function that raised the error."""
     return [frame for frame, _ in traceback.walk_tb(error.__traceback__)][-1].f_code
-
-
-def _failed_static_assert(error: Exception) -> bool:
-    return any(_raised_in(cause).co_name.endswith("static_assert") for cause in _causes(error))
 
 
 def _interpret(tuning_options: set[str], launch: Launch, carry_on: Callable[[], Any]) -> Any:

@@ -36,11 +36,9 @@ def pytest_addoption(parser: Any) -> None:
 
 def drop_device_alias(parser: Any, args: list[str]) -> None:
     """Give a `--device` from the project's `addopts` to this module, unless a conftest has defined that option."""
-    if (
-        any(arg.partition("=")[0] == "--device" for arg in args)
-        and parser.parse_known_and_unknown_args(["--device=x"])[1]
-    ):
-        args[:] = [f"--kernrepro-{arg[2:]}" if arg.partition("=")[0] == "--device" else arg for arg in args]
+    renamed = [f"--kernrepro-{arg[2:]}" if arg.partition("=")[0] == "--device" else arg for arg in args]
+    if renamed != args and parser.parse_known_and_unknown_args(["--device=x"])[1]:
+        args[:] = renamed
 
 
 def pytest_configure(config: Any) -> None:

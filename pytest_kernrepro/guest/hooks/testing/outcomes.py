@@ -14,8 +14,6 @@ _FRAMEWORKS = ("_pytest", "pytest", "pluggy", "unittest", "importlib", __name__.
 
 
 class Outcomes:
-    """Records what became of the tests that a process ran."""
-
     def __init__(self) -> None:
         self.passed = 0
         self.failures: list[BaseException] = []
@@ -38,14 +36,11 @@ class Outcomes:
         self.failures.append(error)
 
     def require_no_failure(self) -> None:
-        if (
-            self.failures
-            and self.unexpected_passes == len(self.failures)
-            and os.environ.get("KERNREPRO_MODE") == "compile"
-        ):
+        if not self.failures:
+            return
+        if self.unexpected_passes == len(self.failures) and os.environ.get("KERNREPRO_MODE") == "compile":
             skip("the test is marked as failing, and compiling alone does not show its failure")
-        if self.failures:
-            fail(self.failures[0])
+        fail(self.failures[0])
 
 
 def pytest_plugin(pytest: Any, outcomes: Outcomes) -> Any:

@@ -92,7 +92,8 @@ def launch_alone(source: str, launch: Mapping[str, Any], device: str) -> str | N
         lines.append(f"{name} = torch.zeros({shape}, dtype={dtype}, device=device)")
     lines.append(f"{kernel.name}[{tuple(launch['grid'])}]({', '.join(arguments)})")
     ending = parse_quietly("\n".join(lines)).body
-    kept = {kernel, *(each for each in tree.body if isinstance(each, IMPORTS) or _sets_a_switch(each))}
+    switches = (each for each in tree.body if ast.unparse(each).startswith("os.environ"))
+    kept = {kernel, *switches, *(each for each in tree.body if isinstance(each, IMPORTS))}
     everything = tree.body if kernel in tree.body else [*tree.body, kernel]
     while True:
         script = ast.Module([*(each for each in everything if each in kept), *ending], [])
@@ -104,10 +105,6 @@ def launch_alone(source: str, launch: Mapping[str, Any], device: str) -> str | N
     place = sum(isinstance(each, ast.ImportFrom) and each.module == "__future__" for each in script.body)
     script.body[place:place] = [ast.Import([ast.alias(name)]) for name in ("os", "torch") if name in missing]
     return render(script)
-
-
-def _sets_a_switch(statement: ast.stmt) -> bool:
-    return ast.unparse(statement).startswith("os.environ")
 
 
 def _bound_by(statement: ast.stmt) -> set[str]:

@@ -114,9 +114,8 @@ def _length(value: Any) -> Any:
     if not is_unknown(value):
         return length
     # The length of a set depends on the values, and so may a tensor's or a comprehension's.
-    return (
-        mark_unknown(length) if isinstance(value, set) or id(value) in _chosen else getattr(value, "shape", [length])[0]
-    )
+    depends_on_values = isinstance(value, set) or id(value) in _chosen
+    return mark_unknown(length) if depends_on_values else getattr(value, "shape", [length])[0]
 
 
 def _calculate(name: str, function: Any, *args: Any, **kwargs: Any) -> Any:

@@ -111,9 +111,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def _guess(self, node: ast.If) -> None:
         self.generic_visit(node)
-        node.test = _call_helper(
-            "loop_exit_test" if node in self._ways_out else "guess", node.test, self._place(node), at=node.test
-        )
+        helper = "loop_exit_test" if node in self._ways_out else "guess"
+        node.test = _call_helper(helper, node.test, self._place(node), at=node.test)
         for each in (*node.body, *node.orelse):
             if isinstance(each, (ast.Assign, ast.Return)) and each.value and _is_flag(each.value):
                 each.value = _call_helper("flag", each.value, self._place(node), at=each.value)
@@ -131,13 +130,11 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if count:
             for index, name in ((count, miss), (0, "await_failure")):
-                node.body.insert(
-                    index, ast.copy_location(ast.Expr(_call_helper(name, self._place(node), at=node)), node)
-                )
+                call = _call_helper(name, self._place(node), at=node)
+                node.body.insert(index, ast.copy_location(ast.Expr(call), node))
         return node
 
-    def visit_Try(self, node: ast.Try) -> ast.AST:
-        return self.visit_With(node)
+    visit_Try = visit_With
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
