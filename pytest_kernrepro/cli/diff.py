@@ -111,9 +111,8 @@ def _show(page: Page, history: History, found: Comparison) -> None:
 def _note(change: Change, found: Comparison) -> str:
     """Return the change's note, and name the older build of a verdict that a partial run or an error left in place."""
     sides = (("A", change.before, found.a), ("B", change.after, found.b))
-    older = [
-        f"{name} is from build {p.batch.build}" for name, p, side in sides if p and p.batch.build_key != side.build_key
-    ]
+    earlier = [(name, ref) for name, ref, side in sides if ref and ref.batch.build_key != side.build_key]
+    older = [f"{name} is from build {ref.batch.build}" for name, ref in earlier]
     return "; ".join(filter(None, (change.note, *older)))
 
 

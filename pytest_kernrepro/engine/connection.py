@@ -158,9 +158,8 @@ class Connection:
                     elif time.monotonic() - moved > patience:
                         raise self._lost(f"nothing was heard for {patience:.0f} s")
                     elif not warned and time.monotonic() - moved > _SLOW_START:
-                        self._progress(
-                            f"still waiting for its Python to start ({self._last_output() or 'no output yet'})"
-                        )
+                        printed = self._last_output() or "no output yet"
+                        self._progress(f"still waiting for its Python to start ({printed})")
                         warned = True
                 elif "hello" in message:
                     self._hellos += 1

@@ -92,6 +92,7 @@ class _Draft:
 
     def _state(self, line: Mapping[str, Any]) -> State:
         undescribed = line["verdict"] in ("fail", "changed")
+        failure = _VARYING.sub("", "\n".join(line.get("lines", ()))) if undescribed else ""
         observation = line.get("observation") or {}
         return State(
             line["repro"],
@@ -103,7 +104,7 @@ class _Draft:
             *self.scripts.get(line["repro"], ("", "", "")),
             observation.get("ending", ""),
             line.get("expected", ""),
-            _failure_checksum(line.get("lines", ())) if undescribed else 0,
+            zlib.crc32(failure.encode("utf-8", "replace")) if failure else 0,
             line.get("configs", "all"),
             self.former_hashes.get(line["repro"]),
             observation.get("kernel", ""),
@@ -137,7 +138,3 @@ def _summary(line: Mapping[str, Any], offset: int) -> BuildSummary:
     without_trees = from_plain(Build, {**line, "compilers": others}).id if others != compilers else ""
     looked = TREES_LOOKED_FOR in line.get("details", {})
     return BuildSummary(offset, line["vendor"], line.get("device", ""), line.get("arch", ""), looked, without_trees)
-
-
-def _failure_checksum(identifying: Iterable[str]) -> int:
-    return zlib.crc32(_VARYING.sub("", "\n".join(identifying)).encode("utf-8", "replace"))

@@ -14,11 +14,11 @@ import pytest
 
 from pytest_kernrepro import corpus
 from pytest_kernrepro.corpus import project
-from pytest_kernrepro.model import Role
+from pytest_kernrepro.corpus.files import read_source
+from pytest_kernrepro.model import KernreproError, Role
 from pytest_kernrepro.plugin import settings
 from pytest_kernrepro.plugin.explain import printable
-from pytest_kernrepro.plugin.items import CaseItem, OurItem, ReproFile, encodable, safe_marks
-from pytest_kernrepro.plugin.origin import Origin, belongs_to_suite
+from pytest_kernrepro.plugin.items import OUR_HEADER, CaseItem, Origin, OurItem, ReproFile, encodable, safe_marks
 from pytest_kernrepro.plugin.runners import Runners
 from pytest_kernrepro.plugin.selection import Selection
 
@@ -103,7 +103,7 @@ class Collection:
             return []
         own = self._runners.ids.in_corpus(path)
         suite = folder if not own and path not in self._scripts and self._is_suite(folder) else None
-        if suite and not belongs_to_suite(path):
+        if suite and not _belongs_to_suite(path):
             return []
         origin = Origin(own or path, self.id_of(path), suite, self._selection.names_a_test(path))
         shipped = self._runners.settings.shipped
@@ -150,3 +150,13 @@ class Collection:
             if report.skipped and isinstance(report.longrepr, tuple):  # else it points at the plugin's own line
                 report.longrepr = (encodable(item.path), item.line, report.longrepr[2])
         return report
+
+
+def _belongs_to_suite(path: Path) -> bool:
+    """Return whether a file of a suite may have cases: pytest looks for tests in it, or it has our header."""
+    if project.project_of(path.parent).names_tests(path):
+        return True
+    try:
+        return path.name != "__init__.py" and bool(OUR_HEADER.search(read_source(path)))
+    except KernreproError:
+        return False

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +23,13 @@ from pytest_kernrepro.guest.common import secrets
 from pytest_kernrepro.history import texts
 from pytest_kernrepro.model import Case, KernreproError, Repro, Result, Script, Stack
 from pytest_kernrepro.plugin import explain
-from pytest_kernrepro.plugin.origin import Origin
 from pytest_kernrepro.plugin.payload import Payload
 from pytest_kernrepro.plugin.runners import Runners
 
 _MARKS_WITH_EFFECTS = (
     "skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings", "timeout", "kernrepro", "xdist_group",
 )  # fmt: skip
+OUR_HEADER = re.compile(r"^#[ \t]*(\[+[ \t]*)?tool\.kernrepro\b", re.MULTILINE)
 
 
 class Failure(Exception):
@@ -49,6 +50,24 @@ def safe_marks(marks: Iterable[str]) -> list[str]:
 def _mark(name: str) -> pytest.MarkDecorator:
     mark: pytest.MarkDecorator = getattr(pytest.mark, name)
     return mark
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Records how a file was selected, which decides whether it runs as a script, as tests, or not at all."""
+
+    path: Path  # the corpus's own, if the user named one of its files through a link
+    id: str
+    suite: Path | None  # the named folder that holds it, if pytest finds tests there
+    names_a_test: bool  # the user gave a node id such as `file.py::test_one`
+
+    def runs_as_tests(self, repro: Repro) -> bool:
+        """Return whether pytest imports the file. In a suite or for a node id it does, so `__main__` is ignored."""
+        return self.names_a_test or bool(self.suite_that_decides(repro)) or corpus.holds_tests(repro)
+
+    def suite_that_decides(self, repro: Repro) -> Path | None:
+        """Return the suite whose configuration may leave the file out. A file with our header always runs."""
+        return None if OUR_HEADER.search(repro.source) else self.suite
 
 
 class ReproFile(pytest.File):

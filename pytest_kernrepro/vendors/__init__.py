@@ -60,12 +60,11 @@ def distributions() -> frozenset[str]:
 
 def present() -> str | None:
     """Return the vendor whose accelerator this machine seems to have. Only a probe can be sure."""
-    imitators_first = sorted(every(), key=lambda vendor: vendor.imitated)
-    return next((vendor.name for vendor in imitators_first if any(map(_is_present, vendor.signs))), None)
-
-
-def _is_present(sign: tuple[str, ...]) -> bool:
-    return all(glob.glob(part) if part.startswith("/") else shutil.which(part) for part in sign)
+    for vendor in sorted(every(), key=lambda vendor: vendor.imitated):  # imitators first
+        for sign in vendor.signs:
+            if all(glob.glob(part) if part.startswith("/") else shutil.which(part) for part in sign):
+                return vendor.name
+    return None
 
 
 @functools.cache
