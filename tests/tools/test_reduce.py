@@ -122,7 +122,7 @@ def test_bad_input_is_explained(project, body, out, said):
 
 
 def variants(source):
-    return [edit.apply() for edit in edits.edits(syntax.render(syntax.parse(source)), ())]
+    return [edit.apply() for edit in edits.edits(syntax.render(ast.parse(source)), ())]
 
 
 def test_no_edit_takes_away_a_device_a_tolerance_or_a_seed():
@@ -140,7 +140,7 @@ def test_no_path_is_simplified_in_a_script_that_removes_files():
 @pytest.mark.heavy
 def test_every_edit_of_every_reproducer_can_be_made(root):
     for path in sorted(root.glob("repros/*/*.py")):
-        source = syntax.render(syntax.parse(path.read_text()))
+        source = syntax.render(ast.parse(path.read_text()))
         assert ast.dump(ast.parse(syntax.wrapped(source))) == ast.dump(ast.parse(path.read_text()))
         for edit in list(edits.edits(source, ()))[::7]:
             assert isinstance(edit.apply(), str)
