@@ -26,7 +26,7 @@ _KERNEL_LISTING = re.compile(r"(\bat \d+:\d+:) ?(?:.*\n){1,40}?(?=.*\n *\^$)", r
 #: The part of pytest's output that lists the source of each test that failed.
 _PYTEST_REPORT = re.compile(r"^=+ (?:FAILURES|ERRORS) =+\n(?:(?!=+ ).*\n)*", re.MULTILINE)
 _PYTEST_CAPTURED = re.compile(r"^(-+ Captured .* -+\n(?:(?!_+ .* _+\n).*\n)*)", re.MULTILINE)
-_PYTEST_SOURCE = re.compile(r"^(?:    |>   (?! *(?:assert|raise)\b.*\n(?:[ ^~]*\n)?E)).*\n", re.MULTILINE)
+_PYTEST_SOURCE = re.compile(r"^> {3,}((?:assert|raise)\b.*\n(?:[ ^~]*\n)?)(?=E +(.*))|^[ >]   .*\n", re.MULTILINE)
 
 
 class SlowRegex(KernreproError):
@@ -59,17 +59,25 @@ def searched_text(observed: Observation) -> str:
 def _frame_without_quote(frame: re.Match[str]) -> str:
     statement, exception = frame["source"].lstrip(" |"), frame["next"].lstrip(" |")
     is_innermost = re.match(r"[\w.<>]+(?::|$)", exception)
-    is_the_failure = (
-        ":" not in exception  # an exception with no message has nothing but its source to be known by
-        or statement.startswith("raise ")
-        or (re.match(r"assert\b", statement) and exception.startswith("AssertionError"))
-    )
-    return frame[0] if is_innermost and is_the_failure else frame["head"]
+    return frame[0] if is_innermost and _is_the_failure(statement, exception) else frame["head"]
+
+
+def _is_the_failure(statement: str, exception: str) -> bool:
+    """Return whether the statement itself gave the exception. Carets under a `raise` mean that a part of it did."""
+    if ":" not in exception:  # an exception with no message has nothing but its source to be known by
+        return True
+    if re.match(r"assert\b", statement):
+        return exception.startswith(("AssertionError", "assert "))  # pytest writes the latter
+    raised = re.match(r"raise (?:\w+\.)*(\w+)\b(?!.*\n[ |]*[~^])", statement)
+    return bool(raised and is_among(raised[1], [exception.partition(":")[0]]))
 
 
 def _report_without_listings(report: re.Match[str]) -> str:
+    def without_quote(line: re.Match[str]) -> str:
+        return line[0].partition("\n")[0] + "\n" if line[1] and _is_the_failure(line[1], line[2]) else ""
+
     parts = _PYTEST_CAPTURED.split(report[0])  # every second one is what a test printed
-    return "".join(part if index % 2 else _PYTEST_SOURCE.sub("", part) for index, part in enumerate(parts))
+    return "".join(part if index % 2 else _PYTEST_SOURCE.sub(without_quote, part) for index, part in enumerate(parts))
 
 
 def found(pattern: str, text: str, seconds: float | None = None) -> re.Match[str] | None:
