@@ -65,6 +65,9 @@ SKIPS_A_LAUNCH = {
     "through_a_string": "way = 'a' if x.max() > 0.5 else 'b'\nif way == 'a':\n    rare[(1,)](x)",
     "constant": "hint = ''\nif x.max() > 0.5:\n    hint = 'cg'\nrare[(1,)](x, HINT=hint)",
     "table": "kernels = [fill, rare]\nkernels[int(x[0])][(1,)](x)",
+    "constant_from_table": "rare[(1,)](x, HINT={True: 'cg', False: ''}[bool(x.any())])",
+    "text": "if '1.' in str(x):\n    rare[(1,)](x)",
+    "formatted": "if '1.' in f'{x}':\n    rare[(1,)](x)",
     "helper": "def big(): return x.max() > 0.5\ndef a(): rare[(1,)](x)\ndef b(): fill[(1,)](x)\na() if big() else b()",
     "loop_cut_short": "for hint in ('a', 'b'):\n    rare[(1,)](x, HINT=hint)\n    if x.max() < 0.5:\n        break",
     "selection": "for index in x.nonzero().tolist():\n    rare[(1,)](x)",
@@ -75,6 +78,7 @@ SKIPS_A_LAUNCH = {
 }
 CURED = {
     "checks": "assert (x == 1).all()\ntorch.testing.assert_close(x, torch.ones_like(x))\nprint(x.max().item())",
+    "prints": "print(x, f'{x[0]:.2f}')\nshown = str(x)\nrare[(1,)](x[:16])\nprint(shown)",
     "keeps_workaround": (
         "def run(kernel):\n    kernel[(1,)](x)\n    return torch.allclose(x, x + 0)\n"
         "ok = run(rare) if '--other' in sys.argv else run(fill)\n"

@@ -10,7 +10,7 @@ from ....case.check_syntax import LAYOUT, called
 from . import branches
 from .may_launch import launches_in, run_at_once, tree_of
 
-_READS = ("item", "tolist", "int", "bool", "float")
+_READS = ("item", "tolist", "int", "bool", "float", "str", "repr", "format")
 _ADDS = ("append", "add", "extend", "update")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
@@ -72,14 +72,15 @@ class Flow:
         if isinstance(node, (ast.If, ast.While, ast.For)):
             self._visit_branch(node)
         elif isinstance(node, (ast.Assign, ast.AugAssign, ast.AnnAssign)) and node.value:
-            is_choice = self._uses([node.value], self._chosen) or any(
-                self._is_picked(part, is_source) for part in ast.walk(node.value)
-            )
-            self._bind([node], self._chosen if is_choice else self._computed)
+            self._bind([node], self._chosen if self._holds_choice([node.value], is_source) else self._computed)
         elif isinstance(node, ast.Expr):
             self._bind([node], self._computed)
         if isinstance(node, ast.Return) or any(isinstance(part, ast.Yield) for part in run_at_once(parts)):
             self.returns = True
+
+    def _holds_choice(self, nodes: list[Any], is_source: bool) -> bool:
+        parts = (part for node in nodes for part in ast.walk(node))
+        return self._uses(nodes, self._chosen) or any(self._is_picked(part, is_source) for part in parts)
 
     def _is_picked(self, node: ast.AST, is_source: bool) -> bool:
         """Whether the value picks this object from a table, or from two."""
@@ -93,10 +94,10 @@ class Flow:
             kernel = call.func
             if isinstance(kernel, ast.Subscript) and not _is_table(kernel.value, self.names):
                 kernel = kernel.value  # without its grid
+            arguments = [*call.args, *call.keywords]
             # In a library a number that was read is a plain one, so nothing shows what a helper does with it.
-            unseen = self._chosen if self._is_script or kernel is not call.func else self._chosen | self._computed
-            is_chosen = self._is_picked(kernel, is_source) or self._uses([kernel], self._chosen)
-            if is_chosen or self._uses([*call.args, *call.keywords], unseen):
+            is_lost = not self._is_script and kernel is call.func and self._uses(arguments)
+            if is_lost or self._holds_choice([kernel, *arguments], is_source):
                 self.chooses = self.chooses or call.lineno
         for part in run_at_once(parts):
             if isinstance(part, ast.IfExp) and self._decides(part.test, is_source):
@@ -140,7 +141,7 @@ def _is_table(node: ast.expr, names: dict[str, Any]) -> bool:
 
 
 def _reads(node: Any) -> bool:
-    return any(called(part) in _READS for part in run_at_once([node]))
+    return any(called(part) in _READS or isinstance(part, ast.JoinedStr) for part in run_at_once([node]))
 
 
 def _own_parts(statement: ast.stmt) -> list[Any]:

@@ -13,7 +13,7 @@ from ...device.tensors import fault_if_only_on_device
 from . import guesses, values
 
 _READS = {"item", "tolist", "numpy", "__array__", "equal", "allclose", "is_nonzero", "__contains__"}
-_CONVERSIONS = {"__bool__", "__int__", "__float__", "__index__"}
+_CONVERSIONS = {"__bool__", "__int__", "__float__", "__index__", "__repr__", "__format__"}
 _FROM_LAYOUT = {"new_empty", "new_zeros", "new_ones", "new_full"}
 _FROM_SIZES = {"empty", "zeros", "ones", "rand", "randn", "arange", "new_empty", "new_zeros", "new_ones"}
 _UPDATES = {"__setitem__", *(f"__i{name}__" for name in ("add", "sub", "mul", "div", "truediv", "and", "or", "xor"))}
