@@ -14,6 +14,9 @@ if mode is None:
 out = [2 if mode == "wrong" else 1]
 """
 
+#: A call that may be skipped is traced, so the check after it has to share the interpreter's one trace function.
+TRACED = "import iniconfig\ndef main(go):\n    go and iniconfig.IniConfig('', '')\n    assert out[0] == 1\nmain({})"
+
 KERNEL = """
 import torch
 import triton
@@ -45,9 +48,11 @@ def swept(project, *arguments):
     [
         ("assert out[0] == 1", "other", "correct", 0),
         pytest.param("try: assert out[0] == 1\nexcept AssertionError: pass", "other", "correct", 0, marks=HEAVY),
+        (TRACED.format("True"), "other", "correct", 0),
+        pytest.param(TRACED.format("False"), "other", "error", 1, marks=HEAVY),
         ("assert len(out) == 1", "runs", "runs", 1),
     ],
-    ids=["checked", "check caught", "unchecked"],
+    ids=["checked", "check caught", "traced too", "work skipped", "unchecked"],
 )
 def test_a_workaround_counts_only_if_a_value_check_passed(project, check, wrong, right, status):
     project.write("plain.py", SWITCHED + check)

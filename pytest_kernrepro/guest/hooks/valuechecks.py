@@ -131,7 +131,8 @@ def _reads_values(node: ast.AST, names: set[str]) -> bool:
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and _READS.fullmatch(node.func.attr):
         return not any(map(_is_about_layout, [node.func.value, *node.args[:1]]))
     if isinstance(node, ast.Compare) and isinstance(node.left, ast.Subscript) and not _is_about_layout(node.left):
-        return isinstance(getattr(node.left.slice, "value", None), int)  # out[0] == 3
+        index = getattr(node.left.slice, "value", None)  # Python 3.8 has one more node around it
+        return isinstance(getattr(index, "value", index), int)  # out[0] == 3
     return any(_reads_values(child, names) for child in ast.iter_child_nodes(node))
 
 
