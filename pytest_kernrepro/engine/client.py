@@ -69,9 +69,9 @@ class Guest(contextlib.AbstractContextManager["Guest"]):
             self.require_unchanged()
         return output
 
-    def require_unchanged(self) -> None:
-        """Raise `KernreproError` if a package or a compiler has changed since the stack was surveyed."""
-        if self.snapshot and not self.change and (path := self._agent.changed(self.snapshot)):
+    def require_unchanged(self, edited: str = "") -> None:
+        """Raise `KernreproError` if a package or a compiler changed since the survey, or is known to be `edited`."""
+        if self.snapshot and not self.change and (path := edited or self._agent.changed(self.snapshot)):
             self.change = (
                 f"the stack's packages changed during the run (in {os.path.basename(path)}), so this result belongs "
                 "to no one build; run again when nothing, the script included, installs or edits them"

@@ -41,6 +41,8 @@ def _try_case(runner: Runner, repro: Repro, case: Case, file_wide: FileWideEntri
             question = oracle.Question(repro, case, expected, probed=probed, want_ir=has_open_bug)
             decision = oracle.decide(runner, question)
             decision = file_wide.corrected(runner, question, decision) if file_wide else decision
+            if decision.settled.verdict in ("fixed", "regressed"):
+                upgrades.require_same_sources(runner.guest, profile)
             result = _with_decision(result, decision, runner.results)
     except KernreproError as error:
         result = replace(result, reason=str(error))

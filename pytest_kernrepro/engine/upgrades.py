@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from pytest_kernrepro.engine.client import Guest
+from pytest_kernrepro.engine.jobs import ProbedStack
+from pytest_kernrepro.guest.common.source_trees import is_tree
 from pytest_kernrepro.model import KernreproError, Result
 
 _MOST_TRIES = 3
@@ -25,3 +27,13 @@ def on_one_build(guest: Guest, judge: Callable[[], Result]) -> Result:
         if not guest.change:
             return result
     return replace(result, verdict="error", reason=guest.change)
+
+
+def require_same_sources(guest: Guest, profile: ProbedStack) -> None:
+    """Raise `KernreproError` if the source trees and patches no longer have the build's hashes.
+
+    The check after each run is quicker, and misses a tree's settings and an installed package's inner modules.
+    """
+    surveyed = {(name, value) for name, value in profile.build.compilers.items() if is_tree(name)}
+    for name, _ in sorted(surveyed ^ guest.probes(env=profile.env, timeout=300).source_hashes().items()):
+        guest.require_unchanged(edited=name)

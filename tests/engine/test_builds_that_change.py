@@ -158,9 +158,13 @@ def test_each_kind_of_source_tree_is_part_of_the_build(project, kind):
     assert builds[0].id != builds[1].id == replace(builds[0], compilers=builds[1].compilers).id
 
 
+def checksum(body):
+    return base64.urlsafe_b64encode(hashlib.sha256(body.encode()).digest()).decode().rstrip("=")
+
+
 def wheel(project, folder, name, body):
     """Install `triton/passes.py` as a distribution with a RECORD, which is dated a minute ago."""
-    code = base64.urlsafe_b64encode(hashlib.sha256(body.encode()).digest()).decode().rstrip("=")
+    code = checksum(body)
     project.write(folder / "triton/__init__.py", "")
     project.write(folder / "triton/passes.py", body)
     project.write(folder / f"{name}-1.0.dist-info/METADATA", f"Name: {name}\nVersion: 1.0\n")
@@ -181,6 +185,27 @@ def test_other_code_under_an_installed_version_is_another_build(project):
     assert list(build_of(project).compilers) == ["patched triton"]
     wheel(project, site, "fork", SOUND)
     assert not build_of(project).compilers
+
+
+@pytest.mark.parametrize("kind", ["checkout acmecc", "patched acmecc"])
+def test_an_edit_that_only_a_hash_shows_is_not_the_old_builds_fix(project, kind):
+    bare_stack(project, "src", "lib")
+    install(project.path / "lib", "1.0", BROKEN)
+    record = project.write("lib/acmecc-1.0.dist-info/RECORD", f"acmecc/passes.py,sha256={checksum(BROKEN)},1\n")
+    os.utime(record, (0, 0))
+    edited, cure = project.path / "lib/acmecc/passes.py", SOUND
+    if kind == "checkout acmecc":
+        project.write("src/acmecc/__init__.py", "import json\nexec(json.load(open(__path__[0] + '/configs.json')))")
+        edited, cure = project.write("src/acmecc/configs.json", json.dumps(BROKEN)), json.dumps(SOUND)
+    repro = corpus.load(project.repro("bug", SCRIPT, HEADER), "bug")
+    with runner_of(project) as runner:
+        broken = runner.build
+        edited.write_text(cure)
+        result = result_of(runner, repro, repro.cases[0])
+        assert result.verdict == "fixed" and result.build != broken.id and list(runner.build.compilers) == [kind]
+    for written in ("autotune_cache.json", "results/0.json", ".state.yaml"):
+        project.write(edited.parent / written, "{}")
+    assert build_of(project).id == result.build
 
 
 def test_an_ordinary_stack_has_no_source_tree_and_so_keeps_its_id(project):

@@ -19,8 +19,9 @@ from .fingerprints import fingerprints
 #: What lies at the top of a project and is no part of its library. Our own package never runs in a case.
 _NOT_LIBRARY = re.compile(r"conftest|setup|noxfile|tests?|test_.*|.*_test|docs|examples|benchmarks|pytest_kernrepro")
 _MODULE = re.compile(r"([^\W\d]\w*)(?:\.py|(?:\.[\w-]+)?\.so)")
-#: Data files are left out, because a library may write logs and caches into its own folder.
 _CODE = re.compile(r".*\.(?:py|so[.\d]*|c|cc|cpp|cu|cuh|h|hpp|hip|bc|ll|mlir|ptx|jinja2?|j2)")
+#: Matches the path of a settings file within a tree, unless a word in it suggests that runs write it.
+_SETTINGS = re.compile(r"(?!.*(?<![a-z])(?:cache|log|output|result|te?mp)s?(?![a-z])).*\.(?:json|ya?ml|toml)", re.I)
 
 
 class Tree(NamedTuple):
@@ -51,15 +52,15 @@ def find(distributions: dict[str, installed.Distribution]) -> list[Tree]:
 
 
 def hashes(trees: list[Tree]) -> dict[str, str]:
-    """Return a hash of the code for each tree's name. It does not depend on where the tree lies."""
+    """Return a hash of the code and settings for each tree's name. It does not depend on where the tree lies."""
     files: dict[str, list[tuple[str, str]]] = {}
     for name, path in trees:
-        for file, value in fingerprints(code_files(path)).items():
+        for file, value in fingerprints(code_files(path, with_settings=True)).items():
             files.setdefault(name, []).append((os.path.relpath(file, path), value))
     return {name: hashlib.sha256(json.dumps(sorted(each)).encode()).hexdigest()[:16] for name, each in files.items()}
 
 
-def code_files(path: str) -> Iterator[str]:
+def code_files(path: str, *, with_settings: bool = False) -> Iterator[str]:
     """Yield a tree's sources, libraries and programs, in a fixed order."""
     if os.path.isfile(path):
         yield path
@@ -74,7 +75,12 @@ def code_files(path: str) -> Iterator[str]:
         for name in sorted(names):
             file = os.path.join(folder, name)
             is_program = "." not in name and os.access(file, os.X_OK)
-            if not name.startswith(".") and (is_program or _CODE.fullmatch(name)) and os.path.isfile(file):
+            is_setting = with_settings and _SETTINGS.fullmatch(file[len(path) :])
+            if (
+                not name.startswith(".")
+                and (is_program or is_setting or _CODE.fullmatch(name))
+                and os.path.isfile(file)
+            ):
                 yield file
 
 

@@ -48,7 +48,7 @@ def survey(variables: Sequence[str], compilers: Sequence[str]) -> wire.Survey:
     trees = checkouts.find(distributions)
     watched = snapshots.take((), [*filter(os.path.isfile, programs), *(tree.path for tree in trees)])
     notes.note(snapshot={**snapshot, "trees": watched["trees"]})
-    sources = {**checkouts.hashes(trees), **patches.hashes(distributions, _FRAMEWORKS)}
+    sources = _source_hashes(distributions, trees)
     return {
         "python": "{}.{}.{}".format(*sys.version_info),
         "packages": {name: distribution.version for name, distribution in distributions.items()},
@@ -60,6 +60,15 @@ def survey(variables: Sequence[str], compilers: Sequence[str]) -> wire.Survey:
         "processor": _processor(),
         "details": {**_details(), TREES_LOOKED_FOR: ", ".join(sources) or "none"},
     }
+
+
+def source_hashes() -> dict[str, str]:
+    distributions = installed.distributions()
+    return _source_hashes(distributions, checkouts.find(distributions))
+
+
+def _source_hashes(distributions: dict[str, installed.Distribution], trees: list[checkouts.Tree]) -> dict[str, str]:
+    return {**checkouts.hashes(trees), **patches.hashes(distributions, _FRAMEWORKS)}
 
 
 def _shipped_compilers() -> list[str]:
