@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pytest_kernrepro.engine.client import Guest
 from pytest_kernrepro.engine.jobs import ProbedStack
-from pytest_kernrepro.guest.common.source_trees import is_tree
+from pytest_kernrepro.guest.wire import is_tree
 from pytest_kernrepro.model import KernreproError, Result
 
 _MOST_TRIES = 3
