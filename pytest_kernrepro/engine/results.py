@@ -42,7 +42,7 @@ def _try_case(runner: Runner, repro: Repro, case: Case, file_wide: FileWideEntri
             decision = oracle.decide(runner, question)
             decision = file_wide.corrected(runner, question, decision) if file_wide else decision
             if decision.settled.verdict in ("fixed", "regressed"):
-                upgrades.require_same_sources(runner.guest, profile)
+                upgrades.require_same_sources(runner.guest, probed)
             result = _with_decision(result, decision, runner.results)
     except KernreproError as error:
         result = replace(result, reason=str(error))

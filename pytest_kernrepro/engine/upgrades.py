@@ -29,11 +29,11 @@ def on_one_build(guest: Guest, judge: Callable[[], Result]) -> Result:
     return replace(result, verdict="error", reason=guest.change)
 
 
-def require_same_sources(guest: Guest, profile: ProbedStack) -> None:
+def require_same_sources(guest: Guest, probed: ProbedStack) -> None:
     """Raise `KernreproError` if the source trees and patches no longer have the build's hashes.
 
     The check after each run is quicker, and misses a tree's settings and an installed package's inner modules.
     """
-    surveyed = {(name, value) for name, value in profile.build.compilers.items() if is_tree(name)}
-    for name, _ in sorted(surveyed ^ guest.probes(env=profile.env, timeout=300).source_hashes().items()):
+    surveyed = {(name, value) for name, value in probed.build.compilers.items() if is_tree(name)}
+    for name, _ in sorted(surveyed ^ guest.probes(env=probed.env, timeout=300).source_hashes().items()):
         guest.require_unchanged(edited=name)
