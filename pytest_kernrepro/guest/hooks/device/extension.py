@@ -66,6 +66,8 @@ class _Finder:
             torch = importlib.import_module("torch")
             self._present()
             vars(module).update({kind: _add_device(torch, self._card, kind), "__version__": torch.__version__})
+            # A cast to another layout skips the case, so every tensor has the plain one, whose number is 2.
+            vars(module)[f"get_{kind}_format"] = lambda tensor: 2
 
 
 def _is_imported_outright(package: str) -> bool:
