@@ -146,6 +146,7 @@ def test_any_text_keeps_its_lines_or_is_refused(pieces):
         assert str(error).startswith("a.py:")
 
 
+@pytest.mark.heavy
 def test_add_writes_a_plain_script_and_check_and_lint_read_the_notebook(project):
     original = project.write("bug.ipynb", RUNS["cells.ipynb"])
     assert "the same bug" in project.kernrepro("check", "bug.ipynb", "--device=cpu", "--match=wrong sum").stdout
@@ -157,6 +158,7 @@ def test_add_writes_a_plain_script_and_check_and_lint_read_the_notebook(project)
     assert project.verdicts() == {"bug::default[cpu]": "xfail"}
 
 
+@pytest.mark.heavy
 def test_accept_edits_only_the_header_of_a_pasted_file_and_leaves_a_notebook_alone(project):
     header = '# /// script\n# [tool.kernrepro]\n# title = "A sum"\n# ///\n'
     texts = {"bare.py": IPYTHON, "listed.py": "Run:\n" + textwrap.indent(f"```python\n{header}{CODE}```\n", "  ")}

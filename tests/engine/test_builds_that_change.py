@@ -34,6 +34,7 @@ def build_of(project):
         return runner.build
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "keys, options",
     [({}, ()), pytest.param({"launcher": ["env"]}, (), marks=HEAVY), pytest.param({}, ("-n1",), marks=HEAVY)],

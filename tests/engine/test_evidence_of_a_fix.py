@@ -265,6 +265,7 @@ def test_a_trigger_that_is_not_reached_is_neither_fixed_nor_a_pass(tmp_path):
     assert "`build` at branch.py:8" in found["branch"][1] and "runs nothing" in found["empty"][1]
 
 
+@pytest.mark.heavy
 def test_the_history_tells_where_a_clean_run_must_pass(tmp_path):
     project = filled(tmp_path, UNREACHED_BY_HISTORY)
     assert differing(outcomes(project, CARDS="2"), dict.fromkeys(UNREACHED_BY_HISTORY, "xfail")) == {}

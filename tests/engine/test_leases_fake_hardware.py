@@ -119,6 +119,7 @@ def test_with_no_fake_card_left_a_matching_signature_is_still_an_error(project, 
     assert (project.path / "held").read_text() == "."
 
 
+@pytest.mark.heavy
 def test_a_case_that_kills_fake_cards_does_not_get_them_all(project, server):
     server.stack("nvidia")
     project.repro(

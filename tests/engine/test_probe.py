@@ -86,6 +86,7 @@ def test_switches_are_part_of_the_id_but_paths_and_secrets_are_not(machine):
     assert here["build"] == there["build"] != plain["build"]
 
 
+@pytest.mark.heavy
 def test_a_patched_binary_is_another_build_even_with_its_old_size_and_date(machine, project):
     machine.write("triton/__init__.py", "__version__ = '3.0.0'")
     binary = machine.write("triton/_C/libtriton.so", "x" * (1 << 21))
@@ -120,6 +121,7 @@ def test_an_interpreter_is_filed_under_a_vendor_only_with_its_packages(machine):
     assert machine.doctor("metax", mode="interpret")["build"]
 
 
+@pytest.mark.heavy
 def test_an_entry_point_adds_a_vendor_with_fake_hardware(machine, project):
     project.write("host/acme_vendor.py", ACME.format(sdk=str(project.path / "acme-*")))
     project.write("host/acme-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: acme\nVersion: 1.0\n")

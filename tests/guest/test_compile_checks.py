@@ -172,6 +172,7 @@ def test_checks_on_values_neither_fail_nor_hide_the_launches_after_them(project,
     assert (result["verdict"], result["observation"]["kernels"]) == ("pass", 4)
 
 
+@pytest.mark.heavy
 def test_every_other_assertion_stands(compiled):
     script = "".join(
         f"try:\n{textwrap.indent(check, '    ')}\nexcept AssertionError:\n    pass\nelse:\n    sys.exit({check!r})\n"

@@ -113,6 +113,7 @@ def test_a_launch_is_specialised_for_the_target_that_torch_describes(project, st
     assert summary(results(project, "target")["launch"]) == ("pass", 3)
 
 
+@pytest.mark.heavy
 def test_a_failure_of_the_compiler_is_never_swallowed(project):
     project.matrix(SM80)
     broken = "copy[(1,)](x, out, 9, BROKEN=True)"
@@ -154,6 +155,7 @@ def test_a_failure_in_a_forked_child_is_not_lost(project):
         assert result["verdict"] == "error" and "forked child" in result["reason"], name
 
 
+@pytest.mark.heavy
 def test_a_bug_that_was_never_known_in_this_mode_is_not_called_fixed(project):
     project.matrix(SM80)
     header = '[[tool.kernrepro.xfail]]\nmatch = "not close"'

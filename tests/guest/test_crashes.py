@@ -166,6 +166,7 @@ def cases(count):
     return "[tool.kernrepro.cases]\n" + "".join(f"c{number}{'_' * 90} = {{}}\n" for number in range(count))
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("workers", ["0", pytest.param("2", marks=pytest.mark.heavy)])
 def test_a_results_folder_that_fills_up_stops_the_run_and_keeps_whole_lines(project, workers):
     project.repro("a_sound", "pass")
@@ -184,6 +185,7 @@ def test_a_results_folder_that_fills_up_stops_the_run_and_keeps_whole_lines(proj
     assert_nothing_is_left(project)
 
 
+@pytest.mark.heavy
 def test_two_runs_write_to_one_folder_at_once(project):
     meet = f"""
         import os, time

@@ -139,6 +139,7 @@ def test_a_real_card_runs_the_same_kernels(project):
     assert run_portable(project, "vendor: nvidia") == {"all::default[it]": "pass"}
 
 
+@pytest.mark.heavy
 def test_what_an_interpreter_lacks_is_never_a_failure_and_the_scripts_own_mistake_is(project):
     for name, (body, _, _) in LIMITS.items():
         project.repro(name, body)

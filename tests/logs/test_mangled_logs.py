@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -52,6 +53,7 @@ def test_triage_always_answers_in_a_few_printable_lines(log):
     assert found.fault or found.kind == "unknown"
 
 
+@pytest.mark.heavy
 @seeded
 @given(logs, logs, endings)
 def test_a_derived_signature_survives_the_header_and_matches_its_failure(log, message, ending):

@@ -49,6 +49,7 @@ def test_collection_imports_nothing_and_starts_no_stack(project):
     assert not (project.path / "ran").exists() and not (project.path / "results").exists()
 
 
+@pytest.mark.heavy
 def test_an_odd_file_is_one_verdict(project):
     project.repro("__init__", f"open({str(project.path / 'ran')!r}, 'w')")
     project.repro("sound", "pass")
@@ -166,6 +167,7 @@ def test_the_alias_adds_the_reproducers_to_a_projects_own_tests(corpus, args):
     assert " 4 passed" in corpus.pytest(*args, device=None).stdout
 
 
+@pytest.mark.heavy
 def test_a_conftest_that_owns_device_keeps_it(corpus):
     corpus.write("pytest.ini", "[pytest]\n")
     corpus.write("conftest.py", ALIAS)

@@ -47,6 +47,7 @@ def summary(project):
     return (project.path / "nightly" / "summary.md").read_text()
 
 
+@pytest.mark.heavy
 def test_two_nights_keep_the_history_and_outlive_a_dead_runner(project, nightly):
     def job(stack, night, **options):
         done = nightly("run", f"--device={stack}", **options)

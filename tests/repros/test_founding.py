@@ -162,6 +162,7 @@ def test_the_smt_script_run_bare_on_another_triton_says_that_it_cannot_run(root,
     assert "needs SpacemiT's Triton" in seen.log
 
 
+@pytest.mark.heavy
 def test_every_mamba_reduction_aborts_triton_2_3_for_sm_61_and_compiles_on_3_0(project, copy):
     copy(*MAMBA)
 

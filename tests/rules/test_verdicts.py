@@ -38,6 +38,7 @@ def test_every_cell_of_the_table_and_all_reports_agree(project, workers):
         assert f" {list(children.values()).count(tag)} {word}" in done.stdout.splitlines()[-1]
 
 
+@pytest.mark.heavy
 def test_exit_status(project):
     project.repro("known", KNOWN, OPEN)
     project.repro("declared", CLEAN, FLAKY)

@@ -74,6 +74,7 @@ def test_a_likely_mistake_in_the_script_is_added_with_a_warning(project):
     assert "mistake in the script" in project.kernrepro("add", project.write("bug.py", "open('data.pt')")).stderr
 
 
+@pytest.mark.heavy
 def test_a_hang_keeps_its_timeout(project):
     script = project.write("spin.py", "import time\ntime.sleep(999)\n")
     assert project.kernrepro("add", script, "--timeout=1").returncode == 0

@@ -71,6 +71,7 @@ def test_a_commit_that_does_not_build_is_skipped(project):
     assert project.kernrepro("check", "bug", "--device=tree").returncode == 125
 
 
+@pytest.mark.heavy
 def test_a_flaky_bug_is_never_gone_unless_runs_says_when(project):
     counter = project.write("count", "")
     body = f"open({str(counter)!r}, 'a').write('x')\nif len(open({str(counter)!r}).read()) % 3 == 0: {BUG}"

@@ -45,6 +45,7 @@ def test_a_conftest_keeps_its_options_and_its_bytes(repository):
     assert reproducers_are_green(repository)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("owner", ["conftest.py", "tests/conftest.py"])
 def test_a_repository_that_owns_device_keeps_it(repository, owner):
     repository.write(owner, "def pytest_addoption(parser):\n    parser.addoption('--device', default='cuda')\n")

@@ -93,6 +93,7 @@ def test_the_metax_form_keeps_its_order_and_marks_what_is_unknown(torn):
     assert os.uname().release in post.replace("\\", "") and "log.txt" in post and "不代表任何加速卡" in post
 
 
+@pytest.mark.heavy
 def test_a_stack_that_is_out_of_reach_is_reported_from_its_record(torn):
     torn.pytest(device="old")
     torn.matrix("old: {vendor: cpu, python: /nowhere/python}")

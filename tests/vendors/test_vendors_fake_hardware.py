@@ -110,6 +110,7 @@ def test_each_fake_stack_gives_its_device_arch_sdk_and_driver(machine, vendor):
     assert "somebody" not in json.dumps(report)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("real", "asked", "owner", "changes"),
     [
