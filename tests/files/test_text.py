@@ -58,3 +58,7 @@ def test_a_log_is_read_in_any_encoding(name, codec):
 @pytest.mark.parametrize("zeros", [1, 7, 4096])
 def test_the_zeros_that_a_crash_leaves_do_not_make_a_file_utf_16(zeros):
     assert decode(STEPS.encode() + b"\0" * zeros) == STEPS + "\0" * zeros
+
+
+def test_a_byte_order_mark_settles_even_a_short_text():
+    assert decode("错误".encode("utf-32")) == "错误"
