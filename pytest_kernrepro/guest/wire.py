@@ -350,6 +350,7 @@ class Notes(Raised, total=False):
     tracing_stopped: bool  # so a goal may have been reached unseen
     kernel_launched: bool
     guess: str  # how a guessed value may have kept a launch from happening
+    unlike_card: str  # why a card may get other kernels; the agent makes it the fault of a run that fails
     launched: dict[str, list[Any]]  # the script's own values for each of the `names` that a launch had
     launch: LaunchRecord | None  # the last one that began
     checked: bool  # a value check followed each kernel's first launch

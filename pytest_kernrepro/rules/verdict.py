@@ -68,6 +68,7 @@ class Doubts:
     no_pass: str = ""  # it ran, but failed unseen or could not have failed, so it is neither of them too
     no_fix: str = ""  # the trigger may not have been reached, or a failure that may be the bug was lost
     first_config_only: bool = False
+    caveat: str = ""  # what a `pass` must say of itself
 
 
 @dataclass(frozen=True)
@@ -187,7 +188,7 @@ def _judge_clean(still_open: Sequence[ExpectedFailure], doubts: Doubts) -> Judge
         return Judgement("skip", reason=FIRST_CONFIG_ONLY)
     visible = [known for known in still_open if known.visible]
     if not visible:
-        return Judgement("pass")
+        return Judgement("pass", reason=doubts.caveat)
     steady = [known for known in visible if not known.entry.flaky]
     if not steady:
         return Judgement("flaky", visible[0], "a clean run of a bug that does not fail every time")

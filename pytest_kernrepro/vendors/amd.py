@@ -84,7 +84,7 @@ VENDOR = Vendor(
             "n_regs": ("amdgcn", r"\.vgpr_count:\s*(\d+)", 1),
             "n_spills": ("amdgcn", r"\.private_segment_fixed_size:\s*(\d+)", 4),
         },
-        adapters={"external_lld": "*"},
+        adapters={"external_lld": "*", "inductor": "*"},
     ),
     aliases=("rocm",),
 )

@@ -64,7 +64,7 @@ COMPILE = Compile(
     torch_version={"cuda": "12.8", "hip": None},
     libraries=("libcuda.so", "libnvidia-ml.so"),
     resources={"n_regs": ("cubin", r"\bREG:(\d+)", 1), "n_spills": ("cubin", r"\bSTACK:(\d+)", 4)},
-    adapters={"xla": "*"},
+    adapters={"xla": "*", "inductor": "*"},
 )
 VENDOR = Vendor(
     name="nvidia",

@@ -46,7 +46,7 @@ def doubts(plan: Plan, run: RunOutput, signatures: Sequence[Signature]) -> Doubt
     certain = next((sentence for sentence, is_known in lost if is_known), missed["failure"])
     asserts_off = _ASSERTS_OFF if run.notes.get("asserts_off") and plan.has_asserts else ""
     no_fix = [*(sentence for sentence, _ in lost), run.notes.get("guess", ""), missed["place"], missed["trigger"]]
-    no_fix += [missed["skip"], plan.idle_check]
+    no_fix += [missed["skip"], plan.idle_check, run.notes.get("unlike_card", "")]
     if plan.kernel and not run.notes.get("kernel_launched"):
         no_fix.append(
             f"the run did not launch {plan.kernel}, in which this case failed before, so the bug may still be there: "
@@ -57,6 +57,7 @@ def doubts(plan: Plan, run: RunOutput, signatures: Sequence[Signature]) -> Doubt
         no_work=NOTHING_RUNS if plan.only_defines else missed["work"],
         no_pass=asserts_off or certain,
         no_fix=next(filter(None, no_fix), ""),
+        caveat=run.notes.get("unlike_card", ""),
     )
 
 

@@ -148,6 +148,8 @@ class Supervisor:
         excuse = noted.pop("fault_if_it_fails", "")
         if excuse and ending.get("exit") not in (0, wire.EXIT_SKIP, None):
             noted.setdefault("fault", excuse)
+        if "unlike_card" in noted and ending.get("exit") not in (0, wire.EXIT_SKIP):
+            noted.setdefault("fault", noted["unlike_card"])
         if failed:
             log += self._workspace.collect(job["hooks"])
         observation: wire.Observation = {
