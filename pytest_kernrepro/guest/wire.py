@@ -226,6 +226,7 @@ class CompileTarget(TypedDict):
     arch: str  # the stack's
     label: str
     configs: str  # "all" or "first": how many of an autotuner's configurations are compiled
+    memory: int | None  # the stack's, in bytes, which limits how many compiles run at once
     backend: str
     target: str
     resources: Mapping[str, tuple[str, str, int]]

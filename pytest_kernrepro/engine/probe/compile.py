@@ -40,6 +40,7 @@ def with_compile_target(stack: Stack, build: Build) -> ProbedStack:
         "arch": arch,
         "label": vendor.arch_label(arch),
         "configs": stack.configs,
+        "memory": stack.memory,
         "backend": target.backend,
         "target": target.target,
         "resources": dict(target.resources),
