@@ -9,7 +9,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
+from fnmatch import translate
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -57,7 +57,7 @@ class Signature:
 
 @dataclass(frozen=True)
 class Entry:
-    """Holds one `[[tool.kernrepro.xfail]]` table: where a bug is known, and where it is known to be fixed."""
+    """Holds one `xfail` table: where a bug is known, and where it is known to be fixed."""
 
     signature: Signature
     when: Condition = field(default_factory=dict)
@@ -65,11 +65,27 @@ class Entry:
     cases: tuple[str, ...] = ()  # globs in which only * is special; none means every case whose role is "bug"
     flaky: bool = False
     line: int = 1
+    bug: str = field(default="", compare=False)  # its id in results, which outlasts edits of `cases` and `fixed`
+    # The rest is only for an entry of an xfail file.
+    file: Path | None = None
+    prefix: str = ""  # of the node ids of the test file that it is applied to, as in `tests/test_norm.py::`
+    title: str = ""
+    url: str = ""
 
     def covers(self, case: Case) -> bool:
         if not self.cases:
             return case.role == "bug"
-        return any(fnmatchcase(case.name, re.sub(r"[?\[]", r"[\g<0>]", glob)) for glob in self.cases)
+        return self.names(self.prefix + case.name)
+
+    def names(self, name: str) -> bool:
+        """Return whether one of `cases` matches the whole of that name or node id."""
+        exact, wildcards = self._matchers
+        return name in exact or bool(wildcards and wildcards.match(name))
+
+    @cached_property
+    def _matchers(self) -> tuple[frozenset[str], re.Pattern[str] | None]:
+        patterns = [translate(re.sub(r"[?\[]", r"[\g<0>]", glob)) for glob in self.cases if "*" in glob]
+        return frozenset(self.cases), re.compile("|".join(patterns)) if patterns else None
 
 
 @dataclass(frozen=True)
@@ -144,6 +160,7 @@ class Stack:
     memory: int | None = None  # bytes that one case may hold; None: a share of the machine's
     configs: Configs = "all"
     properties: Mapping[str, str] = field(default_factory=dict)  # of the simulated device, on a stack with no real one
+    unskip: str | None = None  # this run ignores the skip marks of tests if their reason has this regex
 
     @property
     def compiles_first_config_only(self) -> bool:
@@ -254,6 +271,11 @@ class Result:
     varies: bool = False  # an unknown failure's runs differed in those lines, as they do with random inputs
     observation: Observation | None = None  # of a failing run, where there was one
     configs: Configs = "all"  # "first" when each autotuner compiled only one configuration
+    # Only a test's result has the rest. It has `bug` or `signature`, or neither, but never both.
+    bug: str = ""  # `Entry.bug` of the entry that it is `xfail`, `fixed`, `regressed` or a green `flaky` under
+    bug_title: str = ""
+    bug_url: str = ""
+    signature: str = ""  # of any other red result, in words, and broad enough for all tests that fail alike
 
     @property
     def green(self) -> bool:

@@ -33,11 +33,12 @@ _LONG_KEY = re.compile(
 
 @dataclass(frozen=True)
 class Block:
-    """The header of a script."""
+    """The header of a script, or a whole file of TOML."""
 
     path: Path
-    first: int  # the line number of `# /// script`
+    first: int  # the line number of `# /// script`, or 0 for a whole file
     lines: tuple[str, ...]  # the TOML between the two marks, without the comment signs
+    limit: int = MAX_HEADER
 
     @property
     def last(self) -> int:
@@ -45,13 +46,17 @@ class Block:
         return self.first + len(self.lines) + 1
 
     @property
+    def _name(self) -> str:
+        return "the header" if self.first else "the file"
+
+    @property
     def toml(self) -> str:
         return "\n".join(self.lines) + "\n"
 
     def data(self) -> dict[str, Any]:
         text = self.toml
-        if len(text) > MAX_HEADER:
-            raise self.error((), f"the header is larger than the limit of {MAX_HEADER >> 10} KiB")
+        if len(text) > self.limit:
+            raise self.error((), f"{self._name} is larger than the limit of {self.limit >> 10} KiB")
         try:
             # The parser takes quadratic time and memory over a dotted key.
             if text.count(".") >= MAX_KEY_PARTS and _LONG_KEY.search(text):
@@ -59,7 +64,7 @@ class Block:
             # A float stays as written, so that `python = 3.10` is not 3.1.
             data: dict[str, Any] = tomllib.loads(text, parse_float=str)
         except RecursionError:
-            raise self.error((), "the header is nested too deeply") from None
+            raise self.error((), f"{self._name} is nested too deeply") from None
         except ValueError as error:
             raise self._syntax_error(str(error)) from None
         return data
@@ -71,7 +76,7 @@ class Block:
         """Return the line of that value, or of the nearest table around it."""
         while place and place not in self._places:
             place = place[:-1]
-        return self._places.get(place, self.first)
+        return self._places.get(place, self.first or 1)
 
     @cached_property
     def _places(self) -> dict[Place, int]:
@@ -112,7 +117,7 @@ class Block:
         else:
             hint = 'text needs quotes, as in key = "value", and each bracket its closing one'
         return KernreproError(
-            f"{self.path}:{self.first + index}: the header is not valid TOML ({reason[:200]}): {hint}"
+            f"{self.path}:{self.first + index}: {self._name} is not valid TOML ({reason[:200]}): {hint}"
         )
 
 

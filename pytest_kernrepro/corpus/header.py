@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 import shlex
 import signal
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import cast, get_args
 
@@ -15,8 +17,20 @@ from pytest_kernrepro.corpus.testfile import is_test_file
 from pytest_kernrepro.corpus.values import Table
 from pytest_kernrepro.files.text import quoted, suggest
 from pytest_kernrepro.guest.wire import EXIT_SKIP, canonical
-from pytest_kernrepro.model import CORE_PACKAGES, DEFAULT_TIMEOUT, Case, Condition, Entry, Mode, Repro, Role, Signature
+from pytest_kernrepro.model import (
+    CORE_PACKAGES,
+    DEFAULT_TIMEOUT,
+    Case,
+    Condition,
+    Entry,
+    Mode,
+    Repro,
+    Role,
+    Signature,
+    digest,
+)
 from pytest_kernrepro.rules import conditions, versions
+from pytest_kernrepro.rules.signature import describe
 
 MAX_CASES = 1000
 MAX_ENTRIES = 200
@@ -39,7 +53,7 @@ def parse(source: str, path: Path, id: str, known: Collection[str] = ()) -> Repr
     script = Table(block, (), block.data()).only(SCRIPT_KEYS, "at the top of the header")
     ours = _our_table(script.table("tool")).only(REPRO_KEYS, "in [tool.kernrepro]")
     case_tables = _case_tables(ours)
-    keys = _BUILT_IN_KEYS.union(known, *map(_dependency_names, [script, *case_tables.values()]))
+    keys = condition_keys([script, *case_tables.values()], known)
     cases = tuple(_case(name, table, keys) for name, table in case_tables.items()) or (Case(line=block.first),)
     entries = ours.tables("xfail")
     if len(entries) > MAX_ENTRIES:
@@ -60,7 +74,7 @@ def parse(source: str, path: Path, id: str, known: Collection[str] = ()) -> Repr
         dependencies=_dependencies(script),
         requires_python=python,
         cases=cases,
-        entries=tuple(_entry(table, names, keys) for table in entries),
+        entries=with_bug_ids([read_entry(t.only(ENTRY_KEYS, "in an xfail entry"), names, keys) for t in entries], id),
     )
 
 
@@ -70,6 +84,22 @@ def holds_tests(repro: Repro) -> bool:
         return False
     block = find_block(repro.source, repro.path)
     return block is None or not _our_table(Table(block, (), block.data()).table("tool")).table("cases").data
+
+
+def condition_keys(tables: Sequence[Table], known: Collection[str]) -> frozenset[str]:
+    """Return the keys that conditions may have, which include the `dependencies` of these tables."""
+    return _BUILT_IN_KEYS.union(known, *map(_dependency_names, tables))
+
+
+def with_bug_ids(entries: Sequence[Entry], owner: str) -> tuple[Entry, ...]:
+    """Give each entry an id that `accept` never changes. `owner` is the id of the reproducer whose header has them."""
+    seen: Counter[str] = Counter()
+    named = []
+    for entry in entries:
+        identity = repr((owner, describe(entry.signature), sorted(entry.when.items())))
+        seen[identity] += 1
+        named.append(replace(entry, bug=digest(f"{identity} {seen[identity]}")[:8]))
+    return tuple(named)
 
 
 def _our_table(tools: Table) -> Table:
@@ -173,8 +203,8 @@ def _check_value(table: Table, written: str, value: str) -> None:
         raise table.error(written, f"unknown mode {quoted(value)}: {suggest(value, _MODES)}")
 
 
-def _entry(table: Table, names: list[str] | None, keys: frozenset[str]) -> Entry:
-    table.only(ENTRY_KEYS, "in an xfail entry")
+def read_entry(table: Table, names: list[str] | None, keys: frozenset[str]) -> Entry:
+    """Read an `xfail` table. `names` lists the cases that it may name, and `keys` those of its conditions."""
     covered = table.texts("cases")
     for name in covered:
         if names is not None and name not in names:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from pytest_kernrepro.corpus.block import Block, Place
@@ -25,10 +25,11 @@ class Table:
     def error(self, key: str, message: str) -> KernreproError:
         return self.block.error((*self.place, key), message)
 
-    def only(self, keys: Collection[str], where: str) -> Table:
+    def only(self, keys: Collection[str], where: str, homes: Mapping[str, str] | None = None) -> Table:
+        """Refuse any other key. `homes` says where the keys of other tables go, if this is not in a header."""
         for key in self.data:
             if key not in keys:
-                advice = _WHERE_KEYS_GO.get(key) or suggest(key, keys)
+                advice = (homes or _WHERE_KEYS_GO).get(key) or suggest(key, keys)
                 raise self.error(key, f"unknown key {quoted(key)} {where}: {advice}")
         return self
 

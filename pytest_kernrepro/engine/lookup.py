@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_kernrepro import corpus, vendors
-from pytest_kernrepro.corpus import project
+from pytest_kernrepro.corpus import project, xfail_file
 from pytest_kernrepro.corpus.outside import Ids
 from pytest_kernrepro.engine import oracle
 from pytest_kernrepro.engine.runner import Runner
@@ -36,7 +36,8 @@ def find_repro(name: str, matrix: Matrix) -> Repro:
         )
     path = Path(os.path.abspath(path))
     ids = Ids(matrix.repros, matrix.results)
-    return corpus.load(ids.in_corpus(path) or path, ids.of(path), vendors.distributions())
+    repro = corpus.load(ids.in_corpus(path) or path, ids.of(path), vendors.distributions())
+    return xfail_file.with_entries(repro, matrix.xfail, vendors.distributions()) if corpus.holds_tests(repro) else repro
 
 
 def whole_corpus(matrix: Matrix) -> tuple[list[Repro], list[str]]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from pytest_kernrepro import corpus
 from pytest_kernrepro.engine import oracle, upgrades
 from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.engine.testbugs import with_bug
 from pytest_kernrepro.engine.testverdicts import FileWideEntries, as_test_result
 from pytest_kernrepro.files.text import write_atomic
 from pytest_kernrepro.guest.common import secrets
@@ -23,7 +24,7 @@ from pytest_kernrepro.rules import conditions, signature, verdict
 def result_of(runner: Runner, repro: Repro, case: Case, file_wide: FileWideEntries | None = None) -> Result:
     """Run the case as often as its verdict needs, or return an `error`. Only a test has `file_wide`."""
     result = upgrades.on_one_build(runner.guest, lambda: _try_case(runner, repro, case, file_wide))
-    return as_test_result(result, repro) if file_wide else result
+    return with_bug(as_test_result(result, repro), repro) if file_wide else result
 
 
 def _try_case(runner: Runner, repro: Repro, case: Case, file_wide: FileWideEntries | None) -> Result:

@@ -82,6 +82,8 @@ def _for_one_test(job: Job, repro: Repro, test: OneTest, stack: Stack) -> Job:
     sources = [] if "env" in home.options else [*project.loaded_first(path), repro.source]
     imports = preload.imports_before_tests(sources)
     hooks: Hooks = {**job.hooks, "one_test": settings}
+    if stack.unskip is not None:
+        hooks["unskip"] = {"pattern": stack.unskip}
     return replace(job, files=files, imports=imports, hooks=hooks, timeout=job.timeout + test.time_to_collect)
 
 

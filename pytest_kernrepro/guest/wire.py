@@ -34,6 +34,8 @@ EXIT_SKIP = 77
 SENT_FOLDER = "_project"
 #: Starts the line of the log which says that the test's own `xfail` covers its failure.
 EXPECTED_FAILURE = "kernrepro: the test expects to fail."
+#: Starts the name of the mark that a test gets in place of a `skip`. The reason follows, quoted as in a URL.
+UNSKIPPED = "unskipped-"
 
 #: `Build.compilers` holds a source tree's hash under one of these words, a space and the package's name.
 CHECKOUT, EDITABLE, PATCHED = "checkout", "editable", "patched"
@@ -256,6 +258,10 @@ class OneTestSettings(TypedDict):
     compiling: bool
 
 
+class UnskipSettings(TypedDict):
+    pattern: str  # a regex, to be found in the reasons of the marks to ignore
+
+
 class OwnTestsSettings(TypedDict):
     uncalled: bool  # the script defines tests, and may never run them
     drops_status: bool  # it ignores what `pytest.main` returns
@@ -273,6 +279,7 @@ class Hooks(TypedDict, total=False):
     tracing: TracingSettings
     one_test: OneTestSettings
     own_tests: OwnTestsSettings
+    unskip: UnskipSettings
     kernel_activity: NoSettings
     file_lookups: NoSettings
     lost_failures: NoSettings

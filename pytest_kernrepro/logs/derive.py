@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 from pytest_kernrepro.logs.excerpt import causes
 from pytest_kernrepro.logs.faults import classify
-from pytest_kernrepro.logs.patterns import escape, pattern_for
+from pytest_kernrepro.logs.patterns import broad_pattern, escape, pattern_for
 from pytest_kernrepro.model import Observation, Signature
 from pytest_kernrepro.rules.log_lines import Line, last_exception, read
 from pytest_kernrepro.rules.signature import found, plain, searched_text, text_of
@@ -40,7 +41,23 @@ def derive(failure: Observation, *again: Observation, exact: bool = True, varies
     loose = varies or failure.timed_out
     patterns = diagnosed or _common_patterns([_last_message(run) for run in runs], loose)
     context = _context(failure) if diagnosed and "Assertion " in diagnosed[0] else []
-    match = tuple(dict.fromkeys(each for each in (*patterns, *context) if found(each, searched_text(failure))))
+    return _signature(failure, [*patterns, *context])
+
+
+def derive_broad(failure: Observation) -> Signature:
+    """Return the signature that a failure shares with those of the same bug in other tests.
+
+    It leaves out the kernel's name, and all numbers, shapes and data types.
+    """
+    lines = _diagnostic(failure) or _last_message(failure)
+    patterns = (_pattern([line], False) if _ASSERTION.search(line) else broad_pattern(line) for line in lines)
+    return _signature(failure, filter(None, patterns))
+
+
+def _signature(failure: Observation, patterns: Iterable[str]) -> Signature:
+    """Return the failure's ending, with those of the patterns that it really shows."""
+    text = searched_text(failure)
+    match = tuple(dict.fromkeys(each for each in patterns if found(each, text)))
     if failure.timed_out:
         return Signature(match=match, hang=True)
     if failure.signal:

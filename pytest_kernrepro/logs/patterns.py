@@ -29,6 +29,18 @@ _ANY_NUMBER = r"[-+.\de]+"
 _TOKEN = re.compile("|".join([*(f"({part})" for part in _VOLATILE), _NUMBER, r"[a-z]+-\d\d?\b|\w+|\s+|."]))
 _STAND_INS = tuple(_VOLATILE.values())
 
+_VALUE = rf"(?:{_NUMBER}|-?\b(?:nan|inf)\b)"
+_DATA_TYPE = r"(?:b?float|u?int|complex|bf|fp|[fiu])(?:1|4|8|16|32|64|128)(?:_?[eE]\d\w*)?"
+#: What differs between the tests that one bug fails, because it comes from their parameters.
+_PARAMETERS = {
+    rf"\b(?:\d+x)+\w+|\b{_DATA_TYPE}\b": r"\w+",
+    rf"[(\[]+{_VALUE}(?:[, )(\]\[.]+{_VALUE})*[, .]*[)\]]+": r"[(\[][-+.\w, ()\[\]]*",  # shapes and values
+    _VALUE: r"[-+.\w]+",
+}
+_BROAD_STAND_INS = (*_STAND_INS, *_PARAMETERS.values())
+_BROAD_TOKEN = re.compile("|".join([*(f"({part})" for part in (*_VOLATILE, *_PARAMETERS)), r"\w+|\s+|."]))
+_LONGEST_LINE = 2000
+
 
 def pattern_for(lines: Sequence[str], *, numbers: bool = True) -> str | None:
     """Return a pattern for one line as several runs printed it, or None when they did not print the same thing.
@@ -47,9 +59,29 @@ def pattern_for(lines: Sequence[str], *, numbers: bool = True) -> str | None:
             parts.append(r"\w+")
         else:
             return None
+    return _joined(parts, _STAND_INS)
+
+
+def broad_pattern(line: str) -> str:
+    """Return a pattern that the line shares with those that differ from it only in numbers, shapes and data types."""
+    parts: list[str] = []
+    width = 0
+    for token in _BROAD_TOKEN.finditer(line[:_LONGEST_LINE]):
+        if token.lastindex:
+            parts.append(_BROAD_STAND_INS[token.lastindex - 1])
+        else:
+            parts.append(_literal(token[0], numbers=False))
+        width += 3 if token.lastindex else len(token[0])
+        if width > _WIDTH:
+            break
+    return _joined(parts, _BROAD_STAND_INS) or ""
+
+
+def _joined(parts: list[str], stand_ins: Sequence[str]) -> str | None:
+    """Join the pieces of a pattern, without those at its ends that say nothing."""
     while parts and not parts[0][0].isalnum():
         del parts[0]
-    while parts and (parts[-1] in _STAND_INS or parts[-1] in (" ", r"\s+", ",", ":")):
+    while parts and (parts[-1] in stand_ins or parts[-1] in (" ", r"\s+", ",", ":")):
         del parts[-1]
     if parts and parts[-1][-1].isdigit():
         parts.append(r"\b")

@@ -16,7 +16,7 @@ from pytest_kernrepro.model import Configs, KernreproError, Stack
 MAX_MATRIX = MIB
 #: The last is for a repository whose matrix.yaml belongs to something else.
 FILE_NAMES = ("matrix.yaml", "matrix.yml", "kernrepro.yaml")
-MATRIX_KEYS = ("version", "repros", "results", "stacks")
+MATRIX_KEYS = ("version", "repros", "results", "xfail", "stacks")
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Matrix:
     stacks: Mapping[str, Stack]
     incomplete: Mapping[str, IncompleteStack] = field(default_factory=dict)
     lines: Mapping[str, int] = field(default_factory=dict, compare=False)  # of each stack, by its name in lower case
+    xfail: Path | None = None  # the known failures of tests; None means the nearest kernrepro-xfail.toml
 
 
 def load_matrix(path: Path) -> Matrix:
@@ -59,7 +60,8 @@ def load_matrix(path: Path) -> Matrix:
         except UnsetVariable as error:
             incomplete[name] = IncompleteStack(read_tags(fields), str(error))
     repros, results = (Path(top.beside(top.text(key) or key)) for key in ("repros", "results"))
-    return Matrix(path, repros, results, stacks, incomplete, lines)
+    xfail = Path(top.beside(top.text("xfail"))) if top.text("xfail") else None
+    return Matrix(path, repros, results, stacks, incomplete, lines, xfail)
 
 
 def find_matrix(explicit: Path | None, start: Path) -> Matrix:

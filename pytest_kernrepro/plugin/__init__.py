@@ -36,6 +36,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--kernrepro-configs", choices=["all", "first"], help=configs)
     add("--kernrepro-shard", metavar="K/N", help="split the cases into N equal shards, and run only the K-th")
     add("--kernrepro-run-id", metavar="ID", help="the run's name; give each shard of a run the same one")
+    unskip = "run only the tests that a skip or skipif mark with such a reason would skip, and keep them out of history"
+    add("--kernrepro-unskip", metavar="REGEX", help=unskip)
     add("--kernrepro-standalone", action="store_true", help=argparse.SUPPRESS)
     parser.addini("kernrepro_matrix", "the path of the matrix, relative to this file; setting it turns the plugin on")
     parser.addini("kernrepro_strict_fixed", "fail when a known bug is gone (default: true)", type="bool", default=True)
@@ -74,7 +76,7 @@ def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Gen
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "kernrepro(id): skip the test while that reproducer's bug is open on this build")
     options = ("kernrepro_device", "kernrepro_matrix", "kernrepro_results", "kernrepro_standalone", "kernrepro_shard")
-    given = any(config.getoption(name) not in (None, False) for name in options)
+    given = any(config.getoption(name) not in (None, False) for name in (*options, "kernrepro_unskip"))
     opted_in = given or config.getoption("kernrepro_home", "") or config.getini("kernrepro_matrix")
     if opted_in and not config.option.help:
         from pytest_kernrepro.plugin import activate

@@ -8,12 +8,15 @@ from typing import Any
 
 import pytest
 
+from pytest_kernrepro import vendors
+from pytest_kernrepro.corpus import xfail_file
 from pytest_kernrepro.model import KernreproError
 from pytest_kernrepro.plugin import settings
 from pytest_kernrepro.plugin.collection import Collection
 from pytest_kernrepro.plugin.recorder import Recorder
 from pytest_kernrepro.plugin.runners import Runners
 from pytest_kernrepro.plugin.settings import Settings
+from pytest_kernrepro.plugin.unskip import Unskip
 
 
 @dataclass(eq=False)
@@ -51,6 +54,11 @@ def _configure(config: pytest.Config, asked: Settings) -> None:
         return
     if settings.device_is_taken(config):
         raise KernreproError("--device belongs to another plugin or conftest here: use --kernrepro-device")
+    for path in paths:  # a mistake in an xfail file would otherwise be one error for each test file
+        if not path.is_relative_to(repros) and (found := xfail_file.locate(path, asked.matrix.xfail)):
+            xfail_file.load(found, vendors.distributions())
+    if asked.unskip is not None:
+        config.pluginmanager.register(Unskip(config), "kernrepro-unskip")
     runners = Runners(config, asked)
     config.pluginmanager.register(runners, "kernrepro-engine")
     collection = Collection(config, runners)

@@ -9,7 +9,7 @@ import textwrap
 from pathlib import Path
 
 from pytest_kernrepro import vendors
-from pytest_kernrepro.files.text import UNPRINTABLE
+from pytest_kernrepro.files.text import UNPRINTABLE, shown_path
 from pytest_kernrepro.guest.common import secrets
 from pytest_kernrepro.model import Build, Observation, Repro, Result, Stack
 from pytest_kernrepro.rules.signature import plain
@@ -23,14 +23,14 @@ _MEANING = {
 }
 _NEXT = {
     "xfail": "Nothing needs doing: a known bug fails the run only under --runxfail.",
-    "fixed": "Run `kernrepro accept` to record the fix in the script's header. If the script was edited, first check "
+    "fixed": "Run `kernrepro accept` to record the fix in its xfail entry. If the script was edited, first check "
     "that it still triggers the bug.",
-    "regressed": "Run `kernrepro log {id}` to see the last good build, and `kernrepro report {id} {where}` to write a "
-    "bug report.",
+    "regressed": "Run `kernrepro log {id}` to see the last good build, and `kernrepro report {case} {where}` to write "
+    "a bug report.",
     "changed": "If this is the same bug failing in a new way, run `kernrepro accept` to add its signature. If it is "
-    "another bug, run `kernrepro report {id} {where}` to write a bug report.",
+    "another bug, run `kernrepro report {case} {where}` to write a bug report.",
     "fail": "If the stack is at fault, run `kernrepro accept` to record this as a known bug, and "
-    "`kernrepro report {id} {where}` to write a bug report.",
+    "`kernrepro report {case} {where}` to write a bug report.",
     "flaky": "If the bug comes and goes, put `flaky = true` in its xfail entry. Otherwise check the machine with "
     "`kernrepro doctor {where}`.",
     "error": "This run says nothing about the bug. Correct the cause and run again. To check the stack, run "
@@ -49,7 +49,7 @@ def headline(result: Result, repro: Repro, stack: Stack) -> str:
     """Return one line for pytest's short summary."""
     meaning = result.reason or _MEANING[result.verdict]
     if result.verdict == "xfail":
-        meaning = repro.title or meaning
+        meaning = result.bug_title or repro.title or meaning
     elif result.verdict == "fixed" and stack.mode == "compile":
         meaning = "it compiles now"
     return printable(f"{result.verdict}: {' '.join(meaning.split())}")
@@ -61,9 +61,11 @@ def report(result: Result, repro: Repro, stack: Stack, build: Build | None, comm
         return headline(result, repro, stack)  # nothing ran, and many cases may say the same
     if stack.mode == "compile":
         command += f"  # on a real {vendors.get(stack.vendor).arch_label(stack.arch)} device"
-    advice = _NEXT[result.verdict].format(id=shlex.quote(repro.id), where=f"--device={stack.name}")
+    is_test = result.bug or result.signature  # `report` finds a suite's file only by its path
+    case = shlex.join([shown_path(repro.path), f"--case={result.case}"] if is_test else [repro.id])
+    advice = _NEXT[result.verdict].format(id=shlex.quote(repro.id), case=case, where=f"--device={stack.name}")
     rows = {
-        "bug": " ".join(filter(None, [repro.title, repro.url])),
+        "bug": " ".join(filter(None, [result.bug_title or repro.title, result.bug_url or repro.url])),
         "build": f"{build.label} ({build.id})" if build else "",
         "expected": _expected(result, stack),
         "observed": _observed(result, run),

@@ -16,6 +16,7 @@ from typing import Any
 import pytest
 
 from pytest_kernrepro import corpus, vendors
+from pytest_kernrepro.corpus import xfail_file
 from pytest_kernrepro.engine import rerun, results
 from pytest_kernrepro.engine.testfiles import OneTest
 from pytest_kernrepro.engine.testverdicts import FileWideEntries
@@ -80,12 +81,14 @@ class ReproFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         try:
             repro = corpus.load(self.origin.path, self.origin.id, vendors.distributions())
+            if as_tests := self.origin.runs_as_tests(repro):
+                repro = xfail_file.with_entries(repro, self.runners.settings.matrix.xfail, vendors.distributions())
         except KernreproError as error:  # a collection error would stop the other reproducers too
             stack = self.runners.stacks[0]
             yield BrokenHeader.from_parent(self, name="header", stack=stack, repro_id=self.origin.id, reason=str(error))
             return
         cases = [(case, stack) for case in repro.cases for stack in self.runners.stacks]
-        if self.origin.runs_as_tests(repro):
+        if as_tests:
             suite = self.origin.suite_that_decides(repro)
             cases = []
             for stack in self.runners.stacks:

@@ -17,6 +17,7 @@ from pytest_kernrepro.history.display import shown_verdict
 from pytest_kernrepro.history.writer import RunWriter
 from pytest_kernrepro.model import KernreproError, Result, Verdict
 from pytest_kernrepro.plugin import grid, payload, settings
+from pytest_kernrepro.plugin.bugs import BugSummary
 from pytest_kernrepro.plugin.explain import printable
 from pytest_kernrepro.plugin.payload import Payload
 from pytest_kernrepro.plugin.runners import Runners
@@ -44,6 +45,8 @@ class Recorder:
         self._ir: list[str] = []
         self._problems: list[str] = []  # may hold repeats
         self._internal_error = False
+        self._bugs = BugSummary(config)
+        config.pluginmanager.register(self._bugs, "kernrepro-bugs")
 
     @property
     def path(self) -> Path | None:
@@ -109,6 +112,7 @@ class Recorder:
         assert self._writer and self._session
         result = sent.result
         self._recorded.add(nodeid)
+        self._bugs.add(nodeid, result)
         self._counts[shown_verdict(result.verdict, self._modes.get(result.stack))] += 1
         if result.verdict == "skip":
             self._skips[result.reason] += 1
@@ -158,7 +162,7 @@ class Recorder:
     def _filtered(self) -> bool:
         """Return whether the user asked for less than the whole corpus."""
         repros = self._runners.settings.matrix.repros
-        options = ("keyword", "markexpr", "deselect", "lf", "stepwise", "ignore", "ignore_glob")
+        options = ("keyword", "markexpr", "deselect", "lf", "stepwise", "ignore", "ignore_glob", "kernrepro_unskip")
         whole = any(repros.is_relative_to(path) for path in settings.named_paths(self._config))
         return not whole or any(self._config.getoption(name, None) for name in options)
 

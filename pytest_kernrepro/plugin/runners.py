@@ -48,7 +48,8 @@ class ProbeOutcome:
 class Runners:
     def __init__(self, config: pytest.Config, settings: Settings) -> None:
         self.settings = settings
-        self.stacks = select(settings.matrix, settings.device, settings.configs)
+        selected = select(settings.matrix, settings.device, settings.configs)
+        self.stacks = tuple(dataclasses.replace(stack, unskip=settings.unskip) for stack in selected)
         self.runs_cases = not any(config.getoption(name, False) for name in _ONLY_LISTING)
         shared = json.loads(getattr(config, "workerinput", {}).get("kernrepro", "{}"))
         self._token: str = shared.get("token") or os.urandom(8).hex()

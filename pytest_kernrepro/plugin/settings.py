@@ -10,9 +10,14 @@ from pathlib import Path
 
 import pytest
 
+from pytest_kernrepro.corpus.regex_check import regex_problem
 from pytest_kernrepro.engine.runner import Isolation
+from pytest_kernrepro.files.text import quoted
 from pytest_kernrepro.matrix.load import Matrix, find_matrix
 from pytest_kernrepro.model import Configs, KernreproError
+
+#: The tests of an unskipped run are not the suite as it is written. History passes over hidden folders.
+UNSKIPPED_RESULTS = ".unskipped"
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Settings:
     shard: tuple[int, int] | None
     run_id: str | None
     strict_fixed: bool
+    unskip: str | None  # a regex for the reasons of the skip marks to ignore
     standalone: bool  # `kernrepro run`: any script that is named is a reproducer
 
     @property
@@ -41,15 +47,17 @@ def read(config: pytest.Config) -> Settings:
             f"no matrix.yaml was found at or above {start}: run `kernrepro init`, name one with "
             "--kernrepro-matrix=FILE, or use `kernrepro run`"
         )
+    results = start / (option.kernrepro_results or matrix.results)
     return Settings(
         matrix=matrix,
         device=option.kernrepro_device,
-        results=start / (option.kernrepro_results or matrix.results),
+        results=results if option.kernrepro_unskip is None else results / UNSKIPPED_RESULTS,
         isolation=option.kernrepro_isolation,
         configs=option.kernrepro_configs,
         shard=None if option.kernrepro_shard is None else _shard(option.kernrepro_shard),
         run_id=option.kernrepro_run_id,
         strict_fixed=config.getini("kernrepro_strict_fixed"),
+        unskip=_regex(option.kernrepro_unskip),
         standalone=option.kernrepro_standalone,
     )
 
@@ -88,6 +96,12 @@ def _named_matrix(config: pytest.Config) -> Path | None:
         return (config.inipath.parent if config.inipath else config.rootpath) / str(ini)
     home = config.getoption("kernrepro_home", "")
     return Path(home) if home else None
+
+
+def _regex(pattern: str | None) -> str | None:
+    if pattern and (problem := regex_problem(pattern)):
+        raise KernreproError(f"the pattern {quoted(pattern)} of the marks to ignore {problem}")
+    return pattern
 
 
 def _shard(text: str) -> tuple[int, int]:

@@ -1,0 +1,26 @@
+"""Says in a test's result which bug it shows, so that the results of many tests can be counted as one bug."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pytest_kernrepro.model import Repro, Result
+from pytest_kernrepro.rules.signature import describe
+
+
+def with_bug(result: Result, repro: Repro) -> Result:
+    """Name the entry that decided the verdict, or else give a red result the signature by which it is grouped."""
+    if result.entry is not None and (result.verdict in ("xfail", "fixed", "regressed") or result.declared_flaky):
+        entry = repro.entries[result.entry]
+        title, url = (entry.title, entry.url) if entry.file else (repro.title, repro.url)
+        return replace(result, bug=entry.bug, bug_title=title, bug_url=url)
+    return result if result.green else replace(result, signature=_signature(result))
+
+
+def _signature(result: Result) -> str:
+    from pytest_kernrepro.logs.derive import derive_broad
+    from pytest_kernrepro.logs.patterns import broad_pattern
+
+    if result.verdict == "error" or result.observation is None:
+        return f"an error with /{broad_pattern(result.reason)}/"
+    return describe(derive_broad(result.observation))
