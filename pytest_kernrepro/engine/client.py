@@ -39,6 +39,7 @@ class Guest(contextlib.AbstractContextManager["Guest"]):
         self._progress = progress or (lambda text: None)
         self._connection: Connection | None = None
         self._agent = cast(wire.Agent, _Remote(self._ask))
+        self.commands = cast(wire.Commands, _Remote(self._agent.command))
         self._last_used = 0.0
         self.last_card: Card | None = None
 

@@ -37,6 +37,9 @@ EXPECTED_FAILURE = "kernrepro: the test expects to fail."
 #: Starts the name of the mark that a test gets in place of a `skip`. The reason follows, quoted as in a URL.
 UNSKIPPED = "unskipped-"
 
+#: What the folder of a command's process holds: its records, those that are written ahead, and its hooks' files.
+RECORDS, UNFINISHED, FILES = "records", "unfinished", "files"
+
 #: `Build.compilers` holds a source tree's hash under one of these words, a space and the package's name.
 CHECKOUT, EDITABLE, PATCHED = "checkout", "editable", "patched"
 #: The key in `Build.details` that lists the trees. A build that was recorded before we looked for any lacks it.
@@ -94,6 +97,43 @@ class Agent(Protocol):
     def acquire(self, keys: list[str], slots: int, run: str) -> LeaseReply: ...
     def release(self) -> None: ...
     def set_aside(self, key: str, run: str, why: str) -> None: ...
+    def command(self, request: Request) -> Any: ...
+
+
+class Commands(Protocol):
+    """Lists the requests that `Agent.command` passes on. They serve a user's command, and bytes travel as Base64."""
+
+    def hold(self, keys: Sequence[str], slots: int, run: str) -> None: ...
+    def place(self, changes: Env) -> CommandPlace: ...
+    def start(self, command: Command, folder: str) -> None: ...
+    def poll(self, signals: Sequence[int]) -> tuple[list[str], Activity, int | None]: ...
+    def written(self) -> list[str]: ...
+    def read(self, path: str, offset: int) -> str: ...
+    def finish(self) -> None: ...
+
+
+class CommandPlace(TypedDict):
+    """Describes a stack to a command that runs on it."""
+
+    env: dict[str, str]
+    python: str
+
+
+class Command(TypedDict):
+    """Asks for a user's command, with these hooks in each of its Python processes."""
+
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    python: str  # what the word `python` must run; "" leaves that to `PATH`
+    hooks: Hooks
+    empty_caches: bool
+
+
+class Activity(TypedDict):
+    """Shows whether a running command gets anywhere."""
+
+    pulse: int  # changes with every launch
+    busy: list[tuple[str, float]]  # the title and the seconds of each step that is written ahead and has not ended
 
 
 class Probes(Protocol):
@@ -113,7 +153,7 @@ class Probes(Protocol):
 
 
 class Request(TypedDict):
-    """Calls a method of `Agent` or of `Probes`."""
+    """Calls a method of `Agent`, `Commands` or `Probes`."""
 
     name: str
     args: Sequence[Any]
@@ -214,6 +254,7 @@ class DeviceSettings(TypedDict):
     extensions: Mapping[str, str]  # for each kind of device, the package that adds it to torch
     tools: Sequence[str]  # the programs and the driver libraries by which a script may look for a card
     libraries: Sequence[str]
+    in_command: bool  # the process belongs to a user's command, so its sources may lie anywhere
 
 
 class RedirectSettings(TypedDict):
@@ -267,6 +308,13 @@ class OwnTestsSettings(TypedDict):
     drops_status: bool  # it ignores what `pytest.main` returns
 
 
+class CaptureSettings(TypedDict):
+    variables: Sequence[str]  # globs for the names of the variables that change what is compiled
+    synchronise: bool  # wait for the device after each launch, so that a fault shows in the launch that caused it
+    data: Literal["none", "indices", "all"]  # which tensors' values are saved ahead of a synchronised launch
+    kernel: str  # only this kernel's values are saved; "" means every kernel's
+
+
 class Hooks(TypedDict, total=False):
     """Names the hooks to install in a case's process, in order, with their settings."""
 
@@ -283,6 +331,7 @@ class Hooks(TypedDict, total=False):
     kernel_activity: NoSettings
     file_lookups: NoSettings
     lost_failures: NoSettings
+    capture: CaptureSettings
     # These three names are public, since `Vendor.hooks` may hold them.
     devicelogs: NoSettings
     lastlaunch: NoSettings

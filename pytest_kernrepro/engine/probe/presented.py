@@ -30,4 +30,5 @@ def device_settings(
         "extensions": {vendor.torch_device: vendor.extension for vendor in offered if vendor.extension},
         "tools": sorted({tool.split()[0] for vendor in offered for tool in vendor.tools}),
         "libraries": [name for vendor in vendors.every() if vendor.compile for name in vendor.compile.libraries],
+        "in_command": False,
     }

@@ -12,10 +12,9 @@ import tempfile
 import time
 from typing import Sequence, Tuple
 
-from ..common import processes
+from ..common import output, processes
 from ..common.channel import Channel, RequestError
 from ..forkserver import children
-from . import output
 
 #: The seconds that a script's leading imports may take, on top of its timeout.
 IMPORT_TIME = 120.0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import NoReturn, Sequence
+from typing import Any, NoReturn, Sequence
 
 from .. import wire
 from ..common import leases
@@ -22,11 +22,18 @@ class _Agent:
         self.run, self.prepare = supervisor.run, supervisor.prepare
         self.acquire, self.release, self.set_aside = lease.acquire, lease.release, leases.set_aside
         self.changed = snapshots.changed
+        self._commands: wire.Commands | None = None
 
     def provide(self, requirements: Sequence[str]) -> str:
         from ..common import packages
 
         return packages.activate(self._channel, list(requirements), self._root)
+
+    def command(self, request: wire.Request) -> Any:
+        from .commands import Commands
+
+        self._commands = self._commands or Commands(self._channel, self._root)
+        return getattr(self._commands, request["name"])(*request["args"], **request["kwargs"])
 
 
 def serve(root: str, env: dict[str, str]) -> NoReturn:

@@ -14,9 +14,9 @@ from .. import wire
 from ..case import notes
 from ..common import files, processes, secrets
 from ..common.channel import Channel, RequestError
+from ..common.output import Log
 from ..forkserver import script, triton_cache
 from .limits import CaseClock, Limits
-from .output import Log
 from .parents import IMPORT_TIME, PARENT_KILLED, Parent, Parents
 from .workspace import Workspace
 

@@ -16,8 +16,6 @@ from typing import Mapping
 from .. import wire
 from ..common import files
 
-_CACHES = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "CUDA_CACHE_PATH")
-_CACHES_IF_SET = ("JAX_COMPILATION_CACHE_DIR",)
 _MOST_IR = 32 * 1024 * 1024
 _MOST_FRAMES = 60
 
@@ -35,8 +33,7 @@ class Workspace:
     def environment(self, changes: wire.Env, own: Mapping[str, str]) -> dict[str, str]:
         env = {name: value for name, value in {**os.environ, **changes}.items() if value is not None}
         env.pop("PYTHONOPTIMIZE", None)  # it would switch off the `assert` by which a script shows its bug
-        caches = [*_CACHES, *(name for name in _CACHES_IF_SET if name in env)]
-        env.update({name: self.path("cache", name.lower()) for name in caches}, TMPDIR=self.path("tmp"), PWD=self.work)
+        env.update(files.empty_caches(self.path("cache"), env), TMPDIR=self.path("tmp"), PWD=self.work)
         return {**env, **own}
 
     def fill(self, texts: Mapping[str, str]) -> None:

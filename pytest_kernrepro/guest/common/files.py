@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
+from typing import Mapping
+
+_CACHES = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "CUDA_CACHE_PATH")
+_CACHES_IF_SET = ("JAX_COMPILATION_CACHE_DIR",)
 
 
 def text(path: str, limit: int = -1) -> str:
@@ -37,3 +41,9 @@ def cache_folder() -> str:
     """Return where this machine keeps the things that outlive a run."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return os.path.abspath(os.environ.get("KERNREPRO_CACHE") or os.path.join(home, "kernrepro"))
+
+
+def empty_caches(folder: str, env: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that move the compilers' caches of this environment into a new folder."""
+    names = [*_CACHES, *(name for name in _CACHES_IF_SET if name in env)]
+    return {name: os.path.join(folder, name.lower()) for name in names}

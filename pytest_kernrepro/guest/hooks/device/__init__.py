@@ -29,13 +29,14 @@ _presented = False
 def install(settings: DeviceSettings) -> None:
     card = Card(settings["card"])
     folder = glob.escape(os.path.dirname(sys.argv[0]))
-    sources = [text(path) for path in glob.glob(os.path.join(folder, "**", "*.py"), recursive=True)]
+    beside = [] if settings["in_command"] else glob.glob(os.path.join(folder, "**", "*.py"), recursive=True)
+    sources = [text(path) for path in beside]
     sources.append(text(sys.argv[0]))  # The script of a notebook keeps the notebook's name.
     mentions = "\n".join([*sources, *sys.argv[1:], *(value for name, value in os.environ.items() if "DEVICE" in name)])
     named = [kind for kind in settings["extensions"] if re.search(rf"(?<![^\W_]){re.escape(kind)}(?![^\W_])", mentions)]
     present = functools.partial(imports.after, "torch", functools.partial(_present, card, settings))
     # A script for the processor alone gets a torch that we have not touched.
-    if settings["mode"] == "compile" or named or _NAMES_ACCELERATOR.search(mentions):
+    if settings["mode"] == "compile" or settings["in_command"] or named or _NAMES_ACCELERATOR.search(mentions):
         present()
     elif settings["mode"] == "interpret":  # where the processor is the real device, libraries should choose it
         imports.after("pytest", lambda _: present())

@@ -1,0 +1,1 @@
+"""Turns the kernel that made a job fail into a reproducer that stands alone."""
