@@ -50,6 +50,7 @@ MODULES = {
     "one_test": "hooks.testing.one_test",
     "own_tests": "hooks.testing.own_tests",
     "find_pytest": "hooks.testing.one_test",
+    "job_checks": "hooks.compiling.unknowns.in_command",
     "survey": "probes.survey",
     "source_hashes": "probes.survey",
     "inspect_machine": "probes.machine",
@@ -332,6 +333,7 @@ class Hooks(TypedDict, total=False):
     file_lookups: NoSettings
     lost_failures: NoSettings
     capture: CaptureSettings
+    job_checks: NoSettings
     # These three names are public, since `Vendor.hooks` may hold them.
     devicelogs: NoSettings
     lastlaunch: NoSettings

@@ -92,6 +92,8 @@ def _stack_hooks(probed: ProbedStack) -> Hooks:
         hooks.pop(name, None)  # type: ignore[misc]
     if "device" in hooks:
         hooks["device"] = {**hooks["device"], "in_command": True}
+    if "compiling" in hooks:
+        hooks["job_checks"] = {}
     return hooks
 
 

@@ -48,7 +48,9 @@ class Local(contextlib.ExitStack):
             self._running.send_signal(number)
         printed, deadline, code = bytearray(), time.monotonic() + _WAIT, None
         while code is None and (left := deadline - time.monotonic()) > 0:
-            select.select([self._running.fileno(), *(relay.fileno() for relay in self._relays if relay.is_open)], [], [], left)
+            select.select(
+                [self._running.fileno(), *(relay.fileno() for relay in self._relays if relay.is_open)], [], [], left
+            )
             code = self._running.return_code()
             for relay in self._relays:
                 printed += relay.pass_on(everything=code is not None)

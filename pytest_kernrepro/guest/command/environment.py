@@ -31,6 +31,8 @@ def prepare(command: wire.Command, folder: str, processes: str) -> dict[str, str
     shutil.copyfile(os.path.join(FOLDER, "command", "startup.py"), os.path.join(site, "sitecustomize.py"))
     _write(os.path.join(folder, "hooks.json"), json.dumps({"hooks": command["hooks"], "processes": processes}))
     _write(os.path.join(folder, "pulse"), "\0" * 8)
+    if "job_checks" in command["hooks"]:
+        _write(os.path.join(folder, "rewrites"), "")
     env, python = dict(command["env"]), command["python"]
     if command["empty_caches"]:
         env.update(files.empty_caches(os.path.join(folder, "cache"), env))

@@ -8,31 +8,50 @@ import os
 import sys
 
 _SITE = os.path.dirname(__file__)
+_FOLDER = os.path.dirname(_SITE)
 _PACKAGE = "_kernrepro_guest"
 _ADAPTED = ("torch", "triton", "jax", "pypto")
+#: On a compile stack a hook rewrites scripts and tests, so it must be there before they are loaded.
+_REWRITES = os.path.exists(os.path.join(_FOLDER, "rewrites"))
 
 
 class _Waiting:
     def find_spec(self, name: str, path: object = None, target: object = None) -> object:
-        if name not in _ADAPTED or _PACKAGE in sys.modules:  # A case of kernrepro has its own hooks.
+        if not (name in _ADAPTED or (_REWRITES and name == "_pytest")) or not _install_hooks():
             return None
         import importlib.util
 
-        folder = os.path.dirname(_SITE)
-        sys.path.insert(0, folder)
-        try:
-            importlib.import_module(_PACKAGE)
-        except ImportError:  # The command has ended, and its folder is gone.
-            return None
-        finally:
-            sys.path.remove(folder)
-        importlib.import_module(_PACKAGE + ".command.hooking").install(folder)
-        return importlib.util.find_spec(name)
+        return importlib.util.find_spec(name)  # The hooks have added finders of their own.
+
+
+def _install_hooks() -> bool:
+    if _PACKAGE in sys.modules:  # They are installed, or this is a case of kernrepro, which has its own.
+        return False
+    sys.path.insert(0, _FOLDER)
+    try:
+        hooking = __import__(_PACKAGE + ".command.hooking", fromlist=["install"])
+    except ImportError:  # The command has ended, and its folder is gone.
+        return False
+    finally:
+        sys.path.remove(_FOLDER)
+    hooking.install(_FOLDER)
+    return True
+
+
+def _script_names_an_adapted_package() -> bool:
+    if not (sys.argv[0].endswith(".py") and os.path.isfile(sys.argv[0])):
+        return False
+    with open(sys.argv[0], "rb") as script:
+        source = script.read()
+    return any(name.encode() in source for name in _ADAPTED)
 
 
 def _start() -> None:
     sys.path[:] = [entry for entry in sys.path if entry != _SITE]
-    if sys.version_info >= (3, 8):
+    is_supported = sys.version_info >= (3, 8)
+    if is_supported and _REWRITES and _script_names_an_adapted_package():
+        _install_hooks()
+    elif is_supported:
         sys.meta_path.insert(0, _Waiting())  # type: ignore[arg-type]
     ours = sys.modules.pop(__name__)
     try:

@@ -18,11 +18,11 @@ from .. import compile_state
 from . import branches, calls, checks, guesses
 
 #: A rewritten script finds the functions of these modules under one built-in name.
-_HELPERS = SimpleNamespace(**{**vars(compile_state), **vars(calls), **vars(checks)})
+HELPERS = SimpleNamespace(**{**vars(compile_state), **vars(calls), **vars(checks)})
 
 
 def compile_script(source: str, filename: str) -> CodeType:
-    setattr(builtins, calls.NAME, _HELPERS)
+    setattr(builtins, calls.NAME, HELPERS)
     # A script that calls `pytest.main` on itself is then imported by us, and not by pytest's own rewriter.
     os.environ["PYTEST_ADDOPTS"] = f"{os.environ.get('PYTEST_ADDOPTS', '')} --assert=plain"
     imports.compile_siblings(os.path.dirname(os.path.realpath(filename)), compile_module)
