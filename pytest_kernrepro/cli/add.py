@@ -8,7 +8,7 @@ import os
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.cli import options
 from pytest_kernrepro.corpus import edit
-from pytest_kernrepro.engine import lookup
+from pytest_kernrepro.engine import drafts, lookup
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.history import folder
 from pytest_kernrepro.history.display import in_words, one_line
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     stack = lookup.one_stack(matrix, args.device)
     tell(f"running {repro.path.name} on {stack.name} for up to {repro.timeout:g} s, and once more to confirm a failure")
     with Runner(stack, progress=tell) as runner:
-        made = add.confirmed_draft(repro, args.case, runner)
+        made = drafts.confirmed_draft(repro, args.case, runner)
     warnings = list(add.doubts(made, lookup.whole_corpus(matrix)[0], folder.load(options.results(args))))
     siblings = add.write(made, path)
     for written in (path, *siblings):

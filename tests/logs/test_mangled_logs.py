@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from pytest_kernrepro import corpus
 from pytest_kernrepro.corpus import edit
+from pytest_kernrepro.engine.scrub import Scrubber
 from pytest_kernrepro.logs.derive import derive
 from pytest_kernrepro.logs.excerpt import MAX_LINES, MAX_WIDTH
 from pytest_kernrepro.logs.triage import triage
 from pytest_kernrepro.model import Entry, Observation
 from pytest_kernrepro.rules.signature import matches
-from pytest_kernrepro.tools.report.scrub import Scrubber
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
 PIECES = [

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
+from pytest_kernrepro.engine.scrub import Scrubber
 from pytest_kernrepro.tools.report.device import on_device
-from pytest_kernrepro.tools.report.scrub import Scrubber
 
 HEADER = """
     [tool.kernrepro]

@@ -12,6 +12,7 @@ from typing import cast
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.engine import bug_check, lookup, oracle, testcopies
 from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.engine.scrub import Scrubber
 from pytest_kernrepro.files.text import MIB, read_text, shown_path
 from pytest_kernrepro.guest import wire
 from pytest_kernrepro.guest.probes import whoami
@@ -25,7 +26,6 @@ from pytest_kernrepro.rules import conditions, verdict
 from pytest_kernrepro.rules.signature import matches
 from pytest_kernrepro.tools.report import standalone
 from pytest_kernrepro.tools.report.device import on_device
-from pytest_kernrepro.tools.report.scrub import Scrubber
 
 _FLAKY_TRIES = 5
 _ADAPTING_HOOKS = {"redirect", "device", "interpreting"}
