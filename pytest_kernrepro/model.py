@@ -139,6 +139,9 @@ class Script:
     source: str
     hash: str  # of the script and its siblings, leaving out the `xfail` tables
     former_hash: str = ""  # the hash by the first release's rule, which covered fewer files; "" if it equals `hash`
+    files: Mapping[str, str] = field(default_factory=dict, compare=False)  # the text of the files that travel with it
+    withheld: Mapping[str, str] = field(default_factory=dict, compare=False)  # the `digest` of those that are not kept
+    entries: str = ""  # those that an xfail file has for its tests, as JSON
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,19 @@ stacks that --device lists, oldest first. The exit status is 0 if it finds the r
 from __future__ import annotations
 
 import argparse
+import os
 import re
+from dataclasses import replace
+from pathlib import Path
 
 from pytest_kernrepro.cli import bug_options, options
 from pytest_kernrepro.cli.table import Page
-from pytest_kernrepro.files.text import quoted
+from pytest_kernrepro.corpus.kept import kept_of
+from pytest_kernrepro.corpus.outside import Ids
+from pytest_kernrepro.engine import lookup
+from pytest_kernrepro.files.text import quoted, shown_path
 from pytest_kernrepro.guest.wire import canonical
+from pytest_kernrepro.history import bisections
 from pytest_kernrepro.matrix.load import Matrix, select
 from pytest_kernrepro.model import KernreproError
 from pytest_kernrepro.tools.narrow import releases
@@ -22,12 +29,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--package", type=_names, default=[], metavar="NAME", help=varied)
     parser.add_argument("--versions", metavar="OLD..NEW", help="an inclusive range, whose ends are optional, or A,B,C")
     parser.add_argument("--wheels", metavar="DIR", help="take the releases from this folder instead of pip's index")
+    parser.add_argument("--record", action="store_true", help="keep the answer in the results, for the dashboard")
+    options.add(parser, "results")
     bug_options.configure(parser, device="device")
 
 
 def run(args: argparse.Namespace) -> int:
     matrix = options.matrix(args)
     request = bug_options.request(args, matrix)
+    if args.record and (request.signature and request.repro.entries):
+        raise KernreproError(
+            "--record files the answer under the bug in the script's header, and a signature from options may be "
+            "another bug: leave out one or the other"
+        )
     candidates = _releases(args, matrix)
     if len(candidates) < 2:
         raise KernreproError(
@@ -38,7 +52,34 @@ def run(args: argparse.Namespace) -> int:
     tell(f"searching {len(candidates)} releases, from {candidates[0].name} to {candidates[-1].name}")
     answer = bisect(request, candidates, tell)
     (_print_json if args.json else _print)(answer)
+    if args.record and answer.change:
+        tell(f"recorded in {shown_path(_record(args, candidates[0], answer))}")
+    elif args.record:
+        tell("there is no answer, so nothing was recorded")
     return 0 if answer.change else 1
+
+
+def _record(args: argparse.Namespace, first: Release, answer: Answer) -> Path:
+    assert answer.change and answer.last_old and answer.first_new
+    matrix = options.matrix(args)
+    repro = lookup.find_repro(args.script, matrix)  # as it is written, since --timeout would change its hash
+    folder = options.results(args)
+    repro = replace(repro, id=Ids(matrix.repros, folder).of(repro.path, claim=True))
+    script = kept_of(repro, {**os.environ, **first.stacks[0].env})
+    found = bisections.Bisection(
+        repro=repro.id,
+        case=answer.case,
+        change=answer.change,
+        last_old=answer.last_old,
+        first_new=answer.first_new,
+        old_build=answer.builds[0].id,
+        new_build=answer.builds[1].id,
+        script=script.hash,
+        package=first.holds[0] if first.holds else "",
+        between=answer.between,
+        tried={name: check.outcome for name, check in answer.tried.items()},
+    )
+    return bisections.record(folder, found, script, answer.builds)
 
 
 def _releases(args: argparse.Namespace, matrix: Matrix) -> list[Release]:

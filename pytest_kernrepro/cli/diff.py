@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
         quiet = [comparison for comparison in found if found[1:] and _is_quiet(comparison)]
         for comparison in sorted(found, key=lambda each: (not each.worse, not each.changes)):
             if comparison not in quiet:
-                _show(page, history, comparison)
+                _show(page, history, comparison, every_case=args.a is not None and not args.markdown)
         _show_quiet(page, quiet)
     return int(worse)
 
@@ -64,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
 def _is_quiet(found: Comparison) -> bool:
     if not found.a.batches or not found.b.batches:
         return True
-    return bool(found.compared) and not (found.changes or found.components or found.only_a or found.only_b)
+    return bool(found.compared) and not (found.changes or found.components or found.uncompared)
 
 
 def _show_quiet(page: Page, quiet: list[Comparison]) -> None:
@@ -81,7 +81,7 @@ def _missing_side(found: Comparison) -> str:
     return f"No {'earlier' if found.b.batches else 'later'} results to compare with"
 
 
-def _show(page: Page, history: History, found: Comparison) -> None:
+def _show(page: Page, history: History, found: Comparison, every_case: bool) -> None:
     if not found.a.batches or not found.b.batches:
         page.heading(found.b.name if found.b.batches else found.a.name)
         page.say(f"{_missing_side(found)}.")
@@ -103,8 +103,9 @@ def _show(page: Page, history: History, found: Comparison) -> None:
     in_a, in_b = ({key: shown(p) for key, p in latest.newest(history, side.batches).items()} for _, side in sides)
     rows = [(p.state.name, in_a.get(p.state[:2], "not run"), shown(p)) for p in found.only_b]
     rows += [(p.state.name, shown(p), in_b.get(p.state[:2], "not run")) for p in found.only_a]
-    if unlisted := rows[_MOST_UNCOMPARED_ROWS:]:
-        rows[_MOST_UNCOMPARED_ROWS:] = [(f"and {len(unlisted)} more", "", "")]
+    rows += [(p.state.name, in_a.get(p.state[:2], "not run"), shown(p)) for p in found.clean_only_b]
+    if not every_case and (unlisted := rows[_MOST_UNCOMPARED_ROWS:]):
+        rows[_MOST_UNCOMPARED_ROWS:] = [(f"and {len(unlisted)} more, which --json lists", "", "")]
     page.table(("Not compared", "A", "B"), rows)
 
 
@@ -127,6 +128,6 @@ def _summary(found: Comparison) -> str:
         return "No case has verdicts on both sides that can be compared."
     counts = ", ".join(f"{count} {kind}" for kind, count in Counter(change.kind for change in found.changes).items())
     cases = f"{found.compared} case{'s' * (found.compared > 1)}"
-    left = len(found.only_a) + len(found.only_b)
+    left = len(found.uncompared)
     unknown = f" {left} could not be compared." if left else ""
     return f"{cases} compared: {counts or 'no change'}.{unknown}" + " B is worse." * found.worse

@@ -46,8 +46,14 @@ class Comparison:
     unneeded: list[Key]  # the workarounds that B no longer needs
     only_a: list[ResultRef]  # observed in A; skipped, in error or not run in B
     only_b: list[ResultRef]  # failing or flaky in B, and not observed in A
+    clean_only_b: list[ResultRef]  # clean in B, and not observed in A
     same_mode: bool
     same_hardware: bool
+
+    @property
+    def uncompared(self) -> list[ResultRef]:
+        """One result of each case that could not be compared, with B's failures first."""
+        return [*self.only_b, *self.only_a, *self.clean_only_b]
 
     @property
     def worse(self) -> bool:
@@ -91,6 +97,7 @@ def compare(history: History, a: Side, b: Side, *, in_time: bool = False) -> Com
         unneeded=_unneeded(history, old, current | only_b) if same_mode and not name_clash else [],
         only_a=[old[key] for key in sorted(old.keys() - set(both) - only_b.keys())],
         only_b=[only_b[key] for key in sorted(only_b)],
+        clean_only_b=[new[key] for key in sorted(new.keys() - old.keys() - only_b.keys())],
         same_mode=same_mode,
         same_hardware=same_hardware,
     )

@@ -49,6 +49,11 @@ def _cell(history: History, cell: Cell, now: float, stale_before: float) -> Plai
         "title": state.title,
         "url": state.url,
         "later_error": error,
+        "expected": state.expected,
+        "bug": state.bug,
+        "bug_title": state.bug_title,
+        "bug_url": state.bug_url,
+        "signature": state.signature,
     }
 
 
@@ -104,6 +109,7 @@ def comparison(history: History, found: Comparison) -> Plain:
         "unneeded_workarounds": [{"repro": repro, "case": case} for repro, case in found.unneeded],
         "only_in_a": [{**_case_and_stack(ref), **_result(ref)} for ref in found.only_a],
         "only_in_b": [{**_case_and_stack(ref), **_result(ref)} for ref in found.only_b],
+        "clean_only_in_b": [{**_case_and_stack(ref), **_result(ref)} for ref in found.clean_only_b],
     }
 
 

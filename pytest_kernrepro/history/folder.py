@@ -12,7 +12,7 @@ from typing import Any
 
 from pytest_kernrepro.history import components, index, lines, runs, texts, tracks
 from pytest_kernrepro.history.display import shown_verdict, with_configs
-from pytest_kernrepro.history.records import ResultBatch, ResultRef, State
+from pytest_kernrepro.history.records import ResultBatch, ResultRef, RunShard, State
 from pytest_kernrepro.model import Build, KernreproError, Result, Script, digest, from_plain
 
 
@@ -67,6 +67,7 @@ class History:
         self._build_lines = {id: (shard.file, line.offset) for shard in shards for id, line in shard.builds.items()}
         self.build, self.label, self.difference = cache(self._build), cache(self._label), cache(self._difference)
         self._line = lru_cache(maxsize=1)(self._read_line)  # `result` and `log_note` are called one after the other
+        self._scripts = lru_cache(maxsize=32)(self._read_scripts)
 
     def refs_of(self, repro: str) -> Iterator[ResultRef]:
         """Yield every result of one reproducer, oldest first."""
@@ -75,6 +76,12 @@ class History:
             for number, offset in zip(batch.states, batch.offsets, strict=True):
                 if number in wanted:
                     yield ResultRef(batch, self.states[number], offset)
+
+    def notes(self, kind: str) -> Iterator[tuple[RunShard, dict[str, Any]]]:
+        """Yield each line of one of the types in `lines.NOTES` with the shard that holds it, oldest first."""
+        for shard in (shard for run in self.runs for shard in run.shards):
+            for offset in shard.notes.get(kind, ()):
+                yield shard, self._read_line(kind, shard.file, offset)
 
     def _build(self, id: str | None) -> Build | None:
         """Return the facts of a build, or None when no file has them."""
@@ -131,8 +138,23 @@ class History:
         """Return the script as it was when it gave this result, or "" if the folder lacks it."""
         return self._text(ref, ref.state.source)
 
+    def script_line(self, file: str, repro: str) -> Mapping[str, Any]:
+        """Return what a result file says of a reproducer, which is nothing if it has no `script` line for it."""
+        return self._scripts(file).get(repro, {})
+
+    def text(self, file: str, name: str) -> str | None:
+        """Return a stored text that a result file names, or None if the folder lacks it."""
+        beside = texts.fetch((self.folder / file).parent, name)
+        return texts.fetch(self.folder, name) if beside is None else beside
+
     def _text(self, ref: ResultRef, name: str) -> str:
-        return texts.fetch((self.folder / ref.batch.file).parent, name) or texts.fetch(self.folder, name) or ""
+        return self.text(ref.batch.file, name) or ""
+
+    def _read_scripts(self, file: str) -> dict[str, dict[str, Any]]:
+        try:
+            return lines.scripts_in(os.path.join(self.folder, file), file in self._converted)
+        except OSError:
+            return {}
 
     def _ir(self, ref: ResultRef, name: str) -> str:
         if not name.startswith("ir/") or ".." in name:

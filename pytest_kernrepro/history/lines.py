@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import io
 import json
+import re
 from collections.abc import Mapping
 from typing import Any, get_args
 
@@ -28,9 +30,13 @@ FIELDS: dict[str, dict[str, tuple[type, ...]]] = {
         **dict.fromkeys(("packages", "provides", "compilers", "switches", "details", "properties"), _TABLE),
     },
     "stack": {"name": _TEXT, "build": _FACT, "error": _TEXT},
-    "script": dict.fromkeys(("id", "title", "url", "source", "hash", "former_hash"), _TEXT),
+    "script": {
+        **dict.fromkeys(("id", "title", "url", "source", "hash", "former_hash", "entries"), _TEXT),
+        **dict.fromkeys(("files", "withheld"), _TABLE),
+    },
     "result": {
         **dict.fromkeys(("repro", "case", "stack", "verdict", "role", "time", "script", "reason", "expected"), _TEXT),
+        **dict.fromkeys(("bug", "bug_title", "bug_url", "signature"), _TEXT),
         "build": _FACT,
         "entry": _COUNT,
         "declared_flaky": _FLAG,
@@ -50,16 +56,32 @@ FIELDS: dict[str, dict[str, tuple[type, ...]]] = {
         "kernels": _COUNT,
         "texts": _TABLE,
     },
+    "bisection": {
+        **dict.fromkeys(("repro", "case", "script", "package", "change", "last_old", "first_new"), _TEXT),
+        **dict.fromkeys(("old_build", "new_build"), _TEXT),
+        "between": _LIST,
+        "tried": _TABLE,
+    },
     "end": {"whole": _FLAG, "finished": _FLAG},
 }
+#: The types of line that hold another command's findings. The index keeps only their places, for `History.notes`.
+NOTES = ("bisection",)
 _REQUIRED = {
     "run": {"format"},
     "build": {"id", "vendor", "mode"},
     "stack": {"name"},
     "script": {"id"},
     "result": {"repro", "case", "stack", "verdict"},
+    "bisection": {"repro", "case", "change", "last_old", "first_new", "old_build", "new_build"},
 }
-_CHOICES = {"verdict": get_args(Verdict), "role": get_args(Role), "mode": get_args(Mode), "configs": get_args(Configs)}
+_CHOICES = {
+    "verdict": get_args(Verdict),
+    "role": get_args(Role),
+    "mode": get_args(Mode),
+    "configs": get_args(Configs),
+    "change": ("fixed", "broken"),
+}
+_SCRIPT_LINE = re.compile(rb'"type":\s*"script"')
 MAX_SHARDS = 100_000
 
 
@@ -77,6 +99,18 @@ def load_at(path: str, offset: int, converted: bool) -> dict[str, Any]:
         content = io.BytesIO(_recently_converted(file.read())) if converted else file
         content.seek(offset)
         return loads(content.readline())
+
+
+def scripts_in(path: str, converted: bool) -> dict[str, dict[str, Any]]:
+    """Return a file's valid `script` lines by id. `converted` is as for `load_at`."""
+    found = {}
+    with open(path, "rb") as file:
+        for raw in filter(_SCRIPT_LINE.search, io.BytesIO(_recently_converted(file.read())) if converted else file):
+            with contextlib.suppress(ValueError):
+                line = loads(raw)
+                check("script", line)
+                found[line["id"]] = line
+    return found
 
 
 def loads(raw: bytes) -> dict[str, Any]:

@@ -37,6 +37,10 @@ class State(NamedTuple):
     former_script: str | None  # `Script.former_hash`; None in the first release's files, where that is `script`
     kernel: str  # the kernel that failed, where that is known
     config: str  # and its launch's constants and options
+    bug: str  # this and the rest are those of `Result`
+    bug_title: str
+    bug_url: str
+    signature: str
 
     @property
     def failed_kernel(self) -> str:
@@ -109,6 +113,7 @@ class RunShard:
     builds: Mapping[str, BuildSummary]  # by id
     errors: Mapping[str, str]  # stack: why it could not be probed
     batches: tuple[ResultBatch, ...]
+    notes: Mapping[str, Sequence[int]]  # for each of `lines.NOTES` that it has, the offsets of those lines
 
     @property
     def size(self) -> int:

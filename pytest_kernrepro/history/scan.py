@@ -66,6 +66,7 @@ class _Draft:
         self.finished = self.whole = self.damaged = False
         self.builds: dict[str, BuildSummary] = {}
         self.errors: dict[str, str] = {}
+        self.notes: dict[str, list[int]] = {}
         self.scripts: dict[str, tuple[str, str, str]] = {}
         self.former_hashes: dict[str, str | None] = {}
         self.batches: dict[tuple[str, str | None], tuple[float, array[int], array[int]]] = {}
@@ -86,6 +87,8 @@ class _Draft:
             self.builds[line["id"]] = _summary(line, offset)
         elif kind == "stack" and line.get("error"):
             self.errors[line["name"]] = line["error"]
+        elif kind in lines.NOTES:
+            self.notes.setdefault(kind, []).append(offset)
         elif kind == "end":
             self.whole = line.get("whole", False)
             self.finished = line.get("finished", self.whole)
@@ -109,6 +112,10 @@ class _Draft:
             self.former_hashes.get(line["repro"]),
             observation.get("kernel", ""),
             observation.get("config", ""),
+            line.get("bug", ""),
+            line.get("bug_title", ""),
+            line.get("bug_url", ""),
+            line.get("signature", ""),
         )
 
     def finish(self) -> RunShard:
@@ -129,6 +136,7 @@ class _Draft:
             builds=self.builds,
             errors=self.errors,
             batches=batches,
+            notes=self.notes,
         )
 
 

@@ -48,11 +48,28 @@ class RunWriter:
             self.path.unlink()
             raise
 
-    def stack(self, name: str, build: Build | None, error: str = "") -> None:
-        """Record a stack's build, or why it could not be probed."""
-        if build and build.id not in self._declared:
+    def build(self, build: Build) -> None:
+        if build.id not in self._declared:
             self._line("build", {"id": build.id, **dataclasses.asdict(build)})
             self._declared.add(build.id)
+
+    def script(self, script: Script) -> None:
+        if script not in self._declared:
+            with self._writing():
+                files = {name: self._store(text) for name, text in script.files.items()}
+                stored = {"source": self._store(script.source), "files": files}
+                stored["entries"] = script.entries and self._store(script.entries)
+                self._line("script", {**vars(script), **stored})
+            self._declared.add(script)
+
+    def note(self, kind: str, fields: Mapping[str, Any]) -> None:
+        """Write a line of one of the types in `lines.NOTES`."""
+        self._line(kind, fields)
+
+    def stack(self, name: str, build: Build | None, error: str = "") -> None:
+        """Record a stack's build, or why it could not be probed."""
+        if build:
+            self.build(build)
         fact = (name, build.id if build else None, error)
         if fact not in self._declared:
             self._line("stack", {"name": name, "build": fact[1], **({"error": error} if error else {})})
@@ -61,11 +78,9 @@ class RunWriter:
     def add(self, result: Result, build: Build | None, script: Script | None) -> None:
         if build:
             self.stack(result.stack, build)
+        if script:
+            self.script(script)
         with self._writing():
-            if script and script not in self._declared:
-                source = texts.store(self.path.parent, digest(script.source), script.source)
-                self._line("script", {**dataclasses.asdict(script), "source": source})
-                self._declared.add(script)
             line = {**_without_defaults(result), "time": result.time or now()}
             if result.observation:
                 line["observation"] = self._observation(result.observation)
@@ -78,6 +93,9 @@ class RunWriter:
                 kept = not self._write_failed
                 self._line("end", {"time": now(), "whole": whole and kept, "finished": (whole or finished) and kept})
                 os.fsync(self._file.fileno())
+
+    def _store(self, text: str) -> str:
+        return texts.store(self.path.parent, digest(text), text)
 
     def _observation(self, observation: Observation) -> dict[str, Any]:
         folder = self.path.parent

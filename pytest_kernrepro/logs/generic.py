@@ -6,7 +6,7 @@ from pytest_kernrepro.model import Signature
 from pytest_kernrepro.rules.signature import found
 
 #: What countless unrelated failures print.
-_BOILERPLATE = """\
+BOILERPLATE = """\
 Traceback (most recent call last):
 error: Failures have been detected while processing an MLIR pass pipeline
 RuntimeError: PassManager::run failed
@@ -36,4 +36,4 @@ Error Exception ERROR FAILED Failed failure fatal crash mismatch wrong
 
 def identifies(signature: Signature) -> bool:
     """Whether one of its patterns is more than boilerplate."""
-    return any(not found(pattern, _BOILERPLATE) for pattern in signature.match)
+    return any(not found(pattern, BOILERPLATE) for pattern in signature.match)

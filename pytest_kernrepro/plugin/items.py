@@ -17,6 +17,7 @@ import pytest
 
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.corpus import xfail_file
+from pytest_kernrepro.corpus.kept import kept_of
 from pytest_kernrepro.engine import rerun, results
 from pytest_kernrepro.engine.testfiles import OneTest
 from pytest_kernrepro.engine.testverdicts import FileWideEntries
@@ -216,11 +217,6 @@ class CaseItem(OurItem):
 
     def _script(self) -> Script | None:
         try:
-            script = corpus.script_of(self.repro, corpus.files_of(self.repro))
+            return kept_of(self.repro, {**os.environ, **self.stack.env})
         except KernreproError:
             return None  # the result already says so
-        environ = {**os.environ, **self.stack.env}
-        for case in self.repro.cases:
-            environ.update(case.env)
-        redacted = {name: secrets.redact(getattr(script, name), environ) for name in ("title", "url", "source")}
-        return replace(script, **redacted)

@@ -11,7 +11,7 @@ from pytest_kernrepro.engine.bug_check import BugCheck, Request, TrackedBug
 from pytest_kernrepro.engine.lookup import pick_case
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.logs.derive import derive
-from pytest_kernrepro.model import KernreproError
+from pytest_kernrepro.model import Build, KernreproError
 from pytest_kernrepro.rules import versions
 from pytest_kernrepro.tools.narrow.releases import Release
 
@@ -23,6 +23,8 @@ class Answer:
     first_new: str | None = None
     between: tuple[str, ...] = ()  # none of these could be judged
     reason: str = ""  # why there is no boundary
+    case: str = ""  # the one that was followed
+    builds: tuple[Build, ...] = ()  # of `last_old` and `first_new`
 
     @property
     def change(self) -> str | None:
@@ -40,7 +42,8 @@ def bisect(request: Request, releases: Sequence[Release], tell: Callable[[str], 
     except _NoBoundary as why:
         return Answer(search.tried(), reason=str(why))
     names = [release.name for release in releases]
-    return Answer(search.tried(), names[old], names[new], tuple(names[old + 1 : new]))
+    between, builds = tuple(names[old + 1 : new]), (search.builds[old], search.builds[new])
+    return Answer(search.tried(), names[old], names[new], between, case=search.case, builds=builds)
 
 
 def _middle(old: int, new: int, unjudged: Iterable[int]) -> int | None:
@@ -55,6 +58,11 @@ class _Search:
         self._bug: TrackedBug | None = None
         self._checks: dict[int, BugCheck] = {}
         self._runners: dict[int, Runner] = {}
+        self.builds: dict[int, Build] = {}
+
+    @property
+    def case(self) -> str:
+        return self._bug.case.name if self._bug else ""
 
     def tried(self) -> dict[str, BugCheck]:
         return {self._releases[index].name: self._checks[index] for index in sorted(self._checks)}
@@ -139,6 +147,8 @@ class _Search:
         earlier = self._checks[index].runs if index in self._checks else ()
         with self._runners[index] as runner:
             check = self._record(index, self._bug.confirm(runner, earlier=earlier, least=least))
+            if check.outcome in ("bug", "gone"):
+                self.builds[index] = runner.build
         self._learn(self._bug.learning_from(runner, check))
         return check
 
