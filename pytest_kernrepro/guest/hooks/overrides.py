@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import functools
-import importlib
 from typing import Any, Callable
 
 from .. import wire
-from ..case import imports, launches, notes
+from ..case import imports, launches, notes, triton_options
 from ..case.launches import Launch
 from ..case.patch import wrap
 
@@ -47,7 +46,7 @@ class _Overrides:
 
     @functools.cached_property
     def _defaults(self) -> dict[str, Any]:
-        return _backend_defaults() or dict.fromkeys(self._usual_options)
+        return triton_options.backend_defaults() or dict.fromkeys(self._usual_options)
 
     def _apply(self, names: list[str], parameters: list[str], args: list[Any], kwargs: dict[str, Any]) -> None:
         for name in set(names) & set(self._values):
@@ -61,16 +60,3 @@ class _Overrides:
         if value not in self._launched.setdefault(name, []):
             self._launched[name].append(value)
             notes.note(launched=self._launched)
-
-
-def _backend_defaults() -> dict[str, Any]:
-    """Return the launch options of the active backend, or none if its internals are not the usual ones."""
-    try:
-        driver = importlib.import_module("triton.runtime").driver
-        # Triton 2 has no `active`, and asking compile mode's driver for what it lacks spoils the run.
-        target = (driver.active if "active" in dir(driver) else driver).get_current_target()
-        make = getattr(importlib.import_module("triton.compiler.compiler"), "make_backend", None)
-        backend = (make or importlib.import_module("triton.compiler.backends.cuda").CUDABackend)(target)
-        return dict(vars(backend.parse_options({})))
-    except Exception:  # the launch is about to ask the same, and fails by itself if it must
-        return {}

@@ -1,0 +1,19 @@
+"""Asks Triton which launch options there are."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+
+def backend_defaults() -> dict[str, Any]:
+    """Return the launch options of the active backend, or none if its internals are not the usual ones."""
+    try:
+        driver = importlib.import_module("triton.runtime").driver
+        # Triton 2 has no `active`, and asking compile mode's driver for what it lacks spoils the run.
+        target = (driver.active if "active" in dir(driver) else driver).get_current_target()
+        make = getattr(importlib.import_module("triton.compiler.compiler"), "make_backend", None)
+        backend = (make or importlib.import_module("triton.compiler.backends.cuda").CUDABackend)(target)
+        return dict(vars(backend.parse_options({})))
+    except Exception:  # the launch is about to ask the same, and fails by itself if it must
+        return {}

@@ -1,0 +1,91 @@
+"""Describes a Triton launch so fully that a script can repeat it without the job's code."""
+
+from __future__ import annotations
+import __future__
+
+import functools
+import inspect
+from typing import Any, NamedTuple, Sequence
+
+from ....case.launches import Launch
+from ....common.launch_record import Argument, LaunchRecord
+from . import settings
+from .closure import Closure
+from .kernels import CannotStandAlone as CannotStandAlone
+from .tensors import Memory
+from .values import spell
+
+_signature_of = functools.lru_cache(maxsize=4096)(inspect.signature)
+
+
+class Described(NamedTuple):
+    record: LaunchRecord
+    storages: list[Any]  # torch's untyped storages, in the record's order; None for a stand-in that has no memory
+
+
+def describe(launch: Launch, switches: Sequence[str] = ()) -> Described:
+    """Return the record of a launch, or raise `CannotStandAlone`. `switches` are globs of the variables to record."""
+    try:
+        return _describe(launch, switches)
+    except CannotStandAlone:
+        raise
+    except Exception as error:  # a fork of Triton may differ anywhere, and the job must go on
+        raise CannotStandAlone(f"its launch could not be read ({type(error).__name__}: {error})") from error
+
+
+def _describe(launch: Launch, switches: Sequence[str]) -> Described:
+    closure, function = Closure(), launch.kernel.fn
+    name, memory = closure.define(launch.kernel, is_launched=True), Memory(closure)
+    if function.__code__.co_flags & __future__.annotations.compiler_flag:  # Triton reads them differently as text
+        closure.imports.add("from __future__ import annotations")
+    signature, options = _signature_of(function), dict(launch.kwargs)
+    grid, compile_only = options.pop("grid", None), bool(options.pop("warmup", False))
+    keywords = {key: options.pop(key) for key in signature.parameters if key in options}
+    try:
+        bound = signature.bind(*launch.args, **keywords)
+    except TypeError as error:
+        raise CannotStandAlone(f"its arguments do not fit its parameters: {error}") from None
+    arguments = _arguments(launch, bound, closure, memory)
+    options = settings.options_to_keep(options, launch.interpreted)
+    spelled_options = {key: spell(value, closure) for key, value in options.items()}
+    bound.apply_defaults()
+    grid = (1,) if compile_only else grid(dict(bound.arguments)) if callable(grid) else grid
+    record = LaunchRecord(
+        kernel=name,
+        module="" if function.__module__ in ("__main__", "__mp_main__", None) else function.__module__,
+        storages=memory.storages(),
+        views=memory.views,
+        arguments=arguments,
+        options=spelled_options,
+        imports=sorted(closure.imports),
+        definitions=closure.definitions,
+        grid=[_size(size) for size in grid],
+        compile_only=compile_only,
+        interpreted=launch.interpreted,
+        device=memory.device,
+        switches=settings.set_switches(switches),
+        allocator=settings.has_allocator() and any("tensor_descriptor(" in each for each in closure.definitions),
+    )
+    return Described(record, memory.live_storages)
+
+
+def _size(size: Any) -> int:
+    return int(size.placeholder() if hasattr(type(size), "placeholder") else size)
+
+
+def _arguments(launch: Launch, bound: inspect.BoundArguments, closure: Closure, memory: Memory) -> list[Argument]:
+    arguments: list[Argument] = []
+    for name, given in bound.arguments.items():
+        kind = bound.signature.parameters[name].kind
+        by_position = kind in (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.VAR_POSITIONAL) or (
+            name not in launch.kwargs and settings.is_option(name, launch.interpreted)
+        )
+        for earlier in arguments if by_position else ():
+            earlier["by_position"] = True
+        for value in given if kind is inspect.Parameter.VAR_POSITIONAL else [given]:
+            try:
+                source = spell(value, closure, functools.partial(memory.add, name))
+            except CannotStandAlone as refusal:
+                raise CannotStandAlone(f"in its argument {name}, {refusal}") from None
+            arguments.append(Argument(name=name, source=source, by_position=by_position))
+    return arguments

@@ -1,0 +1,48 @@
+"""Decides what a script may import, and finds the names under which Triton and torch publish things."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+#: The parts of Python's own library that a kernel can use while it is compiled.
+_STANDARD = frozenset(
+    "abc builtins collections copy dataclasses enum functools itertools math operator os posix sys types typing".split()  # noqa: SIM905
+)
+#: Where names are looked for first. They move between releases less than the modules that define them do.
+_PREFERRED = ("triton.language", "triton.language.math", "triton.experimental.gluon.language", "triton", "torch")
+_GLUON = "triton.experimental.gluon"
+
+
+def may_import(module: str) -> bool:
+    """Return whether a script may import a module. torch's inner modules, such as Inductor's, count as a library."""
+    package = module.partition(".")[0]
+    return module == "torch" or package == "triton" or package.lstrip("_") in _STANDARD
+
+
+def home_of(value: Any) -> str:
+    """Return the module whose source defines a value. A kernel and a wrapper report another."""
+    function = getattr(value, "fn", None) or getattr(value, "__wrapped__", None) or value
+    return str(getattr(function, "__module__", None) or type(value).__module__)
+
+
+def public_name(value: Any) -> tuple[str, str] | None:
+    """Return a module that a script may import, and the name that the value has in it."""
+    home = home_of(value)
+    if not may_import(home):
+        return None
+    name = str(getattr(value, "__name__", None) or getattr(getattr(value, "fn", None), "__name__", ""))
+    places = [*_PREFERRED, *([_GLUON] if home.startswith(_GLUON) else []), home]
+    contents = {place: vars(sys.modules[place]) for place in places if place in sys.modules}
+    for place, names in contents.items():
+        if name in names and names[name] is value:
+            return place, name
+    for place, names in contents.items():
+        for other, candidate in list(names.items()):
+            if candidate is value:
+                return place, other
+    # The interpreter replaces Triton's functions, so a library may hold one that its module no longer does.
+    if callable(value) and getattr(value, "__qualname__", "") == name and name in contents.get(home, ()):
+        is_in_language = home.startswith("triton.language") and ".extra" not in home and name in contents[_PREFERRED[0]]
+        return _PREFERRED[0] if is_in_language else home, name
+    return None

@@ -1,0 +1,55 @@
+"""Reads what decides a launch beside its arguments: its options, the compiler's switches and the allocator."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import sys
+from typing import Any, Mapping, Sequence
+
+from ....case import triton_options
+from ....common import secrets, switches
+
+#: Every release knows these, and their defaults differ between releases or vendors. So they stay even at the default.
+_PINNED = ("num_warps", "num_stages", "enable_fp_fusion")
+#: Switches of other compilers, and those that choose the mode or only print or keep things.
+_NOT_OF_THE_LAUNCH = re.compile(
+    r"^(XLA|JAX|TORCHINDUCTOR|TORCHDYNAMO|TORCH|ATEN)_|^TRITON_(INTERPRET|ALWAYS_COMPILE|KERNEL_OVERRIDE)$"
+    r"|(^|_)(CACHE|DUMP|PRINT|TIMING|PATH|VERSION|VISIBLE)(_|$)"
+)
+
+
+def options_to_keep(options: Mapping[str, Any], interpreted: bool) -> dict[str, Any]:
+    """Leave out the options that are at their default, since another release may not know their names."""
+    defaults = _defaults(interpreted)
+    return {
+        name: value
+        for name, value in options.items()
+        if value is not None and (name in _PINNED or name not in defaults or value != defaults[name])
+    }
+
+
+def is_option(name: str, interpreted: bool) -> bool:
+    return name in _defaults(interpreted) or name in ("grid", "warmup", "device", "device_type", "stream")
+
+
+@functools.lru_cache(maxsize=None)
+def _defaults(interpreted: bool) -> dict[str, Any]:
+    of_tuner = vars(sys.modules["triton"].Config({}))
+    return {**of_tuner, **({} if interpreted else triton_options.backend_defaults())}
+
+
+def set_switches(patterns: Sequence[str]) -> dict[str, str]:
+    """Return the switches that are set now, without any that holds a path, an address or a secret."""
+    return {
+        name: value
+        for name, value in switches.matching(os.environ, patterns).items()
+        if not (_NOT_OF_THE_LAUNCH.search(name) or secrets.is_secret(name)) and value == os.environ[name]
+    }
+
+
+def has_allocator() -> bool:
+    allocator = getattr(sys.modules.get("triton.runtime._allocation"), "_allocator", None)
+    allocator = allocator.get() if hasattr(allocator, "get") else allocator  # type: ignore[union-attr]
+    return allocator is not None and type(allocator).__name__ != "NullAllocator"
