@@ -14,9 +14,9 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from pytest_kernrepro.guest.case import launches
+from pytest_kernrepro.guest.case import imports, launches
 from pytest_kernrepro.guest.case.patch import wrap
-from pytest_kernrepro.guest.hooks.capture.describe import CannotStandAlone, describe
+from pytest_kernrepro.guest.hooks.capture.describe import CannotStandAlone, describe, inductor
 
 #: Locations, the place that an assertion names, and the module in the name of a function that is not inlined.
 PLACES = re.compile(r'(?m)^#loc.*\n| loc\(.*?\)+(?=[,) ]|$)|, "[^"]*\.py", "\w+", \d+|(?<=@)"?[\w.<>]+\.(?=\w)')
@@ -30,6 +30,8 @@ class Observer:
     def __init__(self, task: dict[str, Any]) -> None:
         self.task, self.program, self.ir = task, "", ""
         self.seen: set[str] = set()
+        self.stops = True
+        self.of_inductor: dict[tuple[str, str], str] = {}
 
     def write(self, **fields: Any) -> None:
         with open(self.task["out"], "a") as file:
@@ -43,13 +45,15 @@ class Observer:
             module = stage(*args)
             text = module.str_nodebug() if hasattr(module, "str_nodebug") else str(module)
             self.ir = PLACES.sub("", text) + "\n".join(f"{key} = {value}" for key, value in vars(options).items())
-            raise Compiled
+            if self.stops:
+                raise Compiled
+            return module
 
         stages[name] = first_stage
 
     def launch(self, launch: launches.Launch, carry_on: Callable[[], Any]) -> None:
-        fields = self.described(launch) if self.task["is_job"] else {}
-        identity = json.dumps(fields.get("record") or fields or self.program)
+        fields = self.described(lambda: launch) if self.task["is_job"] else {}
+        identity = json.dumps([launch.name, fields.get("record") or fields or self.program])
         if identity not in self.seen:
             self.seen.add(identity)
             try:
@@ -61,12 +65,32 @@ class Observer:
                 self.ir = f"rejected: {type(error).__name__}: {getattr(error, 'error_message', error)}"
             self.write(kernel=launch.name, ir=self.ir, **fields)
 
-    def described(self, launch: launches.Launch) -> dict[str, Any]:
+    def watch_inductor(self, module: Any) -> None:
+        """Inductor needs whole kernels. Each configuration counts once as it is compiled, and once if it is run."""
+
+        def precompile(original: Any, tuner: Any, config: Any) -> Any:
+            fields, self.stops = self.described(lambda: inductor.as_launch(tuner, config)), False
+            compiled = original(tuner, config)
+            self.stops, self.of_inductor[tuner.fn.src, str(config)] = True, self.ir
+            self.write(kernel=tuner.fn.__name__, ir=self.ir, **fields)
+            return compiled
+
+        def run(original: Any, tuner: Any, *args: Any, **kwargs: Any) -> None:
+            original(tuner, *args, **kwargs)
+            config = tuner.launchers[0].config
+            if ir := self.of_inductor.pop((tuner.fn.src, str(config)), ""):
+                fields = self.described(lambda: inductor.as_launch(tuner, config, args))
+                self.write(kernel=tuner.fn.__name__, ir=ir, **fields)
+
+        wrap(module.CachingAutotuner, "_precompile_config", precompile)
+        wrap(module.CachingAutotuner, "run", run)
+
+    def described(self, launch: Callable[[], launches.Launch]) -> dict[str, Any]:
         began = time.perf_counter()
         try:
-            return {"record": describe(launch, self.task["switches"]).record, "seconds": time.perf_counter() - began}
+            return {"record": describe(launch(), self.task["switches"]).record, "seconds": time.perf_counter() - began}
         except CannotStandAlone as refusal:
-            return {"refused": f"{launch.name}: {refusal}"}
+            return {"refused": str(refusal)}
 
     def run(self, program: str) -> None:
         self.program, environment = program, dict(os.environ)
@@ -104,6 +128,9 @@ def main() -> None:
         wrap(backend, "add_stages", observer.add_stages)
     wrap(importlib.import_module("triton.runtime.autotuner").Autotuner, "_bench", try_once)
     launches.subscribe(launches.RECORD, observer.launch)
+    os.environ.update(TORCHINDUCTOR_COMPILE_THREADS="1", TORCHINDUCTOR_FORCE_DISABLE_CACHES="1")
+    os.environ.update(TRITON_ALWAYS_COMPILE="1")
+    imports.after("torch._inductor.runtime.triton_heuristics", observer.watch_inductor)
     for program in observer.task["programs"]:
         observer.run(program)
     os._exit(0)  # the failures that were swallowed here are no verdict, and must not make the case run again

@@ -6,12 +6,12 @@ import importlib
 from typing import Any
 
 
-def backend_defaults() -> dict[str, Any]:
-    """Return the launch options of the active backend, or none if its internals are not the usual ones."""
+def backend_defaults(target: Any = None) -> dict[str, Any]:
+    """Return the launch options for a target, by default the driver's. Unusual internals give none."""
     try:
         driver = importlib.import_module("triton.runtime").driver
         # Triton 2 has no `active`, and asking compile mode's driver for what it lacks spoils the run.
-        target = (driver.active if "active" in dir(driver) else driver).get_current_target()
+        target = target or (driver.active if "active" in dir(driver) else driver).get_current_target()
         make = getattr(importlib.import_module("triton.compiler.compiler"), "make_backend", None)
         backend = (make or importlib.import_module("triton.compiler.backends.cuda").CUDABackend)(target)
         return dict(vars(backend.parse_options({})))

@@ -12,6 +12,7 @@ from ....common.launch_record import Argument, LaunchRecord
 from . import settings
 from .closure import Closure
 from .kernels import CannotStandAlone as CannotStandAlone
+from .kernels import Kernel, refusing
 from .tensors import Memory
 from .values import spell
 
@@ -25,16 +26,12 @@ class Described(NamedTuple):
 
 def describe(launch: Launch, switches: Sequence[str] = ()) -> Described:
     """Return the record of a launch, or raise `CannotStandAlone`. `switches` are globs of the variables to record."""
-    try:
+    with refusing():
         return _describe(launch, switches)
-    except CannotStandAlone:
-        raise
-    except Exception as error:  # a fork of Triton may differ anywhere, and the job must go on
-        raise CannotStandAlone(f"its launch could not be read ({type(error).__name__}: {error})") from error
 
 
 def _describe(launch: Launch, switches: Sequence[str]) -> Described:
-    closure, function = Closure(), launch.kernel.fn
+    closure, function, is_generated = Closure(), launch.kernel.fn, isinstance(launch.kernel, Kernel)
     name, memory = closure.define(launch.kernel, is_launched=True), Memory(closure)
     if function.__code__.co_flags & __future__.annotations.compiler_flag:  # Triton reads them differently as text
         closure.imports.add("from __future__ import annotations")
@@ -45,14 +42,15 @@ def _describe(launch: Launch, switches: Sequence[str]) -> Described:
         bound = signature.bind(*launch.args, **keywords)
     except TypeError as error:
         raise CannotStandAlone(f"its arguments do not fit its parameters: {error}") from None
-    arguments = _arguments(launch, bound, closure, memory)
-    options = settings.options_to_keep(options, launch.interpreted)
+    defaults = settings.default_options(launch.interpreted, launch.kernel.target if is_generated else None)
+    arguments = _arguments(bound, {*defaults, *settings.RESERVED} - {*launch.kwargs}, closure, memory)
+    options = settings.options_to_keep(options, defaults)
     spelled_options = {key: spell(value, closure) for key, value in options.items()}
     bound.apply_defaults()
     grid = (1,) if compile_only else grid(dict(bound.arguments)) if callable(grid) else grid
     record = LaunchRecord(
         kernel=name,
-        module="" if function.__module__ in ("__main__", "__mp_main__", None) else function.__module__,
+        module="" if is_generated or function.__module__ in ("__main__", "__mp_main__", None) else function.__module__,
         storages=memory.storages(),
         views=memory.views,
         arguments=arguments,
@@ -73,12 +71,15 @@ def _size(size: Any) -> int:
     return int(size.placeholder() if hasattr(type(size), "placeholder") else size)
 
 
-def _arguments(launch: Launch, bound: inspect.BoundArguments, closure: Closure, memory: Memory) -> list[Argument]:
+def _arguments(
+    bound: inspect.BoundArguments, not_by_name: set[str], closure: Closure, memory: Memory
+) -> list[Argument]:
+    """Spell the arguments. Those in `not_by_name` would be taken for launch options if they were named."""
     arguments: list[Argument] = []
     for name, given in bound.arguments.items():
         kind = bound.signature.parameters[name].kind
-        by_position = kind in (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.VAR_POSITIONAL) or (
-            name not in launch.kwargs and settings.is_option(name, launch.interpreted)
+        by_position = (
+            kind in (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.VAR_POSITIONAL) or name in not_by_name
         )
         for earlier in arguments if by_position else ():
             earlier["by_position"] = True

@@ -7,14 +7,13 @@ only where a name has to change, so comments and layout stay.
 
 from __future__ import annotations
 
-import inspect
 import re
 import sys
 from types import ModuleType
 from typing import Any, Collection, Mapping
 
 from . import scopes
-from .kernels import CannotStandAlone, is_kernel, read_kernel, source_of
+from .kernels import CannotStandAlone, as_written, is_kernel, read_kernel, source_of
 from .public import home_of, may_import, public_name
 from .values import is_constexpr, spell
 
@@ -38,9 +37,10 @@ class Closure:
 
     def free_name(self, wanted: str, meaning: object, avoid: Collection[str] = ()) -> tuple[str, bool]:
         """Return a name for something, and whether it is new. Two files may give one name to different things."""
-        name = wanted
+        name, number = wanted, 1
         while name in avoid or self._meanings.get(name, meaning) != meaning:
-            name += "_"
+            number += 1
+            name = f"{wanted}_{number}"
         is_new = name not in self._meanings
         self._meanings[name] = meaning
         return name, is_new
@@ -77,12 +77,12 @@ class Closure:
             self.definitions.append(f"{name} = {expression}")
         return name
 
-    def define(self, value: Any, is_launched: bool = False) -> str:
-        """Write a kernel, a function or a class after all that it uses, and return its name."""
+    def define(self, value: Any, alias: str = "", is_launched: bool = False) -> str:
+        """Write a kernel, a function or a class after all that it uses. Return its own name, if that is free."""
         if id(value) in self._defined:
             return self._defined[id(value)]
         kernel = read_kernel(value) if is_kernel(value) else None
-        owner = kernel.fn if kernel else inspect.unwrap(value)
+        owner = kernel.fn if kernel else as_written(value)
         source = kernel.source if kernel else source_of(owner)
         reading = scopes.read(source)
         for module in reading.imported:
@@ -90,7 +90,8 @@ class Closure:
                 raise CannotStandAlone(f"{reading.name} imports {module}")
         if is_launched and reading.name in ("max", "min"):  # the name of a launched kernel is part of its IR
             del self._meanings[reading.name]
-        name = self._defined[id(value)] = self.free_name(reading.name, id(value))[0]
+        wanted = alias if alias and reading.name in self._meanings else reading.name
+        name = self._defined[id(value)] = self.free_name(wanted, id(value))[0]
         source = self._with_new_names(source, reading, _scope_of(owner))
         source = re.sub(rf"(?m)^((?:def|class)\s+){reading.name}\b", rf"\g<1>{name}", source, count=1).rstrip()
         if kernel:
@@ -129,7 +130,7 @@ class Closure:
         public = public_name(value) if callable(value) and not is_constexpr(value) else None
         if public and public[0] not in (*_ALIASES, "triton.language.math"):
             return last, self._imported(*public, wanted, avoid)
-        expression = spell(value, self)
+        expression = self.define(value, wanted) if is_kernel(value) and not public else spell(value, self)
         if not (callable(value) or is_constexpr(value)) and (last or _is_annotated_constexpr(wanted, scope)):
             expression = f"{self.module('triton.language')}.constexpr({expression})"  # or Triton would reject it
         return last, self.assign(wanted, expression, avoid)

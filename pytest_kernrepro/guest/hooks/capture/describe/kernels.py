@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import re
 import textwrap
-from typing import Any, NamedTuple
+from typing import Any, Iterator, NamedTuple
 
 _CLASSES = frozenset({"JITFunction", "InterpretedFunction", "ConstexprFunction"})
 _BY_PARAMETER = ("do_not_specialize", "do_not_specialize_on_alignment")
@@ -16,11 +17,23 @@ class CannotStandAlone(Exception):
     """Says why no script could repeat a launch without the job's own code."""
 
 
+@contextlib.contextmanager
+def refusing() -> Iterator[None]:
+    """Turn any failure into a refusal. A fork of Triton or torch may differ anywhere, and the job must go on."""
+    try:
+        yield
+    except CannotStandAlone:
+        raise
+    except Exception as error:
+        raise CannotStandAlone(f"its launch could not be read ({type(error).__name__}: {error})") from error
+
+
 class Kernel(NamedTuple):
     fn: Any  # the Python function, which holds the globals
     source: str  # from `def` on
     decorator: str  # its full name
     options: dict[str, Any]  # the decorator's
+    target: Any = None  # what it is compiled for, if that is not the driver's choice
 
 
 def is_kernel(value: Any) -> bool:
@@ -44,6 +57,15 @@ def _options(kernel: Any) -> dict[str, Any]:
     for option in _BY_PARAMETER if hasattr(kernel, "params") else ():
         given[option] = [each.name for each in kernel.params if getattr(each, option, False)]
     return {option: given[option] for option in (*_BY_PARAMETER, "noinline", "debug") if given.get(option)}
+
+
+def as_written(definition: Any) -> Any:
+    """Return the function or class whose source, with its decorators, made this one."""
+    for cell in getattr(definition, "__closure__", None) or ():  # a decorator need not have said what it wraps
+        inner = cell.cell_contents
+        if inspect.isfunction(inner) and inner.__globals__.get(inner.__name__) is definition:
+            return inner
+    return inspect.unwrap(definition)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -9,9 +9,9 @@ from typing import Any
 _STANDARD = frozenset(
     "abc builtins collections copy dataclasses enum functools itertools math operator os posix sys types typing".split()  # noqa: SIM905
 )
+_LANGUAGE, _GLUON = "triton.language", "triton.experimental.gluon"
 #: Where names are looked for first. They move between releases less than the modules that define them do.
-_PREFERRED = ("triton.language", "triton.language.math", "triton.experimental.gluon.language", "triton", "torch")
-_GLUON = "triton.experimental.gluon"
+_PREFERRED = (_LANGUAGE, f"{_LANGUAGE}.math", f"{_GLUON}.language", "triton", _GLUON)
 
 
 def may_import(module: str) -> bool:
@@ -32,17 +32,15 @@ def public_name(value: Any) -> tuple[str, str] | None:
     if not may_import(home):
         return None
     name = str(getattr(value, "__name__", None) or getattr(getattr(value, "fn", None), "__name__", ""))
-    places = [*_PREFERRED, *([_GLUON] if home.startswith(_GLUON) else []), home]
-    contents = {place: vars(sys.modules[place]) for place in places if place in sys.modules}
-    for place, names in contents.items():
-        if name in names and names[name] is value:
-            return place, name
-    for place, names in contents.items():
-        for other, candidate in list(names.items()):
-            if candidate is value:
-                return place, other
+    for places in (_PREFERRED, [home]):
+        contents = [(place, vars(sys.modules[place])) for place in places if place in sys.modules]
+        found = [(place, name) for place, names in contents if name in names and names[name] is value] or [
+            (place, other) for place, names in contents for other, each in list(names.items()) if each is value
+        ]
+        if found:
+            return found[0]
     # The interpreter replaces Triton's functions, so a library may hold one that its module no longer does.
-    if callable(value) and getattr(value, "__qualname__", "") == name and name in contents.get(home, ()):
-        is_in_language = home.startswith("triton.language") and ".extra" not in home and name in contents[_PREFERRED[0]]
-        return _PREFERRED[0] if is_in_language else home, name
+    if callable(value) and getattr(value, "__qualname__", "") == name and hasattr(sys.modules.get(home), name):
+        is_in_language = ".extra" not in home and home.startswith(_LANGUAGE) and hasattr(sys.modules[_LANGUAGE], name)
+        return _LANGUAGE if is_in_language else home, name
     return None

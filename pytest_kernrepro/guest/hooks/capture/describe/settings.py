@@ -11,6 +11,8 @@ from typing import Any, Mapping, Sequence
 from ....case import triton_options
 from ....common import secrets, switches
 
+#: The keywords that a launch takes for itself, beside its options.
+RESERVED = ("grid", "warmup", "device", "device_type", "stream")
 #: Every release knows these, and their defaults differ between releases or vendors. So they stay even at the default.
 _PINNED = ("num_warps", "num_stages", "enable_fp_fusion")
 #: Switches of other compilers, and those that choose the mode or only print or keep things.
@@ -20,24 +22,19 @@ _NOT_OF_THE_LAUNCH = re.compile(
 )
 
 
-def options_to_keep(options: Mapping[str, Any], interpreted: bool) -> dict[str, Any]:
+@functools.lru_cache(maxsize=None)
+def default_options(interpreted: bool, target: Any) -> dict[str, Any]:
+    of_tuner = vars(sys.modules["triton"].Config({}))
+    return {**of_tuner, **({} if interpreted else triton_options.backend_defaults(target))}
+
+
+def options_to_keep(options: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
     """Leave out the options that are at their default, since another release may not know their names."""
-    defaults = _defaults(interpreted)
     return {
         name: value
         for name, value in options.items()
         if value is not None and (name in _PINNED or name not in defaults or value != defaults[name])
     }
-
-
-def is_option(name: str, interpreted: bool) -> bool:
-    return name in _defaults(interpreted) or name in ("grid", "warmup", "device", "device_type", "stream")
-
-
-@functools.lru_cache(maxsize=None)
-def _defaults(interpreted: bool) -> dict[str, Any]:
-    of_tuner = vars(sys.modules["triton"].Config({}))
-    return {**of_tuner, **({} if interpreted else triton_options.backend_defaults())}
 
 
 def set_switches(patterns: Sequence[str]) -> dict[str, str]:

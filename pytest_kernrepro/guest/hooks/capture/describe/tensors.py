@@ -36,7 +36,10 @@ class Memory:
     @property
     def device(self) -> str:
         kinds = [block.device for block in self._blocks if block.device]
-        return next((kind for kind in kinds if kind != "cpu"), "cpu" if kinds else "cuda")
+        if kinds:
+            return next((kind for kind in kinds if kind != "cpu"), "cpu")
+        accelerator = getattr(importlib.import_module("torch"), "accelerator", None)
+        return str(accelerator and accelerator.current_accelerator() or "cuda")
 
     def add(self, parameter: str, value: Any) -> str:
         """Return an expression for something that has an address and a dtype."""
@@ -83,11 +86,7 @@ class Memory:
         return view["name"]
 
     def _new_name(self, wanted: str) -> str:
-        name, number = wanted, 1
-        while any(view["name"] == name for view in self.views):  # a tuple holds several tensors
-            number += 1
-            name = f"{wanted}_{number}"
-        return self._closure.free_name(name, object())[0]
+        return self._closure.free_name(wanted, object())[0]
 
     def storages(self) -> list[Storage]:
         """Describe each storage as the tensor that covers it, or else as a flat one."""
