@@ -10,7 +10,7 @@ import shutil
 import time
 
 from ..case import notes
-from ..common import files
+from ..common import files, processes
 from .parents import IMPORT_TIME
 
 _GIB = 1024**3
@@ -24,7 +24,7 @@ _MOST_COMPILING = 24
 class Limits:
     def __init__(self, folder: str, memory: int | None) -> None:
         self._folder = folder
-        self._memory = memory or _machine_memory() // 2
+        self._memory = memory or processes.machine_memory() // 2
         self._free = shutil.disk_usage(folder).free
         self._disk = min(_MOST_DISK, self._free // 2)
 
@@ -54,12 +54,6 @@ def _unlisted_bytes(pids: list[int]) -> int:
             if not file.st_nlink:
                 sizes[file.st_dev, file.st_ino] = file.st_blocks * 512
     return sum(sizes.values())
-
-
-def _machine_memory() -> int:
-    paths = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-    limits = filter(str.isdigit, (files.text(path).strip() for path in paths))
-    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *map(int, limits)])
 
 
 class CaseClock:

@@ -8,7 +8,7 @@ import json
 import os
 import signal
 import time
-from typing import Callable, Sequence
+from typing import Callable, Sequence, cast
 
 from .. import wire
 from ..case import notes
@@ -100,7 +100,7 @@ class Supervisor:
             status = parent.read_line(self._channel, _TICK, pipe)
             if status is not None:
                 processes.send(-pid, signal.SIGKILL)
-                return _ending(_parents_number(status))
+                return cast(wire.Observation, processes.ending(_parents_number(status)))
             if pipe and not _drain(reader, log):
                 pipe = []
             now = time.monotonic()
@@ -181,15 +181,6 @@ def _parents_number(line: str | None) -> int:
     if not line:
         raise ConnectionError
     return int(line)
-
-
-def _ending(status: int) -> wire.Observation:
-    if os.WIFEXITED(status):
-        return {"exit": os.WEXITSTATUS(status)}
-    try:
-        return {"signal": signal.Signals(os.WTERMSIG(status)).name}
-    except ValueError:
-        return {"signal": f"SIG{os.WTERMSIG(status)}"}
 
 
 def _drain(reader: int, log: Log) -> bool:

@@ -45,6 +45,11 @@ def subscribe(step: int, subscriber: Subscriber) -> None:
     _subscribers = sorted([*_subscribers, (step, subscriber)], key=lambda subscription: subscription[0])
 
 
+def unsubscribe_all(step: int) -> None:
+    global _subscribers
+    _subscribers = [subscription for subscription in _subscribers if subscription[0] != step]
+
+
 def _intercept(class_name: str, interpreted: bool, module: Any) -> None:
     def intercepted(run: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _carry_on(run, Launch(kernel, list(args), kwargs, interpreted), _subscribers)

@@ -19,6 +19,14 @@ def text(path: str, limit: int = -1) -> str:
         return ""
 
 
+def replace(path: str, data: bytes) -> None:
+    """Write a file so that another process finds either all of it, or what was there before."""
+    scratch = f"{path}.{os.getpid()}"
+    with open(scratch, "wb") as file:
+        file.write(data)
+    os.replace(scratch, path)
+
+
 def names_in(folder: str) -> list[str]:
     """Return a folder's sorted entries, or none if it cannot be listed."""
     try:

@@ -16,7 +16,8 @@ _RETRY = 0.02
 _ASIDE_KEPT = 7 * 24 * 3600
 
 
-def _path(*parts: object) -> str:
+def path_of(*parts: object) -> str:
+    """Return the path of a file in the folder that all runs on this machine share."""
     # Not under TMPDIR, which schedulers make different for each job.
     folder = os.environ.get("KERNREPRO_LEASES") or "/tmp/kernrepro-leases"
     if not os.path.isdir(folder):
@@ -46,7 +47,7 @@ def try_lock(path: str, kind: int) -> int | None:
 
 def set_aside(key: str, run: str, why: str) -> None:
     """Keep every worker of this run off a device. The next run tries it again."""
-    path = _path(key, run, "aside")
+    path = path_of(key, run, "aside")
     for entry in os.scandir(os.path.dirname(path)):
         with contextlib.suppress(OSError):
             if entry.name.endswith(".aside") and time.time() - entry.stat().st_mtime > _ASIDE_KEPT:
@@ -66,22 +67,22 @@ class Lease:
         """Wait for one of the devices that this run has not set aside, and hold it."""
         self.release()
         while True:
-            aside = {key: files.text(_path(key, run, "aside")) for key in keys}
+            aside = {key: files.text(path_of(key, run, "aside")) for key in keys}
             if all(aside.values()):
                 return {"aside": aside}
             for slot in range(slots):  # spread over the devices before sharing one
                 for key in keys:
                     if not aside[key] and self._take(key, slot, slots):
-                        if not os.path.exists(_path(key, run, "aside")):
+                        if not os.path.exists(path_of(key, run, "aside")):
                             return {"key": key}
                         self.release()  # its last holder has just set it aside
             self._channel.wait([], _RETRY)
 
     def _take(self, key: str, slot: int, slots: int) -> bool:
         """Try to lock a slot. A run with one slot has the device to itself, even against runs that would share it."""
-        wanted = [(_path(key, "lock"), fcntl.LOCK_EX if slots == 1 else fcntl.LOCK_SH)]
+        wanted = [(path_of(key, "lock"), fcntl.LOCK_EX if slots == 1 else fcntl.LOCK_SH)]
         if slots > 1:
-            wanted.append((_path(key, slot, "lock"), fcntl.LOCK_EX))
+            wanted.append((path_of(key, slot, "lock"), fcntl.LOCK_EX))
         for path, kind in wanted:
             descriptor = try_lock(path, kind)
             if descriptor is None:

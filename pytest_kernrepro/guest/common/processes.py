@@ -9,6 +9,7 @@ import sys
 import time
 from typing import Collection
 
+from .. import wire
 from . import files
 
 #: How long a killed process may take to go. One that is stuck in a driver never does.
@@ -60,6 +61,23 @@ def _children_by_parent() -> dict[int, list[int]]:
         if fields:
             table.setdefault(int(fields[1]), []).append(int(name))
     return table
+
+
+def machine_memory() -> int:
+    """Return the bytes of memory that the machine has, or that its container may use."""
+    paths = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+    limits = filter(str.isdigit, (files.text(path).strip() for path in paths))
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *map(int, limits)])
+
+
+def ending(status: int) -> wire.Ending:
+    """Return what a wait status says."""
+    if os.WIFEXITED(status):
+        return {"exit": os.WEXITSTATUS(status)}
+    try:
+        return {"signal": signal.Signals(os.WTERMSIG(status)).name}
+    except ValueError:
+        return {"signal": f"SIG{os.WTERMSIG(status)}"}
 
 
 def send(pid: int, number: int) -> None:

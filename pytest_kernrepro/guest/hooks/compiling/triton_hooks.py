@@ -13,7 +13,7 @@ from ...case.launches import Launch
 from ...case.patch import wrap
 from ...wire import CompileTarget
 from ..device.triton_driver import replace_benchmarks, tune_with
-from . import compile_state, triton_driver
+from . import compile_state, triton_ahead, triton_driver
 from .triton_releases import Release, release_of
 from .unknowns import guesses
 from .unknowns.values import Unknown, leaves, plain
@@ -32,8 +32,10 @@ def adapt(target: CompileTarget, triton: Any) -> None:
     wrap(compiler.ASTSource, "make_ir", _make_ir)
     launches.subscribe(launches.RUN, functools.partial(_compile_launch, release))
     wrap(autotuner.Autotuner, "_bench", _bench)
+    triton_ahead.install(autotuner.Autotuner, target["memory"])
     if target["configs"] == "first":
         wrap(autotuner.Autotuner, "run", _tune_first_only)
+        triton_ahead.enabled = False
     imports.after("triton.runtime.interpreter", lambda m: wrap(m.GridExecutor, "__call__", _refuse_interpreter))
     for figure in ("n_regs", "n_spills"):  # Triton sets these as it loads a kernel, and no device has loaded it
         read = functools.partial(triton_driver.figure, target, figure)
@@ -96,6 +98,7 @@ def _add_stages(release: Release, target: CompileTarget, add_stages: Any, /, *ar
     add_stages(*args, **kwargs)
     stages = args[1]
     release.replace_sdk_stages(target, stages)
+    triton_ahead.share_stages(args[0], stages)
     pipeline = _Pipeline(list(stages)[-1])
     for name, stage in stages.items():
         stages[name] = functools.partial(pipeline.run, name, stage)
