@@ -61,7 +61,7 @@ def test_a_failure_is_the_same_as_with_no_free_core(project, action, ending):
         (result,) = project.results()
         seen = result["observation"]
         stages = sorted(path.name for path in (project.path / "results" / seen["ir"]).rglob("*.*"))
-        lines = [re.sub(r"/tmp\w+", "", line) for line in result["lines"]]
+        lines = [re.sub(r"/tmp\w+", "", line) for line in result.get("lines", ())]
         return result["verdict"], seen["ending"], seen["kernel"], seen["config"], seen["kernels"], lines, stages
 
     ptxas = WatchedPtxas(project, {7002: action, 7003: "exit 1"})
