@@ -26,6 +26,7 @@ COMMANDS = {
     "accept": "record confirmed fixes and new failures in reproducers' headers",
     "dashboard": "write the recorded results as a static web site",
     "triage": "tell whether a log shows a broken machine, a known bug or a new one",
+    "capture": "run a job, and save the kernel that makes it fail as a standalone reproducer",
     "add": "run a failing script, and save it as a reproducer",
     "sweep": "search launch options and environment variables for a workaround",
     "check": "test whether a bug is present, with an exit status for `git bisect run`",

@@ -44,6 +44,7 @@ class Finished:
     observation: Observation  # the same ending, with the log
     processes: tuple[Process, ...]  # those that imported torch, Triton or JAX, the earliest first
     signals: tuple[int, ...]  # those that were sent to it through us, as by Ctrl-C
+    pulse: int  # above 0 if any hook counted a launch
 
 
 def run(
@@ -79,11 +80,11 @@ def run(
         else:
             transport = held.enter_context(Local(runner.guest if runner else None, command, into.absolute(), outputs))
         try:
-            code, hung = _follow(transport, log, signals, hangs)
+            code, hung, pulse = _follow(transport, log, signals, hangs)
         except RequestError as error:
             raise KernreproError(str(error)) from None
     text = secrets.redact(secrets.redact(log.text(), os.environ), place["env"])
-    return Finished(code, _observation(code, hung, text), read_processes(into), tuple(signals))
+    return Finished(code, _observation(code, hung, text), read_processes(into), tuple(signals), pulse)
 
 
 def _stack_hooks(probed: ProbedStack) -> Hooks:
@@ -126,8 +127,10 @@ def _noting_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def _follow(transport: Transport, log: Log, signals: list[int], hangs: Callable[[Moment], bool]) -> tuple[int, bool]:
-    """Return the command's return code, and whether it was killed as a hang."""
+def _follow(
+    transport: Transport, log: Log, signals: list[int], hangs: Callable[[Moment], bool]
+) -> tuple[int, bool, int]:
+    """Return the command's return code, whether it was killed as a hang, and its last pulse."""
     passed_on, hung = 0, False
     while True:
         new = signals[passed_on:]
@@ -135,7 +138,7 @@ def _follow(transport: Transport, log: Log, signals: list[int], hangs: Callable[
         printed, activity, code = transport.poll([*new, *([signal.SIGKILL] if hung else [])])
         log.add(printed)
         if code is not None:
-            return code, hung
+            return code, hung, activity["pulse"]
         hung = hung or hangs(Moment(activity, bool(printed), tuple(signals)))
 
 

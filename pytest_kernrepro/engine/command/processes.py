@@ -20,7 +20,7 @@ class Process:
     """Holds what the hooks wrote in one process of a command."""
 
     records: tuple[Record, ...]
-    unfinished: tuple[Record, ...]  # written ahead of steps in which the process died or hung
+    unfinished: tuple[Record, ...]  # written ahead of steps in which the process died or hung, the outermost first
     files: Path  # the hooks' own files; the folder may be absent
     fault: str  # why its failure would say nothing about the build, as for a case
 
@@ -34,9 +34,11 @@ def read_processes(folder: Path) -> tuple[Process, ...]:
 
 def _read_process(folder: Path) -> Process:
     steps = sorted(files.names_in(str(folder / wire.UNFINISHED)), key=int)
-    unfinished = _records(folder / wire.UNFINISHED / step for step in steps)
+    records = tuple(_records([folder / wire.RECORDS]))
+    unfinished = [record["record"] for record in reversed(records) if record.get("kind") == wire.UNFINISHED]
+    unfinished += _records(folder / wire.UNFINISHED / step for step in steps)
     fault = next((note["fault"] for note in _records([folder / "notes"]) if note.get("fault")), "")
-    return Process(tuple(_records([folder / wire.RECORDS])), tuple(unfinished), folder / wire.FILES, fault)
+    return Process(records, tuple(unfinished), folder / wire.FILES, fault)
 
 
 def _records(paths: Iterable[Path]) -> Iterator[Record]:

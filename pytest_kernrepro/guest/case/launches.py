@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any, Callable
 
+from .. import FOLDER
 from . import imports
 from .patch import wrap
 
@@ -34,6 +35,8 @@ class Launch:
 Subscriber = Callable[[Launch, Callable[[], Any]], Any]
 
 _subscribers: list[tuple[int, Subscriber]] = []
+#: Set in a user's command, whose tracebacks must read as they would without us.
+hides_our_frames = False
 
 
 def subscribe(step: int, subscriber: Subscriber) -> None:
@@ -51,13 +54,33 @@ def unsubscribe_all(step: int) -> None:
 
 
 def _intercept(class_name: str, interpreted: bool, module: Any) -> None:
-    def intercepted(run: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return _carry_on(run, Launch(kernel, list(args), kwargs, interpreted), _subscribers)
-
-    kernel_class = getattr(module, class_name, None)
-    if kernel_class is not None and not hasattr(kernel_class, "run"):
+    """Replace `run` directly, since `wrap` would pack a launch's many arguments twice more."""
+    kernel_class: Any = getattr(module, class_name, None)
+    if interpreted and hasattr(kernel_class, "__getitem__") and not hasattr(kernel_class, "run"):
         _launch_through_run(kernel_class)
-    wrap(kernel_class, "run", intercepted, optional=True)
+    run = getattr(kernel_class, "run", None)
+
+    def intercepted(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return _carry_on(run, Launch(kernel, list(args), kwargs, interpreted), _subscribers)
+        except BaseException as error:
+            if hides_our_frames:
+                error.__traceback__ = _without_our_frames(error.__traceback__)
+            raise
+
+    if run is not None:
+        kernel_class.run = functools.wraps(run)(intercepted)
+
+
+def _without_our_frames(first: Any) -> Any:
+    """Unlink our entries from a traceback that starts with one. Before Python 3.11 that first one is still shown."""
+    entry = first
+    while entry.tb_next:
+        if entry.tb_next.tb_frame.f_code.co_filename.startswith(FOLDER):
+            entry.tb_next = entry.tb_next.tb_next
+        else:
+            entry = entry.tb_next
+    return first.tb_next
 
 
 def _launch_through_run(kernel_class: Any) -> None:

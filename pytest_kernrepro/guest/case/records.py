@@ -63,6 +63,10 @@ def ahead(title: str, record: Mapping[str, Any]) -> Iterator[None]:
             file.write(f"{json.dumps(title)}\n{json.dumps(record)}")
     try:
         yield
+    except BaseException as error:
+        if not isinstance(error, Exception):  # Ctrl-C or a time limit has cut the step short.
+            add({"kind": wire.UNFINISHED, "record": record})
+        raise
     finally:
         if os.getpid() == pid:
             with contextlib.suppress(OSError):

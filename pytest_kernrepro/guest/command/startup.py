@@ -47,13 +47,13 @@ def _script_names_an_adapted_package() -> bool:
 
 
 def _start() -> None:
-    sys.path[:] = [entry for entry in sys.path if entry != _SITE]
     is_supported = sys.version_info >= (3, 8)
     if is_supported and _REWRITES and _script_names_an_adapted_package():
         _install_hooks()
     elif is_supported:
         sys.meta_path.insert(0, _Waiting())  # type: ignore[arg-type]
-    ours = sys.modules.pop(__name__)
+    ours, place = sys.modules.pop(__name__), sys.path.index(_SITE)
+    sys.path.remove(_SITE)
     try:
         __import__(__name__)
     except ImportError as error:
@@ -61,6 +61,7 @@ def _start() -> None:
             raise
     finally:
         sys.modules.setdefault(__name__, ours)
+        sys.path.insert(place, _SITE)  # Some programs make their workers' PYTHONPATH from this list.
 
 
 if __name__ == "sitecustomize":

@@ -1,9 +1,15 @@
-"""The hook behind `kernrepro capture`. It records the launch in which a process fails, dies or hangs."""
+"""The hook behind `kernrepro capture`. It records the step in which a process fails, dies or hangs.
+
+A *step* is one launch or one JAX computation. Its record has a `name`, and then its `launch` or its `computation`,
+or a `refusal` that says why it cannot stand alone. `data` names the folder with its tensors' values.
+"""
 
 from __future__ import annotations
 
 from ... import wire
+from . import outcomes, triton_steps
 
 
 def install(settings: wire.CaptureSettings) -> None:
-    pass
+    outcomes.install()
+    triton_steps.install(settings)

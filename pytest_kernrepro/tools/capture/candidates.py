@@ -1,0 +1,42 @@
+"""Writes the scripts that may reproduce a failed step, from the one with the least data to the one with the most."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_kernrepro.corpus import from_launch
+from pytest_kernrepro.corpus.from_launch import data
+from pytest_kernrepro.guest.common.launch_record import LaunchRecord
+from pytest_kernrepro.tools.capture.blame import Failure
+
+_NEEDS_A_COMPILER = '# /// script\n# [tool.kernrepro]\n# requires = { mode = ["compile", "device"] }\n# ///\n'
+
+
+@dataclass(frozen=True)
+class Candidate:
+    source: str
+    holds: str  # which source and data it has from the job, to follow "it holds"
+    copy_beside: Callable[[Path], object] = lambda script: None  # puts its data beside the script at that path
+
+
+def candidates(failure: Failure, stem: str, scrub: Callable[[str], str]) -> list[Candidate]:
+    """Return the scripts for a step that has no refusal. They will be saved as `stem`.py."""
+    record: LaunchRecord = failure.step["launch"]
+    origin = f" from {record['module']}" if record["module"] else ""
+    verb = "Compiles" if record["compile_only"] else "Launches"
+    about = textwrap.fill(f"{verb} {record['kernel']}{origin} as a job did when it failed.", 110)
+    header = _NEEDS_A_COMPILER if record["compile_only"] else ""
+    others = len(record["definitions"]) - 1
+    source = f"the source of {record['kernel']}{origin}"
+    source += f" and of {others} definition{'s' * (others > 1)} that it uses" if others else ""
+    return [
+        Candidate(
+            header + from_launch.script(record, about, each.additions(stem), scrub),
+            f"{source}, and {each.words}",
+            each.copy_beside,
+        )
+        for each in data.steps(record, failure.process.files / failure.step.get("data", "none"))
+    ]

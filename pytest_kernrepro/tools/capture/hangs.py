@@ -1,0 +1,60 @@
+"""Watches a running job, and says when it hangs."""
+
+from __future__ import annotations
+
+import math
+import signal
+import time
+from collections.abc import Callable
+
+from pytest_kernrepro.engine.command import Moment
+from pytest_kernrepro.model import DEFAULT_TIMEOUT
+
+#: A job that is stopped from outside may have hung if it had stood still for so many seconds.
+_SUSPICIOUS = 3.0
+#: The least seconds that a replay gets when the user has given no limit. An impatient Ctrl-C does not make a hang.
+_LEAST_LIMIT = 60
+
+
+class Watch:
+    """Is called with each moment of one run. It stops the job only after `timeout`, or when the user says so."""
+
+    def __init__(self, timeout: float | None, tell: Callable[[str], None]) -> None:
+        self._timeout, self._tell = timeout, tell
+        self._pulse, self._moved_at = 0, time.monotonic()
+        self._longest_step = 0.0
+        self._stalled = 0.0  # when the first signal came, or else at the last moment
+        self._interrupts = 0  # how many there had been when we offered to stop the job
+        self._has_warned = False
+
+    def __call__(self, moment: Moment) -> bool:
+        now = time.monotonic()
+        if moment.printed or moment.activity["pulse"] != self._pulse or not self._pulse:
+            self._pulse, self._moved_at = moment.activity["pulse"], now
+        name, seconds = max(moment.activity["busy"], key=lambda step: step[1], default=("", 0.0))
+        stalled = max(seconds, now - self._moved_at)
+        self._longest_step = max(self._longest_step, seconds)
+        self._stalled = self._stalled if moment.signals else stalled
+        if seconds > DEFAULT_TIMEOUT and not (self._has_warned or self._timeout):
+            self._has_warned = True
+            self._tell(f"{name} has not finished in {seconds:.0f} s; if it hangs, press Ctrl-C to capture it")
+        interrupts = moment.signals.count(signal.SIGINT)
+        if stalled < _SUSPICIOUS:
+            self._interrupts = 0
+        elif self._interrupts and interrupts > self._interrupts:
+            self._stalled = stalled
+            return True
+        elif interrupts and not self._interrupts and (name or self._stalled >= _SUSPICIOUS):
+            self._interrupts = interrupts
+            self._tell(f"{name or 'the job'} does not respond; press Ctrl-C again to stop it as a hang")
+        return self._timeout is not None and stalled > self._timeout
+
+    @property
+    def was_stalled(self) -> bool:
+        """Whether the job stood still just before it was signalled, or before it ended."""
+        return self._stalled >= _SUSPICIOUS
+
+    @property
+    def limit(self) -> float:
+        """Return the seconds after which the replay of a step that seemed to hang is a hang."""
+        return self._timeout or min(DEFAULT_TIMEOUT, max(_LEAST_LIMIT, math.ceil(2 * self._longest_step)))

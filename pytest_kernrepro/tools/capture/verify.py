@@ -1,0 +1,136 @@
+"""Replays a failed step by itself, and saves its script. Only a script that failed in the same way gets an entry."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pytest_kernrepro import corpus, vendors
+from pytest_kernrepro.corpus import edit
+from pytest_kernrepro.engine.bug_check import summary
+from pytest_kernrepro.engine.drafts import confirmed_draft
+from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.engine.scrub import Scrubber
+from pytest_kernrepro.files.text import write_atomic
+from pytest_kernrepro.guest.probes import whoami
+from pytest_kernrepro.logs.derive import derive, is_silent
+from pytest_kernrepro.model import CORE_PACKAGES, KernreproError, Observation, Repro, Signature
+from pytest_kernrepro.rules.signature import matches
+from pytest_kernrepro.tools.capture.blame import Failure
+from pytest_kernrepro.tools.capture.candidates import Candidate, candidates
+
+#: A script with one of these names would hide a module from itself, or be taken for something else.
+_TAKEN = {*sys.stdlib_module_names, *CORE_PACKAGES, "conftest", "sitecustomize", ""}
+_LONGEST_NAME = 80
+
+
+@dataclass(frozen=True)
+class Reproducer:
+    """Holds a script for a failed step, and what its replay showed."""
+
+    kernel: str
+    stem: str
+    candidate: Candidate  # with its header
+    signature: Signature | None  # None if it did not fail by itself as the job did
+    why_not: str = ""
+
+    @property
+    def reproduced(self) -> bool:
+        return self.signature is not None
+
+
+def reproduce(failure: Failure, runner: Runner, out: Path, timeout: float | None = None) -> tuple[Reproducer, Path]:
+    """Turn a failed step into a script in `out`, replayed on the runner's stack. Return it with its path."""
+    reproducer = replayed(failure, runner, out, timeout)
+    return reproducer, save(reproducer, out)
+
+
+def scrubber(runner: Runner, *texts: str) -> Scrubber:
+    """Return a function that removes what names this machine, the stack's, and their users."""
+    machines = [whoami.private_names()]
+    if runner.stack.launcher and runner.guest.connected:
+        machines.append(runner.guest.probes().private_names())
+    return Scrubber(machines, [os.environ, runner.stack.env], texts)
+
+
+def replayed(failure: Failure, runner: Runner, out: Path, timeout: float | None = None) -> Reproducer:
+    """Return the script with the least data that reproduces the failure, or else the one with no data.
+
+    It is named so that it replaces no other script in `out`.
+    """
+    scrub = scrubber(runner, failure.observation.log)
+    stem = _free_stem(failure, out, scrub)
+    unreproduced = []
+    for candidate in candidates(failure, stem, scrub):
+        title = f"{scrub(failure.name)} {'hangs' if failure.observation.timed_out else 'fails'}"
+        candidate = replace(candidate, source=edit.describe(candidate.source, title=title, timeout=timeout))
+        try:
+            source, signature = _declared(candidate, stem, failure.observation, runner, scrub)
+        except KernreproError as error:
+            unreproduced.append(Reproducer(failure.name, stem, candidate, None, str(error)))
+        else:
+            return Reproducer(failure.name, stem, replace(candidate, source=source), signature)
+    return unreproduced[0]
+
+
+def save(reproducer: Reproducer, out: Path) -> Path:
+    """Write the script and its data, unless an earlier capture has left this very script. Return its path."""
+    source = reproducer.candidate.source.encode()
+    for earlier in out.glob(re.sub(r"_\d+$", "", reproducer.stem) + "*.py"):
+        if earlier.is_file() and earlier.read_bytes() == source:
+            return earlier
+    path = out / f"{reproducer.stem}.py"
+    write_atomic(path, reproducer.candidate.source)
+    reproducer.candidate.copy_beside(path)
+    return path
+
+
+def _free_stem(failure: Failure, out: Path, scrub: Callable[[str], str]) -> str:
+    name = re.sub(r"\W+", "_", scrub(failure.name)).lstrip("_")[:_LONGEST_NAME]
+    name = f"{name}_kernel".lstrip("_") if name in _TAKEN else name
+    stems = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
+    return next(stem for stem in stems if not os.path.lexists(out / f"{stem}.py"))
+
+
+def _declared(
+    candidate: Candidate, stem: str, job: Observation, runner: Runner, scrub: Callable[[str], str]
+) -> tuple[str, Signature]:
+    """Return the script with its entry, and the signature. Raise `KernreproError` unless it fails as the job did."""
+    with tempfile.TemporaryDirectory(prefix="kernrepro-") as folder:
+        path = save(Reproducer("", stem, candidate, None), Path(folder))
+        repro = corpus.parse(candidate.source, path, stem, vendors.distributions())
+        try:
+            draft = confirmed_draft(repro, None, runner)
+        except KernreproError as error:
+            raise KernreproError(_without_advice(str(error), repro)) from None
+    if not _is_alike(job, draft.failure, draft.entry.signature):
+        raise KernreproError(f"by itself it fails in another way, with {summary(draft.failure)}")
+    signature = replace(
+        draft.entry.signature, match=tuple(each for each in draft.entry.signature.match if scrub(each) == each)
+    )
+    source = edit.describe(candidate.source, dependencies=draft.repro.dependencies)
+    return edit.add_entry(source, replace(draft.entry, signature=signature)), signature
+
+
+def _without_advice(message: str, repro: Repro) -> str:
+    """Return why a script was not confirmed, without the advice that is meant for the author of one."""
+    reason = message.removeprefix(f"{repro.path}: ")
+    reason = re.sub(r": name a stack where it does.*|\. Seed its inputs.*| If the bug itself.*", "", reason)
+    return f"by itself it {reason}" if reason.startswith(("does ", "says ", "cannot ")) else reason
+
+
+def _is_alike(job: Observation, replay: Observation, signature: Signature) -> bool:
+    """Return whether the replay failed as the job did. The job's log may lack the compiler's words, or have more."""
+    if job.timed_out or replay.timed_out:
+        return job.timed_out == replay.timed_out
+    if not (job.exception or job.signal or replay.exception):  # Its parent did not say how the process died.
+        job = replace(job, signal=replay.signal, exit=replay.exit)
+    if job.signal and is_silent(job):
+        return job.signal == replay.signal
+    return matches(signature, job) or matches(derive(job), replay)

@@ -1,0 +1,239 @@
+"""`kernrepro capture` on jobs whose kernels fail in Triton's real compiler or its interpreter."""
+
+import importlib.util
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pytest_kernrepro.logs.faults import catalogue
+from pytest_kernrepro.tools.capture.blame import LATE_FAULTS
+from support.far_sides import processes_with
+
+heavy = pytest.mark.heavy
+
+LIBRARY = """
+import torch, triton, triton.language as tl
+
+@triton.jit
+def doubled(x, WHAT: tl.constexpr):
+    if WHAT == "abort":
+        x = tl.inline_asm_elementwise("mov.f32 $0, $1; // abort here", "=f,f", [x], tl.float32, True, 1)
+    if WHAT == "hang":
+        x = tl.inline_asm_elementwise("mov.f32 $0, $1; // hang here", "=f,f", [x], tl.float32, True, 1)
+    if WHAT == "ptxas":
+        x = tl.inline_asm_elementwise("twice.f32 $0, $1;", "=f,f", [x], tl.float32, True, 1)
+    return 2 * x
+
+@triton.jit
+def _scale(source, target, WHAT: tl.constexpr, BLOCK: tl.constexpr):
+    tl.static_assert(BLOCK > 8, "the block is too small")
+    at = tl.arange(0, BLOCK)
+    tl.store(target + at, doubled(tl.load(source + at), WHAT))
+
+def scale(x, what, block=32):
+    y = torch.empty_like(x)
+    _scale[(1,)](x, y, what, block)
+    return y
+
+tuned = triton.autotune([triton.Config({"BLOCK": block}) for block in (8, 16)], key=[])(_scale)
+
+class Scale(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, x: scale(x, "fine"))
+    backward = staticmethod(lambda ctx, grad: scale(grad.contiguous(), "ptxas"))
+"""
+# No release aborts or hangs on a kernel for good. So this does, in front of the real ptxas, where a kernel asks for it.
+FAKE_PTXAS = """#!/bin/sh
+for word; do case $word in *.ptx)
+    grep -q 'hang here' "$word" && exec sleep 600
+    grep -q 'abort here' "$word" && echo 'LLVM ERROR: Cannot select: shuffle' >>/proc/$PPID/fd/2 && kill -ABRT $PPID
+esac; done
+exec {real} "$@"
+"""
+START = "import multiprocessing, os, sys, traceback\nimport torch, library\nx = torch.ones(32, device='cuda')\n"
+GATHER = """
+import torch, triton, triton.language as tl
+
+@triton.jit
+def gather(table, rows, out, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    tl.store(out + at, tl.load(table + tl.load(rows + at)))
+
+print("started")
+table, out = torch.randn(16, device="cuda"), torch.empty(16, device="cuda")
+for step in (1, 1 << 40):
+    gather[(1,)](table, torch.arange(16, device="cuda") * step, out, 16)
+"""
+
+
+@pytest.fixture
+def job(project):
+    real = Path(importlib.util.find_spec("triton").origin).parent / "backends/nvidia/bin/ptxas"
+    fake = project.write("ptxas", FAKE_PTXAS.format(real=real))
+    fake.chmod(0o755)
+    sm80 = "vendor: nvidia, mode: compile, arch: 80"
+    project.matrix(f"cpu: {{vendor: cpu}}\nsm80: {{{sm80}}}\nfake: {{{sm80}, env: {{TRITON_PTXAS_PATH: {fake}}}}}")
+    project.write("library.py", LIBRARY)
+    return lambda body: project.write("job.py", START + body)
+
+
+def capture(project, *options, command=("python", "job.py"), device="sm80", **more):
+    done = project.kernrepro("capture", f"--device={device}", *options, "--", *command, **more)
+    summary = project.path / "captured" / "capture.json"
+    return done, json.loads(summary.read_text()) if summary.exists() else None
+
+
+def only_script(project, summary, kernel="_scale"):
+    [entry] = summary["reproducers"]
+    assert (entry["kernel"], entry["reproduced"]) == (kernel, True)
+    return (project.path / "captured" / entry["path"]).read_text()
+
+
+def test_a_failure_in_the_backward_pass_becomes_a_script_that_is_xfail_without_the_library(project, job):
+    project.write("library.py", LIBRARY.replace("return 2 * x", "return 2 * x  # hunter2-of-ours, /home/alice/notes"))
+    job("print('step 1')\nlibrary.Scale.apply(x.requires_grad_()).sum().backward()")
+    done, summary = capture(project, env={"HUB_TOKEN": "hunter2-of-ours"})
+    assert (done.returncode, summary["exit"]) == (1, 1)
+    assert done.stdout.startswith("step 1\n")
+    script = only_script(project, summary)
+    assert 'WHAT="ptxas"' in script
+    assert not {"hunter2-of-ours", "alice", "import library"} & {*script.replace("/", " ").replace(",", " ").split()}
+    assert "holds the source of _scale from library and of 1 definition that it uses, and no data" in done.stderr
+    (project.path / "library.py").unlink()
+    project.kernrepro("run", "captured", "--device=sm80")
+    assert list(project.verdicts().values()) == ["xfail"]
+
+
+def test_the_faults_that_a_device_reports_late_are_in_the_catalogue():
+    assert set(LATE_FAULTS) <= {rule.name for rule in catalogue()}
+
+
+@heavy
+def test_ranks_that_abort_alike_in_a_fake_ptxas_give_one_script_and_leave_no_process(project, job):
+    job("library.scale(x, 'abort')")
+    torchrun = [
+        "torchrun",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={20000 + os.getpid() % 9999}",
+    ]
+    done, summary = capture(project, command=[*torchrun, "job.py"], device="fake", env={"JOB_OF": str(project.path)})
+    assert done.returncode == 1
+    script = only_script(project, summary)
+    assert 'signal = "SIGABRT"' in script
+    assert "Cannot select" in script.partition("# ///\n")[0]
+    assert not processes_with(f"JOB_OF={project.path}")
+
+
+@heavy
+@pytest.mark.parametrize(
+    ("body", "command"),
+    [
+        ("library.scale(x, 'ptxas')", ["sh", "-c", "python job.py 2>&1 | cat"]),
+        ("try:\n    library.scale(x, 'ptxas')\nexcept Exception:\n    sys.exit(3)", ["python", "job.py"]),
+        (
+            "if __name__ == '__main__':\n"
+            "    child = multiprocessing.get_context('fork').Process(target=library.scale, args=(x, 'ptxas'))\n"
+            "    child.start(); child.join(); assert not child.exitcode, 'a worker died'",
+            ["python", "job.py"],
+        ),
+    ],
+    ids=["a pipe loses the status", "a handler exits", "a worker dies"],
+)
+def test_a_failure_is_found_however_the_job_passes_it_on(project, job, body, command):
+    job(body)
+    assert 'WHAT="ptxas"' in only_script(project, capture(project, command=command)[1])
+
+
+@heavy
+def test_hidden_trials_and_caught_failures_are_not_what_ended_the_job(project, job):
+    job(
+        "library.tuned[(1,)](x, x, 'fine')\n"
+        "try:\n    library.scale(x, 'ptxas')\nexcept Exception:\n    traceback.print_exc()\n"
+        "raise RuntimeError('CUDA error: uncorrectable ECC error encountered')"
+    )
+    done, summary = capture(project)
+    assert (done.returncode, summary) == (1, None)
+    said = [line for line in done.stderr.splitlines() if line.startswith("kernrepro capture:")]
+    assert "no Triton kernel or JAX computation is at fault" in said[0]
+    assert said[1].endswith(next(rule.remedy for rule in catalogue() if "uncorrectable ECC" in " ".join(rule.texts)))
+
+
+@heavy
+def test_the_configuration_that_aborts_in_a_fake_ptxas_is_pinned_and_not_the_first(project, job):
+    job("library.tuned[(1,)](x, x, 'abort')")
+    done, summary = capture(project, device="fake")
+    assert done.returncode == -signal.SIGABRT
+    assert "BLOCK=16" in only_script(project, summary)
+
+
+@heavy
+def test_a_compile_that_hangs_in_a_fake_ptxas_is_stopped_at_the_timeout(project, job):
+    job("library.scale(x, 'hang')")
+    done, summary = capture(project, "--timeout=9", device="fake")
+    assert (done.returncode, summary["exit"]) == (124, 124)
+    assert "hang = true" in only_script(project, summary)
+
+
+@heavy
+def test_a_second_ctrl_c_stops_a_job_that_hangs_in_a_fake_ptxas_and_does_not_respond(project, job):
+    job(
+        "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)\n"
+        "library.scale(x, 'fine'); print('ready', file=sys.stderr); library.scale(x, 'hang')"
+    )
+    command = [sys.executable, "-m", "pytest_kernrepro", "capture", "--device=fake", "--timeout=9", "python", "job.py"]
+    options = {"cwd": project.path, "env": project.env, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, start_new_session=True, **options) as running:
+        next(line for line in running.stderr if line == "ready\n")
+        with pytest.raises(subprocess.TimeoutExpired):
+            running.wait(2)
+        os.killpg(running.pid, signal.SIGINT)
+        assert "_scale does not respond; press Ctrl-C again" in running.stderr.readline()
+        os.killpg(running.pid, signal.SIGINT)
+        assert "reproduced, as hang" in running.stderr.read()
+
+
+@heavy
+def test_a_fault_that_depends_on_indices_needs_a_rerun_and_keeps_only_the_indices(project, job):
+    project.write("job.py", GATHER)
+    done, summary = capture(project, device="cpu")
+    assert [entry["reproduced"] for entry in summary["reproducers"]] == [False]
+    assert "xfail" not in (project.path / "captured/gather.py").read_text()
+    assert "pass --rerun" in done.stderr
+    done, summary = capture(project, "--rerun", device="cpu", env={"PYTHONUNBUFFERED": "1"})
+    assert (done.returncode, done.stdout) == (-signal.SIGSEGV, "started\n")
+    assert 'signal = "SIGSEGV"' in only_script(project, summary, "gather")
+    assert [path.name for path in project.path.glob("captured/_*/*")] == ["rows.gz"]
+
+
+@heavy
+def test_without_a_stack_the_job_runs_as_it_is_and_is_replayed_with_its_own_python(project, job):
+    project.write("job.py", GATHER.replace('"cuda"', '"cpu"').replace("tl.arange(0, BLOCK)", "tl.arange(0, BLOCK - 1)"))
+    bare = project.run(sys.executable, "job.py", env={"TRITON_INTERPRET": "1"})
+    done = project.kernrepro("capture", "--", sys.executable, "job.py", env={"TRITON_INTERPRET": "1"})
+    assert (done.returncode, done.stdout) == (bare.returncode, bare.stdout)
+    assert done.stderr.startswith(bare.stderr)
+    only_script(project, json.loads((project.path / "captured/capture.json").read_text()), "gather")
+
+
+@heavy
+def test_a_real_librarys_failure_on_turing_is_reproduced_without_it_and_compiles_on_the_next_triton(project):
+    stack = "{{vendor: nvidia, mode: compile, arch: 75, packages: [{}]}}"
+    packages = {"job": "triton==3.2.0, fla-core==0.4.0", "bad": "triton==3.2.0", "good": "triton==3.3.0"}
+    project.matrix("\n".join(f"{name}: {stack.format(pins)}" for name, pins in packages.items()))
+    project.write(
+        "job.py",
+        """
+        import torch
+        from fla.ops.gla import fused_recurrent_gla
+        q, k, v, gate = torch.randn(1, 32, 4, 2, 64).to("cuda", torch.bfloat16).unbind(2)
+        fused_recurrent_gla(q, k, v, gk=gate, output_final_state=True)
+        """,
+    )
+    assert "import fla" not in only_script(project, capture(project, device="job")[1], "fused_recurrent_fwd_kernel")
+    project.kernrepro("run", "captured", "--device=bad,good")
+    assert {result["stack"]: result["verdict"] for result in project.results()} == {"bad": "xfail", "good": "fixed"}
