@@ -14,7 +14,7 @@ from pytest_kernrepro.cli import options
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "kernrepro run [PATH...] [options] [pytest's options]"
     parser.allow_abbrev = False
-    options.add(parser, "device", "matrix", "results", "configs", "json")
+    options.add(parser, "device", "matrix", "results", "configs", "timeout", "json")
     unskip = "run only the tests that a skip or skipif mark with such a reason would skip, and say which now pass"
     parser.add_argument("--unskip", metavar="REGEX", help=unskip)
     parser.set_defaults(rest=[])
@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from pytest_kernrepro.plugin import standalone
 
-    given = {name: getattr(args, name) for name in ("device", "matrix", "results", "configs", "unskip")}
+    given = {name: getattr(args, name) for name in ("device", "matrix", "results", "configs", "timeout", "unskip")}
     ours = [f"--kernrepro-{name}={value}" for name, value in given.items() if value is not None]
     with contextlib.redirect_stdout(sys.stderr if args.json else sys.stdout):
         status, path = standalone.run([*ours, *(["--capture=sys"] if args.json else []), *args.rest])

@@ -17,6 +17,9 @@ from pytest_kernrepro.model import KernreproError, Observation, Stack, from_plai
 
 Progress = Callable[[str], None]
 
+#: In a shared process, the check for changed packages takes at most one part in so many of the time.
+_CHECK_EVERY = 10
+
 
 class _Remote:
     """Turns each call of a method into a request."""
@@ -40,7 +43,7 @@ class Guest(contextlib.AbstractContextManager["Guest"]):
         self._connection: Connection | None = None
         self._agent = cast(wire.Agent, _Remote(self._ask))
         self.commands = cast(wire.Commands, _Remote(self._agent.command))
-        self._last_used = 0.0
+        self._last_used = self._next_check = 0.0
         self.last_card: Card | None = None
 
     def __exit__(self, *exception: object) -> None:
@@ -69,6 +72,24 @@ class Guest(contextlib.AbstractContextManager["Guest"]):
         if not output.notes["stuck"]:  # the caller must hear of that, to set the device aside
             self.require_unchanged()
         return output
+
+    def take_turn(self, job: Job, *, is_first: bool) -> RunOutput | None:
+        """Run the job as `run` does, in a new shared process or in the living one. Return None if that has gone."""
+        if self.change:
+            raise KernreproError(self.change)
+        answer = self._agent.take_turn(self._on_wire(job), is_first)
+        if answer and not answer["notes"]["stuck"] and (began := time.monotonic()) > self._next_check:
+            self.require_unchanged()
+            # Tests that are much quicker than this check, and so than any install, share one.
+            self._next_check = began + _CHECK_EVERY * min(time.monotonic() - began, 0.01)
+        return _output(answer) if answer else None
+
+    def finish_shared(self) -> Observation | None:
+        answer = self._agent.finish_shared()
+        return _output(answer).observation if answer else None
+
+    def stop_shared(self) -> None:
+        self._agent.stop_shared()
 
     def require_unchanged(self, edited: str = "") -> None:
         """Raise `KernreproError` if a package or a compiler changed since the survey, or is known to be `edited`."""
@@ -131,8 +152,7 @@ class Guest(contextlib.AbstractContextManager["Guest"]):
         return cast(wire.Job, {**vars(job), **decided, "memory": self.stack.memory, "probe": None})
 
     def _run(self, job: wire.Job) -> RunOutput:
-        answer = self._agent.run(job)
-        return RunOutput(from_plain(Observation, answer["observation"]), answer["notes"], answer["ir"])
+        return _output(self._agent.run(job))
 
     def _ask(self, request: wire.Request) -> Any:
         connection = self._connection if self._connection and self.connected else self._connect()
@@ -151,6 +171,10 @@ class Guest(contextlib.AbstractContextManager["Guest"]):
                 connection.close()  # nothing may run without them
                 raise
         return connection
+
+
+def _output(answer: wire.JobReply) -> RunOutput:
+    return RunOutput(from_plain(Observation, answer["observation"]), answer["notes"], answer["ir"])
 
 
 @contextlib.contextmanager

@@ -44,6 +44,7 @@ class Job:
     hooks: Hooks = field(default_factory=Hooks)
     watch: tuple[str, ...] = ()  # lines that hold one of these words survive the cutting of a long log
     want_ir: bool = False  # also from a clean run
+    starts_clock: bool = False  # a hook does that; else the time limit counts from the end of the leading imports
     imports: tuple[str, ...] | None = None  # what a warm parent may import first; None: the script's leading imports
 
 

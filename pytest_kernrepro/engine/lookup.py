@@ -12,6 +12,7 @@ from pytest_kernrepro.corpus import project, xfail_file
 from pytest_kernrepro.corpus.outside import Ids
 from pytest_kernrepro.engine import oracle
 from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.engine.sharing import Turn
 from pytest_kernrepro.engine.testfiles import WHOLE_FILE, OneTest
 from pytest_kernrepro.engine.testverdicts import own_xfail_reason
 from pytest_kernrepro.files.text import quoted, suggest
@@ -127,7 +128,9 @@ def tests_of(repro: Repro, runner: Runner) -> list[OneTest]:
     return [replace(test, timeout=repro.cases[0].timeout) for test in list_tests(repro, runner)]
 
 
-def list_tests(repro: Repro, runner: Runner, suite: Path | None = None) -> tuple[OneTest, ...]:
+def list_tests(
+    repro: Repro, runner: Runner, suite: Path | None = None, turn: Turn | None = None
+) -> tuple[OneTest, ...]:
     """Return the file's tests on the runner's stack, or the case `WHOLE_FILE`, whose result says why there is no list.
 
     A file that was found in the folder `suite` has no cases if pytest would pass it over, or finds no test in it.
@@ -136,21 +139,19 @@ def list_tests(repro: Repro, runner: Runner, suite: Path | None = None) -> tuple
     try:
         if conditions.unmet(repro, whole, runner.build, runner.stack.name):
             return (whole,)
-        if not runner.build.version("pytest"):  # an install must not count against the file's time limit
+        if not (runner.build.version("pytest") or runner.sharing.lives):  # an install must not count as a hang
             runner.guest.probes(timeout=_INSTALL_TIME).find_pytest()
         root = project.project_of(repro.path.parent).root
         start = os.path.relpath(suite if suite.is_relative_to(root) else root, root) if suite else None
         patient = replace(whole, time_to_collect=min(4 * repro.timeout, _MOST_TIME_TO_COLLECT), suite=start)
-        run = runner.attempt(repro, patient)
+        run = runner.attempt(repro, patient, turn=turn)
     except KernreproError:
         return (whole,)
     listed = run.notes.get("tests")
-    allowed = 0.0 if run.observation.timed_out else 2 * run.observation.duration  # the machine may get busier
     if listed is None or not (listed or suite):
+        allowed = 0.0 if run.observation.timed_out else 2 * run.observation.duration  # the machine may get busier
         return (replace(whole, time_to_collect=allowed),)
-    return tuple(
-        OneTest(test["name"], line=test["line"], marks=tuple(test["marks"]), time_to_collect=allowed) for test in listed
-    )
+    return tuple(OneTest(test["name"], line=test["line"], marks=tuple(test["marks"])) for test in listed)
 
 
 def with_recorded_tests(repro: Repro, names: Iterable[str]) -> Repro:

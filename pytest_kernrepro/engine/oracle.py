@@ -13,6 +13,7 @@ from pytest_kernrepro.engine.reach.doubts import doubts
 from pytest_kernrepro.engine.reach.places import Place
 from pytest_kernrepro.engine.reach.plan import Plan, plan
 from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.engine.sharing import Turn
 from pytest_kernrepro.engine.testfiles import OneTest
 from pytest_kernrepro.model import EXIT_SKIP, Case, Observation, Repro, Signature, Stack
 from pytest_kernrepro.rules import signature, verdict
@@ -31,6 +32,7 @@ class Question:
     probed: ProbedStack | None = None  # for every run; None: the runner's, which a new connection probes again
     want_ir: bool = False  # also from a clean run
     place: Place | None = None  # where the case failed before; None: ask the results folder
+    turn: Turn | None = None  # puts a test's runs in the process that it shares with others
 
     @property
     def signatures(self) -> tuple[Signature, ...]:
@@ -112,6 +114,7 @@ def _run(runner: Runner, question: Question, before: Sequence[Run]) -> Run:
         hooks={**question.hooks, **watched.hooks()},
         probed=question.probed,
         want_ir=question.want_ir,
+        turn=question.turn,
     )
     return Run(**vars(output), plan=watched)
 
@@ -121,16 +124,17 @@ def _plan(stack: Stack, question: Question, before: Sequence[Run]) -> Plan:
     """Plan the next run. Only a run that follows a clean one, or that may be the only one, is watched thoroughly."""
     may_be_fixed = question.may_be_fixed and any(run.observation.clean for run in before)
     is_thorough = may_be_fixed or any(known.fixed or known.entry.flaky for known in question.expected)
+    is_test = isinstance(question.case, OneTest)
     try:
         return plan(
             question.repro,
             question.case,
-            corpus.files_of(question.repro),
+            {question.repro.path.name: question.repro.source} if is_test else corpus.files_of(question.repro),
             signatures=question.signatures if is_thorough else (),
             may_be_fixed=may_be_fixed,
             place=question.place if may_be_fixed else None,
             card_is_made_up=stack.mode == "interpret",
-            is_test=isinstance(question.case, OneTest),
+            is_test=is_test,
         )
     except RecursionError:  # an expression that is nested hundreds of levels deep
         return Plan(is_thorough=is_thorough, place=question.place)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_kernrepro import corpus
-from pytest_kernrepro.engine import oracle, upgrades
+from pytest_kernrepro.engine import oracle, sharedtests, upgrades
 from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.engine.sharing import Turn
 from pytest_kernrepro.engine.testbugs import with_bug
 from pytest_kernrepro.engine.testverdicts import FileWideEntries, as_test_result
 from pytest_kernrepro.files.text import write_atomic
@@ -21,17 +22,36 @@ from pytest_kernrepro.model import EXIT_SKIP, Case, KernreproError, Observation,
 from pytest_kernrepro.rules import conditions, signature, verdict
 
 
-def result_of(runner: Runner, repro: Repro, case: Case, file_wide: FileWideEntries | None = None) -> Result:
-    """Run the case as often as its verdict needs, or return an `error`. Only a test has `file_wide`."""
-    result = upgrades.on_one_build(runner.guest, lambda: _try_case(runner, repro, case, file_wide))
-    return with_bug(as_test_result(result, repro), repro) if file_wide else result
+@dataclass(frozen=True)
+class InSuite:
+    """Holds what a test's result needs beyond a script's."""
+
+    file_wide: FileWideEntries
+    script_hash: str  # which takes too long to work out for each test
+    turn: Turn | None  # None gives the test processes of its own
 
 
-def _try_case(runner: Runner, repro: Repro, case: Case, file_wide: FileWideEntries | None) -> Result:
+def result_of(runner: Runner, repro: Repro, case: Case, suite: InSuite | None = None) -> Result:
+    """Run the case as often as its verdict needs, or return an `error`. Only a test has a `suite`."""
+    result = upgrades.on_one_build(runner.guest, lambda: _try_case(runner, repro, case, suite))
+    if suite is None:
+        return result
+    result = as_test_result(result, repro)
+    at_end = sharedtests.failure_at_end(runner) if suite.turn and not suite.turn.next else None
+    if at_end and result.green:
+        alone = result_of(runner, repro, case, replace(suite, turn=None))
+        if not alone.green:
+            return alone
+        result = replace(result, verdict="error", observation=at_end[0], reason=at_end[1])
+    return with_bug(result, repro)
+
+
+def _try_case(runner: Runner, repro: Repro, case: Case, suite: InSuite | None) -> Result:
     stack = runner.stack
     result = Result(repro.id, case.name, stack.name, None, "error", case.role, configs=stack.configs)
     try:
-        result = replace(result, script=corpus.script_of(repro, corpus.files_of(repro)).hash)
+        known_hash = suite.script_hash if suite else ""
+        result = replace(result, script=known_hash or corpus.script_of(repro, corpus.files_of(repro)).hash)
         probed = runner.probed
         result = replace(result, build=probed.build.id)
         if unmet := conditions.unmet(repro, case, probed.build, stack.name):
@@ -40,8 +60,9 @@ def _try_case(runner: Runner, repro: Repro, case: Case, file_wide: FileWideEntri
             expected = verdict.expected_failures(repro, case, probed.build, stack.name)
             has_open_bug = any(not known.fixed for known in expected)
             question = oracle.Question(repro, case, expected, probed=probed, want_ir=has_open_bug)
-            decision = oracle.decide(runner, question)
-            decision = file_wide.corrected(runner, question, decision) if file_wide else decision
+            turn = suite and suite.turn
+            decision = sharedtests.decide(runner, question, turn) if turn else oracle.decide(runner, question)
+            decision = suite.file_wide.corrected(runner, question, decision) if suite else decision
             if decision.settled.verdict in ("fixed", "regressed"):
                 upgrades.require_same_sources(runner.guest, probed)
             result = _with_decision(result, decision, runner.results)

@@ -15,6 +15,7 @@ from pytest_kernrepro.engine import testfiles
 from pytest_kernrepro.engine.client import Guest, Progress
 from pytest_kernrepro.engine.jobs import Card, Hooks, Job, ProbedStack, RunOutput
 from pytest_kernrepro.engine.probe import probe
+from pytest_kernrepro.engine.sharing import Sharing, Turn
 from pytest_kernrepro.guest.common import secrets
 from pytest_kernrepro.model import EXIT_SKIP, Build, Case, KernreproError, Observation, Repro, Stack
 from pytest_kernrepro.rules import signature
@@ -41,6 +42,7 @@ class Runner(AbstractContextManager["Runner"]):
     ) -> None:
         self.stack = stack
         self.guest = Guest(stack, progress, probed.snapshot if probed else None)
+        self.sharing = Sharing(self.guest)
         self._run_id = run_id or os.urandom(8).hex()
         self._isolation = isolation
         self.results = results
@@ -89,14 +91,18 @@ class Runner(AbstractContextManager["Runner"]):
         hooks: Hooks | None = None,
         probed: ProbedStack | None = None,
         want_ir: bool = False,
+        turn: Turn | None = None,
     ) -> RunOutput:
-        """Run the case once, and return what it did, what the hooks noted, and its IR."""
+        """Run the case once, and return what it did, what the hooks noted, and its IR.
+
+        With a `turn`, a test runs in the process that it shares with others.
+        """
         probed = probed or self.probed
         is_script = not isinstance(case, testfiles.OneTest)  # A test runs among its project's files.
         hooks = {"kernel_activity": {}, **(left_behind.hooks(repro) if is_script else Hooks()), **(hooks or Hooks())}
         job = Job(
             script=repro.path.name,
-            files=corpus.files_of(repro),
+            files=corpus.files_of(repro) if is_script else {},
             args=case.args,
             env=probed.env,
             own_env=case.env,
@@ -107,11 +113,13 @@ class Runner(AbstractContextManager["Runner"]):
             want_ir=want_ir,
         )
         try:
-            job = testfiles.adapted(job, repro, case, self.stack)
-            run = _run_leased(self.guest, probed, job, self._run_id) if probed.cards else self.guest.run(job)
+            job = testfiles.adapted(job, repro, case, self.stack, turn)
+            run = self._run_leased(probed, job, turn) if probed.cards else self._run(job, turn)
         except KernreproError as error:
             return RunOutput(Observation(fault=str(error)))
         observed = run.observation
+        if observed.clean and not (is_script or run.notes.get("concluded")):
+            observed = replace(observed, fault="the test ended the process with status 0, so pytest never finished it")
         if self.stack.mode == "compile" and observed.clean and not observed.kernels:
             why = "the script compiled no kernel, so its clean exit says nothing; give it `requires` for another mode"
             observed = replace(observed, fault=why)
@@ -122,31 +130,41 @@ class Runner(AbstractContextManager["Runner"]):
         observed = left_behind.fault_if_files_missed(observed, run.notes, repro, job.files) if is_script else observed
         return replace(run, observation=observed)
 
+    def _run(self, job: Job, turn: Turn | None) -> RunOutput:
+        return self.sharing.run(job, turn.group) if turn else self.guest.run(job)
 
-def _run_leased(guest: Guest, probed: ProbedStack, job: Job, run_id: str) -> RunOutput:
-    """Run the job on a leased device, and on another if that proves sick. Raise `KernreproError` if none is left."""
-    if likely := probed.cards[0] if len(probed.cards) == 1 else guest.last_card:
-        guest.prepare(replace(job, env={**job.env, **likely.env}))
-    retrying = False
-    while True:
-        with guest.lease(probed.cards, run_id) as card:
-            # A retry checks first. If a healthy device then falls sick, the case did it, and must not get another.
-            sickness = _sickness(guest, probed, card) if retrying else ""
-            if sickness:
-                guest.set_aside(card, run_id, sickness)
-                continue
-            output = guest.run(replace(job, env={**job.env, **card.env}))
-            if output.notes["stuck"]:
-                sickness = "holds a process that cannot be killed"
-            elif output.observation.exit not in (0, EXIT_SKIP):
-                sickness = _sickness(guest, probed, card)
-            if not sickness:
-                return output
-            guest.set_aside(card, run_id, sickness)
-            if retrying:
-                why = f"device {card.name} was healthy before this case, and then {sickness}; it is set aside"
-                return replace(output, observation=replace(output.observation, fault=why))
-        retrying = True
+    def _run_leased(self, probed: ProbedStack, job: Job, turn: Turn | None) -> RunOutput:
+        """Run the job on a leased device, and on another if that proves sick. Raise if none is left."""
+        guest = self.guest
+        likely = probed.cards[0] if len(probed.cards) == 1 else guest.last_card
+        if likely and not self.sharing.lives:
+            guest.prepare(replace(job, env={**job.env, **likely.env}))
+        retrying = False
+        while True:
+            with guest.lease(probed.cards, self._run_id) as card:
+                # A retry checks first. If a healthy device then falls sick, the case did it, and must not get another.
+                sickness = _sickness(guest, probed, card) if retrying else ""
+                if sickness:
+                    guest.set_aside(card, self._run_id, sickness)
+                    continue
+                output = self._run(replace(job, env={**job.env, **card.env}), turn)
+                if output.notes["stuck"]:
+                    sickness = "holds a process that cannot be killed"
+                # A test that fails after others is run again alone, and the device is checked then.
+                elif output.observation.exit not in (0, EXIT_SKIP) and not (turn and self.sharing.tests > 1):
+                    sickness = _sickness(guest, probed, card)
+                    if sickness and self.sharing.lives:  # the card may admit only one process at a time
+                        self.sharing.stop()
+                        if not turn:
+                            continue
+                        sickness = _sickness(guest, probed, card)
+                if not sickness:
+                    return output
+                guest.set_aside(card, self._run_id, sickness)
+                if retrying:
+                    why = f"device {card.name} was healthy before this case, and then {sickness}; it is set aside"
+                    return replace(output, observation=replace(output.observation, fault=why))
+            retrying = True
 
 
 def _sickness(guest: Guest, probed: ProbedStack, card: Card) -> str:

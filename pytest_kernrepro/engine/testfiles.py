@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.corpus import project
 from pytest_kernrepro.corpus.testfile import is_test_file
 from pytest_kernrepro.engine import preload
 from pytest_kernrepro.engine.jobs import Hooks, Job
-from pytest_kernrepro.guest.wire import SENT_FOLDER, OneTestSettings, OwnTestsSettings
+from pytest_kernrepro.engine.sharing import Turn
+from pytest_kernrepro.guest.wire import SENT_FOLDER, OneTestSettings, OwnTestsSettings, TestFilePlace
 from pytest_kernrepro.model import Case, Repro, Stack
 
 #: The name of the one case of a file whose tests cannot be listed. Running it only collects the file.
@@ -27,7 +31,7 @@ class OneTest(Case):
     """Runs one test of a test file. Its name is pytest's id for the test within its file."""
 
     marks: tuple[str, ...] = ()
-    #: Seconds on top of the time limit, for pytest to import the conftests and the file.
+    #: Seconds on top of the time limit, for `WHOLE_FILE` to import the conftests and the file.
     time_to_collect: float = 0.0
     #: The folder through which pytest must find the file, when its tests are listed.
     suite: str | None = None
@@ -45,10 +49,24 @@ def is_selected(test: str, wanted: str) -> bool:
     return test == wanted or test.startswith((f"{wanted}::", f"{wanted}["))
 
 
-def adapted(job: Job, repro: Repro, case: Case, stack: Stack) -> Job:
+def group_of(repro: Repro, stack: Stack, *, stands_alone: bool) -> str:
+    """Return a text that is the same for the files whose tests may share a process on the stack.
+
+    A file that `stands_alone` is a reproducer of its own, and may set switches that no other file expects.
+    """
+    # Where there is no accelerator, the words in a file decide which one its tests are shown.
+    on_processor = (stack.vendor, stack.mode) == ("cpu", "device")
+    if stands_alone or on_processor or _needs_a_copy(repro.path):
+        return str(repro.path)
+    offered = vendors.every() if stack.mode == "interpret" else ()
+    named = (vendor.torch_device for vendor in offered if vendor.extension and vendor.torch_device in repro.source)
+    return " ".join([str(project.project_of(repro.path.parent).root), *named])
+
+
+def adapted(job: Job, repro: Repro, case: Case, stack: Stack, turn: Turn | None = None) -> Job:
     """Return a job that runs a test under pytest, or watches a script run its own tests, or else `job` itself."""
     if isinstance(case, OneTest):
-        return _for_one_test(job, repro, case, stack)
+        return _for_one_test(job, repro, case, stack, turn)
     uncalled = is_test_file(repro.source, repro.path.name)
     if not (uncalled or _USES_A_FRAMEWORK.search(repro.source)):
         return job
@@ -56,40 +74,57 @@ def adapted(job: Job, repro: Repro, case: Case, stack: Stack) -> Job:
     return replace(job, hooks={**job.hooks, "own_tests": settings})
 
 
-def _for_one_test(job: Job, repro: Repro, test: OneTest, stack: Stack) -> Job:
-    path = repro.path
-    home = project.project_of(path.parent)
-    files = {job.script: repro.source}
-    if stack.launcher:
-        sent = project.files_to_send(path, repro.source)
-        files.update({f"{SENT_FOLDER}/{name}": text for name, text in sent.items()})
-    elif "redirect" in job.hooks:  # that hook reads the case's files to learn whether anything asks for "cuda"
-        helpers = project.modules_needed(path, repro.source).items()
-        files.update({f"{SENT_FOLDER}/{each.relative_to(home.root)}": text for each, text in helpers if "cuda" in text})
+def _for_one_test(job: Job, repro: Repro, test: OneTest, stack: Stack, turn: Turn | None) -> Job:
+    files, imports, place = _placed(repro.path, repro.source, bool(stack.launcher))
+    if _needs_a_copy(repro.path):
+        files, name = _for_a_copy(repro)
+        place = {"root": None, "file": name, "helpers": ".", "folder": "."}
+    coming = None
+    if turn and turn.next:
+        path, name = turn.next
+        root = project.project_of(repro.path.parent).root
+        coming = (place["file"] if path == repro.path else os.path.relpath(path, root), name)
     settings: OneTestSettings = {
-        "root": None if stack.launcher else str(home.root),
+        **place,
+        "test": None if test.name == WHOLE_FILE else test.name,
+        "suite": None if _needs_a_copy(repro.path) else test.suite,
+        "compiling": stack.mode == "compile",
+        "shared": turn is not None,
+        "next": coming,
+    }
+    hooks: Hooks = {**job.hooks, "one_test": settings}
+    if "redirect" in hooks:
+        hooks["redirect"] = {**hooks["redirect"], "always": True}
+    if stack.unskip is not None:
+        hooks["unskip"] = {"pattern": stack.unskip}
+    timeout = job.timeout + test.time_to_collect
+    return replace(job, files=files, imports=imports, hooks=hooks, timeout=timeout, starts_clock=bool(settings["test"]))
+
+
+@functools.lru_cache(maxsize=2)
+def _placed(path: Path, source: str, is_sent: bool) -> tuple[Mapping[str, str], tuple[str, ...], TestFilePlace]:
+    """Return a test file's job's files, the imports that a warm parent may do for it, and where it lies."""
+    home = project.project_of(path.parent)
+    sent = project.files_to_send(path, source) if is_sent else {}
+    files = {path.name: source, **{f"{SENT_FOLDER}/{name}": text for name, text in sent.items()}}
+    # Plugins such as pytest-env set variables from the ini file, and a heavy package may read them as it is imported.
+    imports = preload.imports_before_tests([] if "env" in home.options else [*project.loaded_first(path), source])
+    place: TestFilePlace = {
+        "root": None if is_sent else str(home.root),
         "file": os.path.relpath(path, home.root),
         "helpers": os.path.relpath(home.tests_folder(path), home.root),
         "folder": os.path.relpath(Path.cwd(), home.root) if Path.cwd().is_relative_to(home.root) else ".",
-        "test": None if test.name == WHOLE_FILE else test.name,
-        "compiling": stack.mode == "compile",
-        "suite": test.suite,
     }
-    if path.suffix != ".py" or "." in path.stem:
-        files, name = _for_a_copy(job, repro)
-        settings.update({"root": None, "file": name, "helpers": ".", "folder": ".", "suite": None})
-    # Plugins such as pytest-env set variables from the ini file, and a heavy package may read them as it is imported.
-    sources = [] if "env" in home.options else [*project.loaded_first(path), repro.source]
-    imports = preload.imports_before_tests(sources)
-    hooks: Hooks = {**job.hooks, "one_test": settings}
-    if stack.unskip is not None:
-        hooks["unskip"] = {"pattern": stack.unskip}
-    return replace(job, files=files, imports=imports, hooks=hooks, timeout=job.timeout + test.time_to_collect)
+    return files, imports, place
 
 
-def _for_a_copy(job: Job, repro: Repro) -> tuple[dict[str, str], str]:
+def _needs_a_copy(path: Path) -> bool:
+    """Return whether pytest could not import the file by its name."""
+    return path.suffix != ".py" or "." in path.stem
+
+
+def _for_a_copy(repro: Repro) -> tuple[dict[str, str], str]:
     """Return the files to send and the name of a copy, to run a file that pytest cannot import with no project."""
-    name = f"{Path(job.script).stem.replace('.', '_')}.py"
-    sent = {**job.files, name: repro.source, "pytest.ini": ""}
-    files = {job.script: repro.source, **{f"{SENT_FOLDER}/{each}": text for each, text in sent.items()}}
-    return files, name
+    name = f"{repro.path.stem.replace('.', '_')}.py"
+    sent = {**corpus.files_of(repro), name: repro.source, "pytest.ini": ""}
+    return {repro.path.name: repro.source, **{f"{SENT_FOLDER}/{each}": text for each, text in sent.items()}}, name

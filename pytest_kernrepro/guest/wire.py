@@ -92,6 +92,9 @@ class Agent(Protocol):
     """Lists the requests that the guest's agent answers, one at a time."""
 
     def run(self, job: Job) -> JobReply: ...
+    def take_turn(self, job: Job, is_first: bool) -> JobReply | None: ...
+    def finish_shared(self) -> JobReply | None: ...
+    def stop_shared(self) -> None: ...
     def prepare(self, env: Env, preload: Sequence[str], deferred: Sequence[str]) -> None: ...
     def provide(self, requirements: Sequence[str]) -> str: ...
     def changed(self, snapshot: Snapshot) -> str: ...
@@ -185,6 +188,7 @@ class Job(TypedDict):
     hooks: Hooks
     watch: Sequence[str]
     want_ir: bool
+    starts_clock: bool
     memory: int | None  # in bytes; None allows half of the machine's
     preload: Sequence[str]  # the script's leading imports
     deferred: Sequence[str]  # what a warm parent also imports, if it safely can; `.NAME` is that hook's `load`
@@ -260,6 +264,7 @@ class DeviceSettings(TypedDict):
 
 class RedirectSettings(TypedDict):
     device: str
+    always: bool  # even if no file of the case names "cuda", as one that comes later may
 
 
 class CompileTarget(TypedDict):
@@ -290,14 +295,19 @@ class TracingSettings(TypedDict):
     events: int  # after so many, `sys.settrace` is switched off
 
 
-class OneTestSettings(TypedDict):
+class TestFilePlace(TypedDict):
     root: str | None  # the project's, from which the other paths start; None if its files are in `SENT_FOLDER`
     file: str
     helpers: str  # the folder whose modules are compiled as the test file is
     folder: str  # where pytest starts
+
+
+class OneTestSettings(TestFilePlace):
     test: str | None  # None lists the file's tests, and runs none
     suite: str | None  # a folder through which pytest must find the file
     compiling: bool
+    shared: bool  # the process takes further jobs
+    next: tuple[str, str] | None  # the file and the test that it will probably be given next
 
 
 class UnskipSettings(TypedDict):
@@ -415,3 +425,9 @@ class Notes(Raised, total=False):
     checked: bool  # a value check followed each kernel's first launch
     check_failed: bool  # even if the script caught it
     tests: list[ListedTest]
+    collected: bool  # pytest got through the test's file
+    concluded: bool  # and came back from the test
+    cannot_run: str  # the first limit that a test met in a shared process
+    spoiled: bool  # that process must run no further test
+    only_alone: bool  # this test's outcome there says nothing
+    shared_lives: bool  # the process waits for another job

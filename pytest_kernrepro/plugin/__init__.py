@@ -30,10 +30,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add = group.addoption
     add("--kernrepro-matrix", metavar="FILE", help="the file that lists stacks (default: the nearest matrix.yaml)")
     add("--kernrepro-results", metavar="DIR", help="where to record results (default: results/ beside the matrix)")
-    isolation = "fork each case from a process that has done the slow imports (default), or start a new Python for each"
+    isolation = "fork cases from a process that has done the slow imports (default), or start a new Python for each"
     add("--kernrepro-isolation", choices=["fork", "process"], default="fork", help=isolation)
     configs = "which autotuner configurations a compile-only stack compiles (default: the stack's `configs`)"
     add("--kernrepro-configs", choices=["all", "first"], help=configs)
+    add("--kernrepro-timeout", metavar="SECONDS", help="count a case as a hang after this long (default: its header's)")
     add("--kernrepro-shard", metavar="K/N", help="split the cases into N equal shards, and run only the K-th")
     add("--kernrepro-run-id", metavar="ID", help="the run's name; give each shard of a run the same one")
     unskip = "run only the tests that a skip or skipif mark with such a reason would skip, and keep them out of history"

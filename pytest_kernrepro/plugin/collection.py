@@ -33,6 +33,8 @@ class Collection:
         self._scripts.update(path for path in named if path.is_file() and path.suffix != ".py")
         self._folders = [repros, *(path for path in named if path.is_dir())]
         self._prefixes = tuple(os.path.join(folder, "") for folder in self._folders)
+        self._named = set(settings.named_paths(config))
+        self._unlisted: list[ReproFile] = []
         self._is_suite = functools.cache(project.is_suite)
         self._selection = Selection(config, lambda path: runners.settings.standalone or path.is_relative_to(repros))
         config.pluginmanager.register(self._selection, "kernrepro-selection")
@@ -109,7 +111,12 @@ class Collection:
         shipped = self._runners.settings.shipped
         base = shipped.parent if shipped and path.is_relative_to(shipped) else self._config.rootpath
         nodeid = encodable(os.path.relpath(path, base))
-        return [ReproFile.from_parent(parent, path=path, nodeid=nodeid, origin=origin, runners=self._runners)]
+        file = ReproFile.from_parent(
+            parent, path=path, nodeid=nodeid, origin=origin, runners=self._runners, unlisted=self._unlisted
+        )
+        if not self._named.isdisjoint((path, *path.parents)):  # pytest also makes nodes for a named file's neighbours
+            self._unlisted.append(file)
+        return [file]
 
     def id_of(self, path: Path) -> str:
         """Return the id under which this script's results are recorded."""
@@ -138,6 +145,11 @@ class Collection:
         mine = set(sorted(item.nodeid for item in items)[number - 1 :: count])
         self._config.hook.pytest_deselected(items=[item for item in items if item.nodeid not in mine])
         return [item for item in items if item.nodeid in mine]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
+        if isinstance(item, CaseItem):
+            item.next_item = nextitem
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:

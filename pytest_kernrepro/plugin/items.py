@@ -18,8 +18,9 @@ import pytest
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.corpus import xfail_file
 from pytest_kernrepro.corpus.kept import kept_of
-from pytest_kernrepro.engine import rerun, results
-from pytest_kernrepro.engine.testfiles import OneTest
+from pytest_kernrepro.engine import rerun, results, testfiles
+from pytest_kernrepro.engine.sharing import Turn
+from pytest_kernrepro.engine.testfiles import WHOLE_FILE, OneTest
 from pytest_kernrepro.engine.testverdicts import FileWideEntries
 from pytest_kernrepro.guest.common import secrets
 from pytest_kernrepro.history import texts
@@ -72,33 +73,68 @@ class Origin:
         return None if OUR_HEADER.search(repro.source) else self.suite
 
 
+@dataclass
+class _TestsOnStack:
+    """Holds what the tests of one file have in common on one stack."""
+
+    tests: tuple[OneTest, ...]
+    group: str | None  # the tests of one group share a process; None gives each its own
+    file_wide: FileWideEntries
+    script_hash: str = ""  # known once the first of them has its result
+
+
 class ReproFile(pytest.File):
-    def __init__(self, *, origin: Origin, runners: Runners, **kwargs: Any) -> None:
+    def __init__(self, *, origin: Origin, runners: Runners, unlisted: list[ReproFile], **kwargs: Any) -> None:
+        """`unlisted` holds the files that pytest has found, and whose tests no stack has been asked for."""
         super().__init__(**kwargs)
         self.origin = origin
-        self.file_wide_entries: dict[str, FileWideEntries] = {}  # by stack, for a file of tests
         self.runners = runners
+        self.on_stack: dict[str, _TestsOnStack] = {}  # empty for a script
+        self._unlisted = unlisted
 
-    def collect(self) -> Iterator[pytest.Item]:
+    @functools.cached_property
+    def _loaded(self) -> tuple[Repro, bool] | KernreproError:
+        """Return the reproducer, and whether its cases are tests."""
         try:
             repro = corpus.load(self.origin.path, self.origin.id, vendors.distributions())
-            if as_tests := self.origin.runs_as_tests(repro):
-                repro = xfail_file.with_entries(repro, self.runners.settings.matrix.xfail, vendors.distributions())
-        except KernreproError as error:  # a collection error would stop the other reproducers too
-            stack = self.runners.stacks[0]
-            yield BrokenHeader.from_parent(self, name="header", stack=stack, repro_id=self.origin.id, reason=str(error))
+            if not self.origin.runs_as_tests(repro):
+                return repro, False
+            return xfail_file.with_entries(repro, self.runners.settings.matrix.xfail, vendors.distributions()), True
+        except KernreproError as error:
+            return error
+
+    def collect(self) -> Iterator[pytest.Item]:
+        stacks = self.runners.stacks
+        if isinstance(self._loaded, KernreproError):  # a collection error would stop the other reproducers too
+            reason = str(self._loaded)
+            yield BrokenHeader.from_parent(self, name="header", stack=stacks[0], repro_id=self.origin.id, reason=reason)
             return
-        cases = [(case, stack) for case in repro.cases for stack in self.runners.stacks]
-        if as_tests:
-            suite = self.origin.suite_that_decides(repro)
-            cases = []
-            for stack in self.runners.stacks:
-                tests = self.runners.tests_of(repro, stack, suite)
-                self.file_wide_entries[stack.name] = FileWideEntries(tests)
-                cases += [(test, stack) for test in tests]
+        repro, holds_tests = self._loaded
+        cases = [(case, stack) for case in repro.cases for stack in stacks]
+        if holds_tests:
+            # Stacks may have to take turns at a card or a node. The one that runs first lists last, and stays warm.
+            files = [self, *self._unlisted] if stacks[1:] else [self]
+            self._unlisted.clear()
+            for stack in reversed(stacks):
+                for file in files:
+                    file._list_tests(stack)
+            cases = [(test, stack) for stack in stacks for test in self.on_stack[stack.name].tests]
         for case, stack in cases:
             name = f"{case.name}[{stack.name}]"
+            timeout = self.runners.settings.timeout
+            case = replace(case, timeout=timeout) if timeout else case
             yield CaseItem.from_parent(self, name=name, stack=stack, repro=repro, case=case, runners=self.runners)
+
+    def _list_tests(self, stack: Stack) -> None:
+        if stack.name in self.on_stack or isinstance(self._loaded, KernreproError) or not self._loaded[1]:
+            return
+        repro, settings = self._loaded[0], self.runners.settings
+        stands_alone = repro.path.is_relative_to(settings.matrix.repros) or bool(OUR_HEADER.search(repro.source))
+        group = testfiles.group_of(repro, stack, stands_alone=stands_alone) if settings.isolation == "fork" else None
+        tests = self.runners.tests_of(
+            repro, stack, self.origin.suite_that_decides(repro), Turn(group) if group else None
+        )
+        self.on_stack[stack.name] = _TestsOnStack(tests, group, FileWideEntries(tests))
 
 
 class OurItem(pytest.Item):
@@ -146,6 +182,8 @@ class BrokenHeader(OurItem):
 
 class CaseItem(OurItem):
     _report = ""  # of a case that failed
+    #: The item that this pytest process runs next.
+    next_item: pytest.Item | None = None
 
     def __init__(self, *, repro: Repro, case: Case, runners: Runners, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -169,17 +207,21 @@ class CaseItem(OurItem):
 
     def _judge(self) -> None:
         runner = self.runners.runner(self.stack)
-        assert isinstance(self.parent, ReproFile)
-        file_wide = self.parent.file_wide_entries.get(self.stack.name)
+        tests = self._tests_on_stack()
+        # A file's script is sent to the recorder once, and not with each of its tests.
+        script = None if tests and tests.script_hash else self._script()
+        if tests and script:
+            tests.script_hash = script.hash
+        suite = results.InSuite(tests.file_wide, tests.script_hash, self._turn(tests.group)) if tests else None
         try:
-            result = results.result_of(runner, self.repro, self.case, file_wide)
+            result = results.result_of(runner, self.repro, self.case, suite)
         except pytest.fail.Exception as stopped:  # by pytest-timeout's alarm
             result = Result(self.repro.id, self.case.name, self.stack.name, None, "error", self.case.role)
             result = replace(result, reason=f"pytest stopped the case: {stopped}")
         probed = runner.last_probed
         first = self.runners.outcomes[self.stack.name].build
         build = probed.build if probed and result.build else None
-        self.record(Payload(result, None if first and first.id == result.build else build, self._script()))
+        self.record(Payload(result, None if first and first.id == result.build else build, script))
         self.user_properties += [("verdict", result.verdict), ("build", result.build or "")]
         if result.verdict == "skip":
             pytest.skip(explain.printable(result.reason))
@@ -197,6 +239,20 @@ class CaseItem(OurItem):
         is_clean = result.observation is not None and result.observation.clean and result.verdict != "xfail"
         if not (is_clean and (result.green or result.verdict == "fixed")):
             self._report = report
+
+    def _tests_on_stack(self) -> _TestsOnStack | None:
+        assert isinstance(self.parent, ReproFile)
+        return self.parent.on_stack.get(self.stack.name)
+
+    def _turn(self, group: str | None) -> Turn | None:
+        coming = self.next_item
+        if group and isinstance(coming, CaseItem) and coming.stack is self.stack:
+            tests = coming._tests_on_stack()
+            # The files that could not be listed come last, and may well end the process.
+            is_alike = (coming.case.name == WHOLE_FILE) == (self.case.name == WHOLE_FILE)
+            if tests and tests.group == group and is_alike:
+                return Turn(group, (coming.repro.path, coming.case.name))
+        return Turn(group) if group else None
 
     def _stored_log(self, result: Result) -> Path | None:
         """Store a red result's log in the results folder, and return its path for the report."""

@@ -12,6 +12,7 @@ from typing import Any
 
 import pytest
 
+from pytest_kernrepro.engine.sharedtests import PASSES_ALONE
 from pytest_kernrepro.files.text import shown_path
 from pytest_kernrepro.history.display import shown_verdict
 from pytest_kernrepro.history.writer import RunWriter
@@ -25,6 +26,7 @@ from pytest_kernrepro.plugin.runners import Runners
 _COLOURS: dict[Verdict | None, str] = {"pass": "green", "xfail": "yellow", "flaky": "purple", "skip": "light"}
 _IR_SHOWN = 20
 _REASONS_SHOWN = 3
+_NOTES_SHOWN = 10
 
 
 class Recorder:
@@ -42,6 +44,7 @@ class Recorder:
         self._modes = {stack.name: stack.mode for stack in runners.stacks}
         self._skips: Counter[str] = Counter()
         self._lost = 0
+        self._pass_only_alone: list[str] = []
         self._ir: list[str] = []
         self._problems: list[str] = []  # may hold repeats
         self._internal_error = False
@@ -116,6 +119,8 @@ class Recorder:
         self._counts[shown_verdict(result.verdict, self._modes.get(result.stack))] += 1
         if result.verdict == "skip":
             self._skips[result.reason] += 1
+        if result.reason.startswith(PASSES_ALONE):
+            self._pass_only_alone.append(f"{nodeid}: {result.reason}")
         row = f"{result.repro}::{result.case}" if self._config.get_verbosity() > 0 else result.repro
         self._cells.setdefault(printable(row), {}).setdefault(result.stack, []).append(result.verdict)
         if result.verdict == "xfail" and result.observation and result.observation.ir:
@@ -174,6 +179,10 @@ class Recorder:
                 colour = {_COLOURS.get(verdict, "red"): True} if verdict else {}
                 terminal.write(text if place < len(pieces) else text.rstrip(), **colour)
             terminal.write("\n")
+        for line in self._pass_only_alone[:_NOTES_SHOWN]:
+            terminal.write_line(printable(line), yellow=True)
+        if more := self._pass_only_alone[_NOTES_SHOWN:]:
+            terminal.write_line(f"{len(more)} more tests passed only alone, as the result file says", yellow=True)
         for line in self._ir[:_IR_SHOWN]:
             terminal.write_line(printable(line))
         if self._ir[_IR_SHOWN:]:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-import fcntl
 import json
 import os
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,10 +20,12 @@ from pytest_kernrepro.corpus.outside import Ids
 from pytest_kernrepro.engine import lookup
 from pytest_kernrepro.engine.jobs import Card, ProbedStack
 from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.engine.sharing import Turn
 from pytest_kernrepro.engine.testfiles import OneTest
 from pytest_kernrepro.matrix.load import select
-from pytest_kernrepro.model import Build, KernreproError, Repro, Stack, digest, from_plain
+from pytest_kernrepro.model import Build, KernreproError, Repro, Stack, from_plain
 from pytest_kernrepro.plugin.explain import printable
+from pytest_kernrepro.plugin.listings import Listings
 from pytest_kernrepro.plugin.settings import Settings
 
 _PROBES_AT_ONCE = 4
@@ -62,6 +64,7 @@ class Runners:
         self._is_worker = hasattr(config, "workerinput")
         #: The folder in which xdist's workers share their lists of tests. The first to list a file makes it.
         self._listings: str | None = shared.get("listings")
+        self._shared_lists = Listings(Path(self._listings)) if self._listings else None
 
     def _new_runner(self, stack: Stack) -> Runner:
         def progress(text: str) -> None:
@@ -83,18 +86,21 @@ class Runners:
             self._in_use = stack.name
         return self._by_stack[stack.name]
 
-    def tests_of(self, repro: Repro, stack: Stack, suite: Path | None) -> tuple[OneTest, ...]:
+    def tests_of(self, repro: Repro, stack: Stack, suite: Path | None, turn: Turn | None) -> tuple[OneTest, ...]:
         """Return the tests of a test file on a stack. A stack that could not be probed has none."""
         if stack.name in self.outcomes and self.outcomes[stack.name].error:
             return ()
 
         def make() -> tuple[OneTest, ...]:
             stays_warm = not stack.launcher and stack in self.stacks[:_WARM_FOR_LISTING]
-            return lookup.list_tests(repro, self._by_stack[stack.name] if stays_warm else self.runner(stack), suite)
+            runner = self._by_stack[stack.name] if stays_warm else self.runner(stack)
+            return lookup.list_tests(repro, runner, suite, turn)
 
-        return _shared_tests(Path(self._listings), f"{stack.name} {repro.path}", make) if self._listings else make()
+        return self._shared_lists.get(f"{stack.name} {repro.path}", make) if self._shared_lists else make()
 
     def pytest_collection_finish(self) -> None:
+        if self._shared_lists:
+            self._shared_lists.close()
         for name, runner in self._by_stack.items():
             if name != self._in_use:
                 runner.close()
@@ -149,7 +155,11 @@ class Runners:
         for runner in self._by_stack.values():
             runner.close()
 
-    pytest_sessionfinish = _close
+    def pytest_sessionfinish(self, exitstatus: int) -> None:
+        if exitstatus == pytest.ExitCode.TESTS_FAILED:  # after `-x`, the tests' fixtures are still up
+            with contextlib.suppress(KernreproError):
+                self._by_stack[self._in_use].sharing.finish()
+        self._close()
 
 
 def _probed_from(data: Mapping[str, Any]) -> ProbeOutcome:
@@ -158,19 +168,3 @@ def _probed_from(data: Mapping[str, Any]) -> ProbeOutcome:
         return ProbeOutcome(None, data["error"])
     parts = {"build": from_plain(Build, stack["build"]), "cards": tuple(Card(**card) for card in stack["cards"])}
     return ProbeOutcome(ProbedStack(**{**stack, **parts}))
-
-
-def _shared_tests(folder: Path, key: str, make: Callable[[], tuple[OneTest, ...]]) -> tuple[OneTest, ...]:
-    """List tests once for each key, so that every xdist worker collects the same ids. The others wait and read."""
-    folder.mkdir(mode=0o700, exist_ok=True)
-    with open(folder / digest(key), "a+", encoding="ascii") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        file.seek(0)
-        if text := file.read():
-            return tuple(
-                OneTest(name, line=line, marks=tuple(marks), time_to_collect=seconds)
-                for name, line, marks, seconds in json.loads(text)
-            )
-        tests = make()
-        file.write(json.dumps([(test.name, test.line, test.marks, test.time_to_collect) for test in tests]))
-        return tests

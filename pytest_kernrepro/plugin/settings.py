@@ -29,6 +29,7 @@ class Settings:
     configs: Configs | None  # in place of each compile stack's own
     shard: tuple[int, int] | None
     run_id: str | None
+    timeout: int | None  # in place of each case's own
     strict_fixed: bool
     unskip: str | None  # a regex for the reasons of the skip marks to ignore
     standalone: bool  # `kernrepro run`: any script that is named is a reproducer
@@ -56,6 +57,7 @@ def read(config: pytest.Config) -> Settings:
         configs=option.kernrepro_configs,
         shard=None if option.kernrepro_shard is None else _shard(option.kernrepro_shard),
         run_id=option.kernrepro_run_id,
+        timeout=None if option.kernrepro_timeout is None else _seconds(option.kernrepro_timeout),
         strict_fixed=config.getini("kernrepro_strict_fixed"),
         unskip=_regex(option.kernrepro_unskip),
         standalone=option.kernrepro_standalone,
@@ -102,6 +104,12 @@ def _regex(pattern: str | None) -> str | None:
     if pattern and (problem := regex_problem(pattern)):
         raise KernreproError(f"the pattern {quoted(pattern)} of the marks to ignore {problem}")
     return pattern
+
+
+def _seconds(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,5}", text):
+        raise KernreproError(f"--kernrepro-timeout={text} must be a whole number of seconds from 1 to 999999")
+    return int(text)
 
 
 def _shard(text: str) -> tuple[int, int]:

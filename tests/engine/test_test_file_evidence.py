@@ -65,6 +65,37 @@ class Old(unittest.TestCase):
         fill[(1,)](x)
         self.assertEqual(x[0].item(), 1.0)
 """
+#: Each test finds what the tests before it have left in their process.
+AFTER_OTHERS = f"""
+import contextlib
+import pytest, torch
+{KERNELS}
+@triton.autotune([triton.Config({{"N": 16}}), triton.Config({{"N": 32}})], key=[])
+@triton.jit
+def tuned(x_ptr, N: tl.constexpr, LESS: tl.constexpr):
+    tl.store(x_ptr + tl.arange(0, N - LESS * (N // 32)), 1.0)
+
+@triton.jit
+def scatter(address):
+    tl.store(tl.load(address).to(tl.pointer_type(tl.float32)), 1.0)
+
+@pytest.fixture(scope="module")
+def filled():
+    return fill[(1,)](torch.zeros(16, device="cuda"))
+
+def test_compiles(x): fill[(1,)](x)
+def test_finds_it_compiled(x): fill[(1,)](x)
+def test_has_no_kernel_of_its_own(x): pass
+def test_tunes(x): tuned[(1,)](x, LESS=0)
+def test_second_config_is_refused(x): tuned[(1,)](x, LESS=1)
+def test_writes_anywhere(x): scatter[(1,)](torch.zeros(1, dtype=torch.int64, device="cuda"))
+def test_known_value_is_wrong(x): fill[(1,)](x); assert torch.ones(1).item() == 2
+def test_meets_a_limit(x):
+    with contextlib.suppress(BaseException): torch.cuda.CUDAGraph()
+    fill[(1,)](x)
+def test_fixture_compiles(filled): pass
+def test_fixture_has_compiled(filled): pass
+"""
 GUESSED = f"""
 import torch
 {KERNELS}
@@ -96,6 +127,7 @@ def compiled(tmp_path_factory):
     project.write("tests/conftest.py", CONFTEST)
     project.write("tests/_checks.py", HELPER)
     project.write("tests/test_values.py", VALUES)
+    project.write("tests/test_after_others.py", AFTER_OTHERS)
     header = "# /// script\n# [[tool.kernrepro.xfail]]\n# when = { mode = 'compile' }\n# match = 'power of 2'\n# ///\n"
     project.write("tests/test_guessed.py", header + GUESSED)
     project.kernrepro("run", "tests", "--device=sm90")
@@ -112,3 +144,13 @@ def test_checks_on_known_values_are_made(compiled):
 
 def test_a_launch_behind_a_guess_is_not_fixed(compiled):
     assert compiled["test_guess"] in ("xfail", "error", "skip")
+
+
+def test_a_test_is_judged_by_its_own_kernels_in_a_shared_process(compiled):
+    passing = ("compiles", "finds_it_compiled", "tunes", "writes_anywhere", "fixture_compiles", "fixture_has_compiled")
+    right = {
+        **dict.fromkeys(passing, "pass"),
+        **dict.fromkeys(("has_no_kernel_of_its_own", "meets_a_limit"), "skip"),
+        **dict.fromkeys(("second_config_is_refused", "known_value_is_wrong"), "fail"),
+    }
+    assert {name: compiled[f"test_{name}"] for name in right} == right

@@ -10,7 +10,9 @@ from pytest_kernrepro.vendors.reference_cards import INTERPRETED, INTERPRETERS_C
 
 
 def redirect_hook(vendor: Vendor) -> Hooks:
-    return {} if vendor.torch_device in ("cuda", "cpu") else {"redirect": {"device": vendor.torch_device}}
+    return (
+        {} if vendor.torch_device in ("cuda", "cpu") else {"redirect": {"device": vendor.torch_device, "always": False}}
+    )
 
 
 def processor_hooks(stack: Stack) -> Hooks:

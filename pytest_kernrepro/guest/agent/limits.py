@@ -69,7 +69,7 @@ class CaseClock:
 
     def update(self) -> None:
         self._now = time.monotonic()
-        imported = self._now - self._began > IMPORT_TIME or os.path.exists(os.path.join(self._folder, "started"))
+        imported = self._now - self._began > IMPORT_TIME or os.path.exists(os.path.join(self._folder, notes.STARTED))
         if self._started is None and imported:
             self._started = self._now
         whole_lines = files.text(os.path.join(self._folder, notes.COMPILES)).split("\n")[:-1]

@@ -98,8 +98,10 @@ class Parent:
 class Parents:
     """Keeps a parent for each recent combination of leading imports and environment."""
 
-    def __init__(self, channel: Channel, root: str, folder: str) -> None:
+    def __init__(self, channel: Channel, root: str, folder: str, family: list[Parents]) -> None:
         self._channel = channel
+        self._family = family  # one for each of the agent's case folders
+        family.append(self)
         self._folder = folder
         self._start = os.path.join(root, "start.py")
         self._warm: dict[_Key, Parent] = {}  # the least recently used first
@@ -109,7 +111,8 @@ class Parents:
             file.write(_START.format(root=root, package=__name__.partition(".")[0]))
 
     def pids(self) -> list[int]:
-        return [parent.process.pid for parent in self._warm.values()]
+        """Return the ids of all the agent's parents. A shared process may be living below one of them."""
+        return [parent.process.pid for parents in self._family for parent in parents._warm.values()]
 
     def warm(
         self, modules: Sequence[str], deferred: Sequence[str], env: dict[str, str], one_off: bool

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
-import json
 import os
 import signal
 import time
-from typing import Callable, Sequence, cast
+from dataclasses import dataclass
+from typing import Callable, Iterator, Sequence, cast
 
 from .. import wire
 from ..case import notes
@@ -28,81 +28,121 @@ _STUCK = "a process of the case would not die, so it is stuck in a driver"
 _CHILD_IGNORED = "a compile failed or was cut short in a forked child, and the script went on: check the child's status"
 
 
+@dataclass
+class Running:
+    """Holds a case's process."""
+
+    parent: Parent
+    pid: int
+    output: int  # the descriptor to read it from
+    env: dict[str, str]
+    forked: bool
+    ended: bool = False
+
+
 class Supervisor:
-    def __init__(self, channel: Channel, root: str) -> None:
+    """Runs one process at a time, in the case folder that has this name."""
+
+    def __init__(self, channel: Channel, root: str, name: str, family: list[Parents], unkillable: list[int]) -> None:
         self._channel = channel
-        self._workspace = Workspace(root)
-        self._parents = Parents(channel, root, self._workspace.folder)
+        self.workspace = Workspace(root, name)
+        self._parents = Parents(channel, root, self.workspace.folder, family)
         self._triton_helpers = os.path.join(root, "triton-helpers")
-        self._unkillable: list[int] = []
+        self._unkillable = unkillable
 
     def prepare(self, env: wire.Env, preload: Sequence[str], deferred: Sequence[str]) -> None:
         try:
-            self._workspace.fill({})
-            self._parents.warm(preload, deferred, self._workspace.environment(env, {}), False)
+            self.workspace.fill({})
+            self._parents.warm(preload, deferred, self.workspace.environment(env, {}), False)
         finally:
-            self._workspace.empty()
+            self.workspace.empty()
 
     def run(self, job: wire.Job) -> wire.JobReply:
-        env = self._workspace.environment(job["env"], job["own_env"])
         try:
-            self._workspace.fill(job["files"])
-            parent = self._parents.holding(job["preload"], env) if job["any_parent"] else None
-            if parent is None and not job["fresh"]:
-                parent = self._parents.warm(job["preload"], job["deferred"], env, bool(job["own_env"]))
-            forked = parent is not None
-            with open(self._workspace.path("job.json"), "w") as file:
-                json.dump({**job, "files": {}, "new_interpreter": None if forked else env}, file)
             log = Log(job["watch"])
-            case_cache = self._workspace.path("cache", "triton_cache_dir")
-            if parent is not None:
-                log.add(parent.printed())
-                triton_cache.copy_helpers(self._triton_helpers, case_cache)
-            parent = parent or self._parents.bare(self._workspace.environment(job["env"], {}))
-            ending = self._run_case(parent, job, log)
-            if forked and ending.get("exit") == 0:
-                triton_cache.copy_helpers(case_cache, self._triton_helpers)
-            return self._reply(job, env, ending, log.text(forked and bool(job["preload"])))
+            return self.follow(self.start(job, log), job, log)
         finally:
-            self._workspace.empty()
+            self.workspace.empty()
 
-    def _run_case(self, parent: Parent, job: wire.Job, log: Log) -> wire.Observation:
+    def start(self, job: wire.Job, log: Log) -> Running:
+        env = self.workspace.environment(job["env"], job["own_env"])
+        self.workspace.fill(job["files"])
+        parent = self._parents.holding(job["preload"], env) if job["any_parent"] else None
+        if parent is None and not job["fresh"]:
+            parent = self._parents.warm(job["preload"], job["deferred"], env, bool(job["own_env"]))
+        forked = parent is not None
+        self.workspace.store({**job, "files": {}, "new_interpreter": None if forked else env})
+        if parent is not None:
+            log.add(parent.printed())
+            triton_cache.copy_helpers(self._triton_helpers, self.workspace.triton_cache)
+        parent = parent or self._parents.bare(self.workspace.environment(job["env"], {}))
         reader, writer = os.pipe()
         os.set_blocking(reader, False)
         with contextlib.suppress(OSError):
             fcntl.fcntl(writer, _F_SETPIPE_SZ, _PIPE_SIZE)
-        began = time.monotonic()
+        running = Running(parent, 0, reader, env, forked)
         try:
-            try:
+            with self._losing_parent(running, log):
                 parent.fork(writer)
-            finally:
-                os.close(writer)
-            pid = _parents_number(parent.read_line(self._channel, IMPORT_TIME))
-            ending = self._watch(parent, pid, reader, job, log)
-        except ConnectionError:
-            self._parents.discard(parent)
-            raise RequestError(PARENT_KILLED) from None
+                running.pid = _parents_number(parent.read_line(self._channel, IMPORT_TIME))
         finally:
-            unkillable = processes.kill_descendants(spare=self._parents.pids() + self._unkillable)
-            self._unkillable += unkillable
-            _drain(reader, log)
-            os.close(reader)
-        if unkillable:
-            ending["fault"] = _STUCK
-        return {**ending, "duration": round(time.monotonic() - began, 3)}
+            os.close(writer)
+        return running
 
-    def _watch(self, parent: Parent, pid: int, reader: int, job: wire.Job, log: Log) -> wire.Observation:
-        limits = Limits(self._workspace.folder, job["memory"])
-        clock = CaseClock(self._workspace.folder, job["timeout"])
+    def follow(self, running: Running, job: wire.Job, log: Log, answers: int | None = None) -> wire.JobReply:
+        """Watch the process until it ends, or until it gives its status through `answers` and lives on."""
+        began = time.monotonic()
+        with self._losing_parent(running, log):
+            ending = self._watch(running, job, log, answers)
+        if not running.ended:
+            _drain(running.output, log)
+        elif self._clean_up(running, log):
+            ending["fault"] = _STUCK
+        ending["duration"] = round(time.monotonic() - began, 3)
+        if running.ended and running.forked and ending.get("exit") == 0:
+            triton_cache.copy_helpers(self.workspace.triton_cache, self._triton_helpers)
+        return self._reply(job, running.env, ending, log.text(running.forked and bool(job["preload"])))
+
+    def kill(self, running: Running) -> None:
+        """End a process that has lived on."""
+        if not running.ended:
+            self._kill(running, {})
+            self._clean_up(running, Log())
+
+    @contextlib.contextmanager
+    def _losing_parent(self, running: Running, log: Log) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            running.ended = True
+            self._parents.discard(running.parent)
+            self._clean_up(running, log)
+            raise RequestError(PARENT_KILLED if isinstance(error, ConnectionError) else str(error)) from None
+
+    def _clean_up(self, running: Running, log: Log) -> bool:
+        unkillable = processes.kill_descendants(spare=self._parents.pids() + self._unkillable)
+        self._unkillable += unkillable
+        _drain(running.output, log)
+        os.close(running.output)
+        return bool(unkillable)
+
+    def _watch(self, running: Running, job: wire.Job, log: Log, answers: int | None) -> wire.Observation:
+        parent, pid, reader = running.parent, running.pid, running.output
+        limits = Limits(self.workspace.folder, job["memory"])
+        clock = CaseClock(self.workspace.folder, job["timeout"])
         checked = time.monotonic()
         pipe = [reader]
         while True:
-            status = parent.read_line(self._channel, _TICK, pipe)
+            status = parent.read_line(self._channel, _TICK, pipe if answers is None else [*pipe, answers])
             if status is not None:
+                running.ended = True
                 processes.send(-pid, signal.SIGKILL)
                 return cast(wire.Observation, processes.ending(_parents_number(status)))
             if pipe and not _drain(reader, log):
                 pipe = []
+            if answers is not None:
+                with contextlib.suppress(BlockingIOError):
+                    return {"exit": int(os.read(answers, 64)) % 256}
             now = time.monotonic()
             if now - checked < _TICK:
                 continue
@@ -113,34 +153,35 @@ class Supervisor:
                 self._channel.send({"progress": f"{job['script']}: {progress}"})
             if clock.hangs():
                 self._ask_for_frames(pid)
-                return self._kill(parent, pid, {"timed_out": True})
+                return self._kill(running, {"timed_out": True})
             orphans = processes.descendants(os.getpid(), self._parents.pids() + self._unkillable)
             excess = clock.endless_compiling_reason() or limits.exceeded([pid, *processes.descendants(pid), *orphans])
             if excess:
-                return self._kill(parent, pid, {"fault": f"the case was stopped: {excess}"})
+                return self._kill(running, {"fault": f"the case was stopped: {excess}"})
 
     def _ask_for_frames(self, pid: int) -> None:
         processes.send(pid, script.WHERE_SIGNAL)
         deadline, frames = time.monotonic() + _FRAMES_WAIT, ""
         while time.monotonic() < deadline:
             self._channel.wait([], 0.03)
-            frames, before = files.text(self._workspace.path("where")), frames
+            frames, before = files.text(self.workspace.path("where")), frames
             if frames and frames == before:
                 return
 
-    def _kill(self, parent: Parent, pid: int, ending: wire.Observation) -> wire.Observation:
-        processes.send(pid, signal.SIGKILL)
-        processes.send(-pid, signal.SIGKILL)
-        if not parent.read_line(self._channel, processes.KILL_WAIT):
-            self._parents.discard(parent)
+    def _kill(self, running: Running, ending: wire.Observation) -> wire.Observation:
+        running.ended = True
+        processes.send(running.pid, signal.SIGKILL)
+        processes.send(-running.pid, signal.SIGKILL)
+        if not running.parent.read_line(self._channel, processes.KILL_WAIT):
+            self._parents.discard(running.parent)
         return ending
 
     def _reply(self, job: wire.Job, env: dict[str, str], ending: wire.Observation, log: str) -> wire.JobReply:
         def clean(text: str) -> str:
             text = secrets.uncoloured(text.encode("utf-8", "backslashreplace").decode())
-            return secrets.redact(self._workspace.without_paths(text), {**os.environ, **env})
+            return secrets.redact(self.workspace.without_paths(text), {**os.environ, **env})
 
-        noted = notes.read(self._workspace.folder)
+        noted = notes.read(self.workspace.folder)
         noted["stuck"] = ending.get("fault") == _STUCK
         failed = ending.get("exit") != 0
         if any(noted.pop("unfinished", {}).values()) and not failed:
@@ -151,7 +192,7 @@ class Supervisor:
         if "unlike_card" in noted and ending.get("exit") not in (0, wire.EXIT_SKIP):
             noted.setdefault("fault", noted["unlike_card"])
         if failed:
-            log += self._workspace.collect(job["hooks"])
+            log += self.workspace.collect(job["hooks"])
         observation: wire.Observation = {
             **ending,
             "exception": noted.pop("exception", []),
@@ -159,13 +200,13 @@ class Supervisor:
             "kernels": noted.pop("kernels", None),
             "fault": clean(ending.get("fault") or noted.pop("fault", "")),
             "log": clean(log),
-            "where": clean(self._workspace.where(job["script"])),  # after a clean exit, a forked child left it
+            "where": clean(self.workspace.where(job["script"])),  # after a clean exit, a forked child left it
             "exit_calls": list(map(clean, noted.pop("exit_calls", ()))) if ending.get("exit") else [],
         }
         observation.update(_failed_launch(noted, observation, clean))
         for lost in noted.get("lost", {}).values():
             lost["message"] = clean(lost.get("message", ""))
-        ir = {name: clean(text) for name, text in self._workspace.ir().items()} if failed or job["want_ir"] else {}
+        ir = {name: clean(text) for name, text in self.workspace.ir().items()} if failed or job["want_ir"] else {}
         return {"observation": observation, "notes": noted, "ir": ir}
 
 

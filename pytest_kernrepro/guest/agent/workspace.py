@@ -7,6 +7,7 @@ its cases have. It is emptied in between.
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -14,6 +15,7 @@ import sys
 from typing import Mapping
 
 from .. import wire
+from ..case import notes, turns
 from ..common import files
 
 _MOST_IR = 32 * 1024 * 1024
@@ -21,11 +23,12 @@ _MOST_FRAMES = 60
 
 
 class Workspace:
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, name: str) -> None:
         self._root = root
         self._abandoned = 0
-        self.folder = os.path.join(root, "case")
+        self.folder = os.path.join(root, name)
         self.work = self.path("work")
+        self.triton_cache = self.path("cache", "triton_cache_dir")
 
     def path(self, *parts: str) -> str:
         return os.path.join(self.folder, *parts)
@@ -47,6 +50,19 @@ class Workspace:
             if text.startswith(("#!", "\x7fELF")):  # The script may run a program that lies beside it.
                 os.chmod(path, 0o700)
 
+    def store(self, job: Mapping[str, object]) -> None:
+        with open(self.path(turns.JOB), "w") as file:
+            file.write(json.dumps(job))
+
+    def forget_case(self) -> None:
+        """Remove what the last test of a shared process has left for us. Its files and caches stay."""
+        shutil.rmtree(self.path("ir"), ignore_errors=True)
+        for name in ("notes", notes.COMPILES, notes.STARTED):
+            with contextlib.suppress(OSError):
+                os.unlink(self.path(name))
+        with contextlib.suppress(OSError):
+            os.truncate(self.path("where"), 0)  # the process holds it open
+
     def empty(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
         if os.path.lexists(self.folder):  # the case made something read-only, or a process still writes there
@@ -55,11 +71,14 @@ class Workspace:
 
     def where(self, script: str) -> str:
         """Return the frames that `faulthandler` left, without ours, and with the script's lines spelt out."""
+        frames = files.text(self.path("where"))
+        if not frames:
+            return ""
         path = os.path.join(self.work, script)
         source = files.text(path).split("\n")
         spellings = (path, path.encode("ascii", "backslashreplace").decode())  # faulthandler escapes all but ASCII
         lines = []
-        for line in files.text(self.path("where")).splitlines():
+        for line in frames.splitlines():
             frame = re.match(r'\s+File "(.*)", line (\d+)', line)
             file, number = (frame[1], int(frame[2])) if frame else ("", 0)
             is_ours = file.startswith(self._root) and not file.startswith(self.work)
@@ -99,6 +118,7 @@ class Workspace:
     def without_paths(self, text: str) -> str:
         """Shorten paths, so that the same failure has the same text on every machine and in every run."""
         places = {self.work + "/": "", self._root: "<tmp>", os.path.expanduser("~") + "/": "~/"}
+        places[self.folder + "/"] = "<tmp>/case/"
         for entry in [*sys.path, *os.environ.get("PYTHONPATH", "").split(":")]:
             if re.fullmatch(r"(site|dist)-packages|python3\.\d+", os.path.basename(entry)):
                 places[entry + "/"] = f".../{os.path.basename(entry)}/"

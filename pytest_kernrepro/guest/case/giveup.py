@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from typing import Any, Callable, NoReturn
 
 from .. import wire
@@ -11,10 +12,18 @@ from . import launches, notes
 
 #: The limit that would excuse a failure now, or None before the first.
 _excuse: str | None = None
+#: For the id of a process that tests share, what skips one test and lets the process live.
+_skips: dict[int, Callable[[str], NoReturn]] = {}
+
+
+def skip_with(skip: Callable[[str], NoReturn]) -> None:
+    _skips[os.getpid()] = skip
 
 
 def cannot_run(reason: str) -> NoReturn:
     """Skip the case, whatever the script would catch."""
+    if os.getpid() in _skips and threading.current_thread() is threading.main_thread():
+        _skips[os.getpid()](reason)
     sys.stdout.flush()
     os.write(2, f"\n{reason}\n".encode("utf-8", "backslashreplace"))
     os._exit(wire.EXIT_SKIP)

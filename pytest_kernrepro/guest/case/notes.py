@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 #: The file with one line for each compile that has ended: its seconds, and the kernel's name.
 COMPILES = "compiles"
+#: The file that `start_clock` makes.
+STARTED = "started"
 _MESSAGE_KEPT = 32 * 1024
 
 _folder = ""
@@ -25,6 +27,16 @@ _folder = ""
 def open_in(folder: str) -> None:
     global _folder
     _folder = folder
+
+
+def path(name: str) -> str:
+    """Return the path of a file in the case's folder."""
+    return os.path.join(_folder, name)
+
+
+def start_clock() -> None:
+    """Tell the agent that the case's time limit counts from now."""
+    os.close(os.open(path(STARTED), os.O_WRONLY | os.O_CREAT, 0o600))
 
 
 def note(**facts: Unpack[wire.Notes]) -> None:

@@ -26,6 +26,7 @@ class Channel:
     def __init__(self) -> None:
         self._in = os.dup(0)
         self._out = os.fdopen(os.dup(1), "wb")
+        self._unread = bytearray()
         self._last_sent = time.monotonic()
         self._unanswered_since: float | None = None
         with open(os.devnull, "rb") as nothing:
@@ -42,13 +43,26 @@ class Channel:
 
     def receive(self, patience: float) -> wire.Request:
         """Return the next request. Exit when the host has gone, or has been silent for too long."""
-        line = bytearray()
-        while not line.endswith(b"\n"):
-            if not select.select([self._in], [], [], patience)[0]:
+        while not self._unread.endswith(b"\n"):
+            if not self._read_request(patience):
                 raise SystemExit(0)
-            line += self._read() if line else self._read().lstrip(b"\n")
-        request: wire.Request = json.loads(line)
+        request: wire.Request = json.loads(self._unread)
+        self._unread.clear()
         return request
+
+    def is_silent_for(self, seconds: float) -> bool:
+        """Wait for the start of a request, and return whether none came."""
+        while not self._unread:
+            if not self._read_request(seconds):
+                return True
+        return False
+
+    def _read_request(self, seconds: float) -> bool:
+        """Read more of a request, without the answers to heartbeats. Return False if nothing came in time."""
+        if not select.select([self._in], [], [], seconds)[0]:
+            return False
+        self._unread += self._read() if self._unread else self._read().lstrip(b"\n")
+        return True
 
     def wait(self, descriptors: Sequence[int], timeout: float) -> list[int]:
         """Return those that became readable. The agent waits only here, so that it never outlives the host."""

@@ -56,27 +56,48 @@ def set_aside(key: str, run: str, why: str) -> None:
         file.write(why)
 
 
+def why_aside(key: str, run: str) -> str:
+    return files.text(path_of(key, run, "aside"))
+
+
 class Lease:
     """Holds at most one device for this guest."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self.held: list[int] = []
+        self.key = ""  # of the device that is held, or was last
+        self.since = 0.0
 
     def acquire(self, keys: list[str], slots: int, run: str) -> wire.LeaseReply:
         """Wait for one of the devices that this run has not set aside, and hold it."""
         self.release()
-        while True:
-            aside = {key: files.text(path_of(key, run, "aside")) for key in keys}
-            if all(aside.values()):
-                return {"aside": aside}
-            for slot in range(slots):  # spread over the devices before sharing one
+        waiting: dict[str, int | None] = {}
+        try:
+            while True:
+                aside = {key: why_aside(key, run) for key in keys}
+                if all(aside.values()):
+                    return {"aside": aside}
+                for slot in range(slots):  # spread over the devices before sharing one
+                    for key in keys:
+                        if not aside[key] and self._take(key, slot, slots):
+                            if not os.path.exists(path_of(key, run, "aside")):
+                                self.key, self.since = key, time.monotonic()
+                                return {"key": key}
+                            self.release()  # its last holder has just set it aside
                 for key in keys:
-                    if not aside[key] and self._take(key, slot, slots):
-                        if not os.path.exists(path_of(key, run, "aside")):
-                            return {"key": key}
-                        self.release()  # its last holder has just set it aside
-            self._channel.wait([], _RETRY)
+                    waiting[key] = waiting.get(key) or try_lock(path_of(key, "wanted"), fcntl.LOCK_SH)
+                self._channel.wait([], _RETRY)
+        finally:
+            for descriptor in filter(None, waiting.values()):
+                os.close(descriptor)
+
+    def is_wanted(self) -> bool:
+        """Return whether another guest is waiting for the device that this one holds."""
+        descriptor = try_lock(path_of(self.key, "wanted"), fcntl.LOCK_EX)
+        if descriptor is not None:
+            os.close(descriptor)
+        return descriptor is None
 
     def _take(self, key: str, slot: int, slots: int) -> bool:
         """Try to lock a slot. A run with one slot has the device to itself, even against runs that would share it."""

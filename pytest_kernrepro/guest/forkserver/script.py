@@ -12,8 +12,8 @@ from importlib.machinery import SourceFileLoader
 from types import ModuleType
 from typing import Any, Callable, Sequence
 
-from .. import FOLDER, wire
-from ..case import imports, notes
+from .. import wire
+from ..case import ending, imports, notes, turns
 
 #: Asks a case that hangs for its Python frames. Scripts have no use for a signal this obscure.
 WHERE_SIGNAL = getattr(signal, "SIGRTMIN", signal.SIGUSR2 - 7) + 7
@@ -24,7 +24,7 @@ class StoredJob(wire.Job):
 
 
 def read_job(folder: str) -> StoredJob:
-    with open(os.path.join(folder, "job.json")) as file:
+    with open(os.path.join(folder, turns.JOB)) as file:
         job: StoredJob = json.load(file)
     return job
 
@@ -36,7 +36,8 @@ def run(folder: str) -> None:
     where = os.open(os.path.join(folder, "where"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     faulthandler.enable(where)
     faulthandler.register(WHERE_SIGNAL, where)
-    _start_clock_after(job["preload"], folder)
+    if not job["starts_clock"]:
+        _start_clock_after(job["preload"])
     if job["probe"]:
         name, args, kwargs = job["probe"]["name"], job["probe"]["args"], job["probe"]["kwargs"]
         notes.note(value=getattr(wire.module_of(name), name)(*args, **kwargs))
@@ -50,30 +51,11 @@ def run(folder: str) -> None:
     vars(main).update(__file__=path, __cached__=None, __builtins__=builtins, __annotations__={})
     main.__loader__ = SourceFileLoader("__main__", path)
     sys.modules["__main__"] = main
-    pid = os.getpid()
     if sys.flags.optimize:
         notes.note(asserts_off=True)
     for name in job["hooks"]:  # some hooks must not see the others being set up
         getattr(wire.module_of(name), "before_script", lambda: None)()
-    try:
-        run_script(lambda: exec(code, vars(main)), compile_script)
-    except KeyboardInterrupt:
-        raise
-    except SystemExit as ending:
-        if ending.code:
-            _note_exit(ending)
-        raise
-    except BaseException as error:
-        if os.getpid() == pid:
-            notes.note(**notes.described(error))
-        else:
-            lost: wire.LostFailure = {"how": "python child"}
-            notes.note(lost={"child": {**lost, **notes.described(error)}})
-        frames = error.__traceback__
-        while frames and frames.tb_frame.f_code.co_filename.startswith(FOLDER):
-            frames = frames.tb_next
-        sys.excepthook(type(error), error.with_traceback(frames), frames)
-        raise SystemExit(1) from None
+    ending.run_as_script(lambda: run_script(lambda: exec(code, vars(main)), compile_script))
 
 
 def _put_first(folder: str) -> None:
@@ -84,13 +66,13 @@ def _put_first(folder: str) -> None:
             sys.modules.pop(os.path.splitext(name)[0] if name.endswith(".py") else name, None)
 
 
-def _start_clock_after(modules: Sequence[str], folder: str) -> None:
+def _start_clock_after(modules: Sequence[str]) -> None:
     """Start the clock after the leading imports, which a forked case finds done and a new interpreter does not."""
     waiting = [name for name in modules if name not in sys.modules]
     if waiting:
-        imports.after(waiting[0], lambda _: _start_clock_after(waiting[1:], folder))
+        imports.after(waiting[0], lambda _: _start_clock_after(waiting[1:]))
     else:
-        os.close(os.open(os.path.join(folder, "started"), os.O_WRONLY | os.O_CREAT, 0o600))
+        notes.start_clock()
 
 
 def _install_hooks(path: str, hooks: wire.Hooks) -> tuple[Any, Any, Any]:
@@ -124,15 +106,3 @@ def _compile(source: str, path: str) -> Any:
 
 def _run(run: Callable[[], None], compile_script: imports.Compiler) -> None:
     run()
-
-
-def _note_exit(ending: SystemExit) -> None:
-    """Note the status that the script asked for, which an exit handler can still lose, and the calls that led to it."""
-    calls, entry = [], ending.__traceback__
-    while entry is not None:
-        name = entry.tb_frame.f_code.co_filename
-        if not name.startswith(FOLDER):
-            calls.append(f"{name}:{entry.tb_lineno}")
-        entry = entry.tb_next
-    status = ending.code if isinstance(ending.code, int) else 1
-    notes.note(exit_calls=calls, lost={"status": {"how": "status", "exit": status}})

@@ -30,7 +30,7 @@ def install(settings: RedirectSettings) -> None:
     _device = settings["device"]
     folder = os.path.dirname(sys.argv[0])
     sources = map(text, glob.glob(os.path.join(glob.escape(folder), "**", "*.py"), recursive=True))
-    _needed = any("cuda" in words for words in (*sources, *sys.argv[1:]))
+    _needed = settings["always"] or any("cuda" in words for words in (*sources, *sys.argv[1:]))
     imports.after("torch", _bind)
     if _needed:
         for helper in (_where, _move, _to, _is_cuda, _kind, _torch_cuda):

@@ -17,7 +17,8 @@ _EXPECTED_A_FAILURE = "the script needs values that no kernel computed: it expec
 _CASE_PID = os.getpid()
 _compiles = itertools.count()
 _started = itertools.count(1)
-_finished = itertools.count(1)
+#: How many kernels have been compiled.
+kernels = 0
 #: Failures of the compiler. A script that catches one does not thereby compile.
 failures: list[Exception] = []
 #: Kernels rejected for their source or their size, which a script may expect and catch.
@@ -42,7 +43,16 @@ class KernelIR:
 
 
 def count_kernel() -> None:
-    notes.note(kernels=next(_finished))
+    global kernels
+    kernels += 1
+    notes.note(kernels=kernels)
+
+
+def forget_test() -> None:
+    global kernels
+    kernels = 0
+    for kept in (failures, rejections, _awaiting, _perhaps_missed):
+        kept.clear()
 
 
 def check_skipped() -> None:

@@ -1,1 +1,1 @@
-"""Holds the hooks for tests: `one_test` runs a test of a test file, and `own_tests` watches a script run its own."""
+"""Holds the hooks for tests: `one_test` runs the tests of test files, and `own_tests` watches a script run its own."""

@@ -15,6 +15,9 @@ _FRAMEWORKS = ("_pytest", "pytest", "pluggy", "unittest", "importlib", __name__.
 
 class Outcomes:
     def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
         self.passed = 0
         self.failures: list[BaseException] = []
         self.skips: list[str] = []

@@ -34,6 +34,13 @@ _tests: dict[tuple[str, int], str] = {}
 _escaped: list[str] = []
 
 
+def forget_test() -> None:
+    global _noted
+    _noted = ""
+    for kept in (_flows, _watched, _branches_seen, _skipped, _steered, _tests, _escaped):
+        kept.clear()
+
+
 def _callers() -> Iterator[FrameType]:
     """Yield the frames of the script and of libraries, innermost first."""
     frame: FrameType | None = sys._getframe(1)

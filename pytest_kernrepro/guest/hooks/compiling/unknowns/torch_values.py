@@ -53,6 +53,14 @@ def written_anywhere() -> None:
     _all_unknown = True
 
 
+def forget_test() -> None:
+    """Forget all but the unknown tensors that have outlived the test."""
+    global _all_unknown
+    _all_unknown = False
+    for storages in (_unknown_storages, _selections):
+        storages.difference_update([each for each in storages if each is None or each.expired()])
+
+
 def _is_tensor(value: Any) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
