@@ -13,6 +13,7 @@ import time
 import traceback
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 from pytest_kernrepro.guest.case import imports, launches
 from pytest_kernrepro.guest.case.patch import wrap
@@ -51,7 +52,7 @@ class Observer:
 
         stages[name] = first_stage
 
-    def launch(self, launch: launches.Launch, carry_on: Callable[[], Any]) -> None:
+    def launch(self, launch: launches.Launch, carry_on: Callable[[], Any]) -> Any:
         fields = self.described(lambda: launch) if self.task["is_job"] else {}
         identity = json.dumps([launch.name, fields.get("record") or fields or self.program])
         if identity not in self.seen:
@@ -64,6 +65,7 @@ class Observer:
                     error = error.__cause__  # type: ignore[assignment]
                 self.ir = f"rejected: {type(error).__name__}: {getattr(error, 'error_message', error)}"
             self.write(kernel=launch.name, ir=self.ir, **fields)
+        return mock.MagicMock()  # a library may keep the compiled kernel, and launch it by itself
 
     def watch_inductor(self, module: Any) -> None:
         """Inductor needs whole kernels. Each configuration counts once as it is compiled, and once if it is run."""

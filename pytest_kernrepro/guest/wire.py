@@ -383,14 +383,6 @@ class LostFailure(Ending, total=False):
     is_own: bool  # the script itself raised it
 
 
-class LaunchRecord(TypedDict):
-    kernel: str
-    grid: list[int]
-    parameters: list[str]
-    tensors: dict[str, tuple[list[int], str]]  # the shape and dtype of each
-    values: dict[str, str]  # the other arguments, as source text
-
-
 class ListedTest(TypedDict):
     name: str
     line: int
@@ -421,7 +413,7 @@ class Notes(Raised, total=False):
     guess: str  # how a guessed value may have kept a launch from happening
     unlike_card: str  # why a card may get other kernels; the agent makes it the fault of a run that fails
     launched: dict[str, list[Any]]  # the script's own values for each of the `names` that a launch had
-    launch: LaunchRecord | None  # the last one that began
+    launch: Any  # the `launch_record.LaunchRecord` of the last one that began, or None
     checked: bool  # a value check followed each kernel's first launch
     check_failed: bool  # even if the script caught it
     tests: list[ListedTest]

@@ -1,50 +1,32 @@
-"""Notes the last Triton launch that began, as source text that can repeat it on zeros."""
+"""Notes the last Triton launch that began, as a record from which a script can repeat it on zeros."""
 
 from __future__ import annotations
 
-import math
+import glob
+import os
 from typing import Any, Callable
 
 from .. import wire
 from ..case import launches, notes
 from ..case.launches import Launch
+from ..common.launch_record import LaunchRecord
+from .capture.describe import CannotStandAlone, describe
 
 
 def install(settings: wire.NoSettings) -> None:
-    launches.subscribe(launches.RECORD, _record)
+    of_stack = dict(os.environ)
+    last: LaunchRecord | None = None
 
+    def note(launch: Launch, carry_on: Callable[[], Any]) -> Any:
+        nonlocal last
+        set_by_script = [glob.escape(name) for name, value in os.environ.items() if of_stack.get(name) != value]
+        try:
+            record = describe(launch, set_by_script).record
+        except CannotStandAlone:
+            record = None
+        if record != last:
+            notes.note(launch=record)
+            last = record
+        return carry_on()
 
-def _record(launch: Launch, carry_on: Callable[[], Any]) -> Any:
-    try:
-        described = _described(launch.kernel, launch.given())
-    except Exception:  # an argument that has no spelling; the script's own launch must go ahead
-        described = None
-    notes.note(launch=described)
-    return carry_on()
-
-
-def _described(kernel: Any, given: dict[str, Any]) -> wire.LaunchRecord:
-    grid = given.pop("grid")
-    given.pop("warmup", None)
-    tensors = {name: value for name, value in given.items() if hasattr(value, "data_ptr")}
-    return {
-        "kernel": kernel.fn.__name__,
-        "grid": [int(size) for size in (grid(given) if callable(grid) else grid)],
-        "parameters": list(kernel.arg_names),
-        "tensors": {name: (list(each.shape), str(each.dtype)) for name, each in tensors.items()},
-        "values": {name: _as_source(value) for name, value in given.items() if name not in tensors},
-    }
-
-
-def _as_source(value: Any) -> str:
-    if type(value).__name__ == "constexpr":
-        return _as_source(value.value)
-    if type(value).__name__ == "dtype" and type(value).__module__.startswith("triton"):
-        return "tl." + str(value.name).replace("fp", "float").replace("bf", "bfloat")
-    if isinstance(value, float):
-        return repr(float(value)) if math.isfinite(value) else f"float('{value}')"
-    if value is None or isinstance(value, bool):
-        return repr(value)
-    if isinstance(value, (int, str)):
-        return repr(int(value) if isinstance(value, int) else value)
-    return str(value.fn.__name__)  # another kernel
+    launches.subscribe(launches.RECORD, note)

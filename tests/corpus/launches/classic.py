@@ -18,4 +18,4 @@ def grid(meta):
 mix[grid](x[:, 1], None, out[1:], 64, 2, float("inf"), True)
 mix[grid](x, x, x, 64, 1, 1.0, False, MODE='a "quoted"\nword')
 convert[1, 2](out, triton.reinterpret(x, tl.int32), 2**31, tl.int32, 1)
-convert[(1,)](out.view(torch.int16)[3:], out, -(2**40), TO=tl.float16, num_stages=2)
+convert[(1,)](out.view(torch.int16)[3:], out, -(2**40), tl.float16, 2)

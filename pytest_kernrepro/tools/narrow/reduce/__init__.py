@@ -8,7 +8,8 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
-from pytest_kernrepro import corpus, vendors
+from pytest_kernrepro import corpus
+from pytest_kernrepro.corpus import from_launch
 from pytest_kernrepro.corpus.block import find_block
 from pytest_kernrepro.engine import bug_check
 from pytest_kernrepro.engine.bug_check import BugCheck, Request, TrackedBug
@@ -18,7 +19,7 @@ from pytest_kernrepro.files.parsers import parse_quietly
 from pytest_kernrepro.logs import faults
 from pytest_kernrepro.model import Case, KernreproError, Observation, Repro
 from pytest_kernrepro.rules.signature import plain, text_of
-from pytest_kernrepro.tools.narrow.reduce import edits, functions, syntax
+from pytest_kernrepro.tools.narrow.reduce import edits, syntax
 
 #: An edit can make a loop endless. A variant may take this many times as long as the script, and at least so long.
 _SLOWER, _LEAST_TIME = 5, 10.0
@@ -82,9 +83,8 @@ class Reduction:
         self._confirm()
 
     def _last_launch_alone(self) -> Iterator[tuple[object, str]]:
-        device = vendors.get(self._runners[0].stack.vendor).torch_device
-        code = self._launch and functions.launch_alone(self._code, self._launch, device)
-        with contextlib.suppress(SyntaxError):
+        with contextlib.suppress(SyntaxError):  # the stack's Python may be newer than ours
+            code = self._launch and syntax.render(parse_quietly(from_launch.script(self._launch)))
             if code and self._is_worth_a_run(code):
                 yield "launch", code
 

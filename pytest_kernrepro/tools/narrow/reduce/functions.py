@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from pytest_kernrepro.files.parsers import parse_quietly
-from pytest_kernrepro.tools.narrow.reduce.syntax import IMPORTS, blocks, reads, render, undefined
+from pytest_kernrepro.tools.narrow.reduce.syntax import blocks, reads
 
 
 def callee(node: ast.AST | None) -> str:
@@ -71,42 +71,3 @@ def inline(tree: ast.Module, function: ast.FunctionDef, statement: Any) -> None:
         body[-1] = statement
     for _, block in list(blocks(tree)):
         block[:] = [new for old in block if old is not function for new in (body if old is statement else [old])]
-
-
-def launch_alone(source: str, launch: Mapping[str, Any], device: str) -> str | None:
-    """Return a script of one kernel, what it refers to, and the launch that the `lastlaunch` hook noted."""
-    tree = parse_quietly(source)
-    kernel = next((each for each in _functions(tree) if each.name == launch["kernel"]), None)
-    if kernel is None:
-        return None
-    kernel.decorator_list = kernel.decorator_list[-1:]  # what a tuner or a heuristic chose is in the launch
-    values = {**{name: name for name in launch["tensors"]}, **launch["values"]}
-    arguments = []
-    for name in launch["parameters"]:
-        if name not in launch["tensors"]:
-            break
-        arguments.append(values.pop(name))
-    arguments += [f"{name}={value}" for name, value in values.items()]
-    lines = [f"device = os.environ.get('KERNREPRO_DEVICE', {device!r})"]
-    for name, (shape, dtype) in launch["tensors"].items():
-        lines.append(f"{name} = torch.zeros({shape}, dtype={dtype}, device=device)")
-    lines.append(f"{kernel.name}[{tuple(launch['grid'])}]({', '.join(arguments)})")
-    ending = parse_quietly("\n".join(lines)).body
-    switches = (each for each in tree.body if ast.unparse(each).startswith("os.environ"))
-    kept = {kernel, *switches, *(each for each in tree.body if isinstance(each, IMPORTS))}
-    everything = tree.body if kernel in tree.body else [*tree.body, kernel]
-    while True:
-        script = ast.Module([*(each for each in everything if each in kept), *ending], [])
-        missing = undefined(render(script))
-        needed = {each for each in everything if missing & _bound_by(each)} - kept
-        if not needed:
-            break
-        kept |= needed
-    place = sum(isinstance(each, ast.ImportFrom) and each.module == "__future__" for each in script.body)
-    script.body[place:place] = [ast.Import([ast.alias(name)]) for name in ("os", "torch") if name in missing]
-    return render(script)
-
-
-def _bound_by(statement: ast.stmt) -> set[str]:
-    targets = [*getattr(statement, "targets", ()), getattr(statement, "target", None)]
-    return {getattr(statement, "name", ""), *(each.id for each in targets if isinstance(each, ast.Name))}

@@ -5,6 +5,7 @@ import __future__
 
 import functools
 import inspect
+import re
 from typing import Any, NamedTuple, Sequence
 
 from ....case.launches import Launch
@@ -33,8 +34,6 @@ def describe(launch: Launch, switches: Sequence[str] = ()) -> Described:
 def _describe(launch: Launch, switches: Sequence[str]) -> Described:
     closure, function, is_generated = Closure(), launch.kernel.fn, isinstance(launch.kernel, Kernel)
     name, memory = closure.define(launch.kernel, is_launched=True), Memory(closure)
-    if function.__code__.co_flags & __future__.annotations.compiler_flag:  # Triton reads them differently as text
-        closure.imports.add("from __future__ import annotations")
     signature, options = _signature_of(function), dict(launch.kwargs)
     grid, compile_only = options.pop("grid", None), bool(options.pop("warmup", False))
     keywords = {key: options.pop(key) for key in signature.parameters if key in options}
@@ -48,6 +47,10 @@ def _describe(launch: Launch, switches: Sequence[str]) -> Described:
     spelled_options = {key: spell(value, closure) for key, value in options.items()}
     bound.apply_defaults()
     grid = (1,) if compile_only else grid(dict(bound.arguments)) if callable(grid) else grid
+    # Triton reads some annotations differently as text. An aggregate, which may be from another file, needs real ones.
+    has_class = any(re.search(r"(?m)^class ", each) for each in closure.definitions)
+    if function.__code__.co_flags & __future__.annotations.compiler_flag and not has_class:
+        closure.imports.add("from __future__ import annotations")
     record = LaunchRecord(
         kernel=name,
         module="" if is_generated or function.__module__ in ("__main__", "__mp_main__", None) else function.__module__,

@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any, Collection, Mapping
 
 from . import scopes
-from .kernels import CannotStandAlone, as_written, is_kernel, read_kernel, source_of
+from .kernels import CannotStandAlone, as_written, is_kernel, read_kernel, source_of, symbol_of
 from .public import home_of, may_import, public_name
 from .values import is_constexpr, spell
 
@@ -23,6 +23,8 @@ _ALIASES = {"triton.language": "tl", "triton.experimental.gluon.language": "gl"}
 #: The names that the host's part of a script defines, and the built-ins that it or any kernel may use.
 _RESERVED = ("main", "DEVICE", "float", "getattr", "int", "isinstance", "len", "list", "max", "min", "print", "range")
 _ABSENT = object()
+_SAME_SYMBOL = """# These two functions had the same name, and that is all by which Triton tells them apart.
+{name}.__name__ = {name}.__qualname__ = "{other}\""""
 
 
 class Closure:
@@ -34,6 +36,7 @@ class Closure:
         #: What each name stands for: a module's name, an expression, or the id of a function or a class.
         self._meanings: dict[str, object] = {**dict.fromkeys(_RESERVED), **_USUAL}
         self._defined: dict[int, str] = {}
+        self._symbols: dict[str, str] = {}
 
     def free_name(self, wanted: str, meaning: object, avoid: Collection[str] = ()) -> tuple[str, bool]:
         """Return a name for something, and whether it is new. Two files may give one name to different things."""
@@ -99,6 +102,9 @@ class Closure:
             decorator = self.published(*kernel.decorator.rsplit(".", 1)) + (f"({options})" if options else "")
             source = f"@{decorator}\n{source}"
         self.definitions.append(source)
+        symbol = None if is_launched or not kernel else symbol_of(value)
+        if symbol and self._symbols.setdefault(symbol, name) != name:
+            self.definitions.append(_SAME_SYMBOL.format(name=name, other=self._symbols[symbol]))
         return name
 
     def _with_new_names(self, source: str, reading: scopes.Reading, scope: Mapping[str, Any]) -> str:

@@ -10,9 +10,9 @@ import importlib
 import re
 from typing import Any, Sequence
 
-from ....case import triton_options
 from ....case.launches import Launch
 from .kernels import read_kernel, refusing
+from .settings import default_options
 
 _DTYPES = {
     "i1": "bool", "u1": "bool", "bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "float8_e5m2",
@@ -59,7 +59,7 @@ def _as_launch(tuner: Any, config: Any, args: Sequence[Any] | None) -> Launch:
 
     target, options = _target(tuner), _options(tuner, config)
     decorated = {"debug": True} if options.pop("debug") else {}  # old releases read it only from the decorator
-    known = triton_options.backend_defaults(target) or options
+    known = default_options(False, target)
     options = {name: value for name, value in options.items() if name in known}  # a launch rejects any other
     kernel = kernel._replace(source=source, options={**unspecialised, **decorated}, target=target)
     grid = None if args is None else _without_trailing_ones(tuner._interpret_args_grid(tuple(args), config)[1])

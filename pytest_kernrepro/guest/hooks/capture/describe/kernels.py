@@ -6,6 +6,7 @@ import contextlib
 import functools
 import inspect
 import re
+import sys
 import textwrap
 from typing import Any, Iterator, NamedTuple
 
@@ -49,6 +50,14 @@ def read_kernel(value: Any) -> Kernel:
         return Kernel(value.fn, source, "triton.constexpr_function", {})
     decorator = "triton.experimental.gluon.jit" if "GluonJITFunction" in kinds else "triton.jit"
     return Kernel(value.fn, source, decorator, _options(value))
+
+
+def symbol_of(value: Any) -> str | None:
+    """Return the name that a compiled function has in the IR. Before Triton 3.4 that leaves out its module."""
+    if not hasattr(value, "params"):
+        return None
+    full_name = getattr(sys.modules["triton.runtime.jit"], "get_full_name", None)
+    return str(full_name(value) if full_name else value.__name__)
 
 
 def _options(kernel: Any) -> dict[str, Any]:

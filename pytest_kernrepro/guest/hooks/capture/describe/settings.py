@@ -25,7 +25,8 @@ _NOT_OF_THE_LAUNCH = re.compile(
 @functools.lru_cache(maxsize=None)
 def default_options(interpreted: bool, target: Any) -> dict[str, Any]:
     of_tuner = vars(sys.modules["triton"].Config({}))
-    return {**of_tuner, **({} if interpreted else triton_options.backend_defaults(target))}
+    # Triton 3.9 prints a warning when it has to choose this option, which the job may never let it do.
+    return {**of_tuner, **({} if interpreted else triton_options.backend_defaults(target, enable_fp_fusion=True))}
 
 
 def options_to_keep(options: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
