@@ -11,12 +11,13 @@ import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from pytest_kernrepro.cli import options
 from pytest_kernrepro.engine import lookup
 from pytest_kernrepro.files.text import write_atomic
 from pytest_kernrepro.model import KernreproError
-from pytest_kernrepro.tools.capture import blame, summary
+from pytest_kernrepro.tools.capture import blame, recordings, summary
 from pytest_kernrepro.tools.capture.session import Findings, Request, Run, Session
 
 #: The status of a job that we stopped as a hang, which is also that of `timeout`.
@@ -29,6 +30,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("argv", nargs=argparse.REMAINDER, metavar="COMMAND", help="the job, such as: python train.py --lr 3e-4")
     add("--device", metavar="STACK", help="the stack to run on (default: run the command as the shell would)")
     add("--out", type=Path, default=Path("captured"), metavar="DIR", help="where to write (default: captured/)")
+    add(
+        "--kernel",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="record each distinct launch of the Triton kernels with such a name, to compare other stacks with",
+    )
     add(
         "--timeout",
         type=options.positive,
@@ -52,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
     stack = None if args.device is None else lookup.one_stack(options.matrix(args), args.device, args.configs)
     request = Request(argv, args.out, stack, args.timeout, lambda reason: _may_rerun(args.rerun, reason))
     with Session(request, tell) as session:
-        first = session.run()
+        first = session.run(recordings.hooks(args.kernel, session.variables, stack))
         if first.finished.observation.log[-1:] not in ("", "\n"):
             print(file=sys.stderr)
         try:
@@ -67,14 +75,18 @@ def _report(
 ) -> None:
     failed = blame.has_failed(first.finished, request.argv)
     findings = session.follow(first) if failed else Findings()
-    if findings.saved or findings.refused:
-        facts = {"exit": _status(first), **summary.as_data(findings, request.out)}
+    recording = recordings.write(first.finished, args.kernel, session, request.out, tell)
+    if findings.saved or findings.refused or recording.scripts:
+        facts: dict[str, Any] = {"exit": _status(first), **summary.as_data(findings, request.out)}
+        facts["reproducers"] += recording.as_data(request.out)
         write_atomic(request.out / "capture.json", json.dumps(facts, indent=2) + "\n")
         lines = summary.of_findings(findings, request.stack)
-    else:
+    elif failed:
         lines = [summary.of_nothing(first.finished, findings, failed=failed)]
-        lines += summary.advice(first.finished, lookup.whole_corpus(options.matrix(args))[0]) if failed else []
-    for line in (*lines, *summary.limits(first.finished, findings)):
+        lines += summary.advice(first.finished, lookup.whole_corpus(options.matrix(args))[0])
+    else:
+        lines = [] if args.kernel else [summary.of_nothing(first.finished, findings, failed=failed)]
+    for line in (*recording.lines(request.out), *lines, *summary.limits(first.finished, findings)):
         tell(line)
 
 

@@ -51,6 +51,8 @@ MODULES = {
     "own_tests": "hooks.testing.own_tests",
     "find_pytest": "hooks.testing.one_test",
     "job_checks": "hooks.compiling.unknowns.in_command",
+    "recording": "hooks.capture.recording",
+    "calibration": "hooks.capture.recording.calibration",
     "survey": "probes.survey",
     "source_hashes": "probes.survey",
     "inspect_machine": "probes.machine",
@@ -319,6 +321,21 @@ class OwnTestsSettings(TypedDict):
     drops_status: bool  # it ignores what `pytest.main` returns
 
 
+class RecordingSettings(TypedDict):
+    kernels: Sequence[str]  # globs for their names
+    variables: Sequence[str]  # as for `capture`
+
+
+class CalibrationSettings(TypedDict):
+    """Describes a recording's script. `corpus.from_launch.comparison.Traits` explains the keys that have no comment."""
+
+    launch: Any  # a `common.launch_record.LaunchRecord`
+    folder: str  # that of its data
+    may_use_tf32: bool
+    has_atomics: bool
+    in_any_order: Sequence[str]
+
+
 class CaptureSettings(TypedDict):
     variables: Sequence[str]  # globs for the names of the variables that change what is compiled
     synchronise: bool  # wait for the device after each launch, so that a fault shows in the launch that caused it
@@ -342,6 +359,8 @@ class Hooks(TypedDict, total=False):
     kernel_activity: NoSettings
     file_lookups: NoSettings
     lost_failures: NoSettings
+    recording: RecordingSettings
+    calibration: CalibrationSettings
     capture: CaptureSettings
     job_checks: NoSettings
     # These three names are public, since `Vendor.hooks` may hold them.
@@ -414,6 +433,7 @@ class Notes(Raised, total=False):
     unlike_card: str  # why a card may get other kernels; the agent makes it the fault of a run that fails
     launched: dict[str, list[Any]]  # the script's own values for each of the `names` that a launch had
     launch: Any  # the `launch_record.LaunchRecord` of the last one that began, or None
+    calibrated: dict[str, str]  # the files that complete a recording's data, in Base64
     checked: bool  # a value check followed each kernel's first launch
     check_failed: bool  # even if the script caught it
     tests: list[ListedTest]

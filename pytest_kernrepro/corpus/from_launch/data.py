@@ -9,13 +9,13 @@ from pathlib import Path
 
 from pytest_kernrepro.corpus.from_launch import Additions, free_name, layout
 from pytest_kernrepro.files.text import MIB
-from pytest_kernrepro.guest.common.launch_data import BEFORE, Step, kept_at
+from pytest_kernrepro.guest.common.launch_data import BEFORE, STEPS, kept_at
 from pytest_kernrepro.guest.common.launch_record import LaunchRecord
 from pytest_kernrepro.model import KernreproError
 
 _LOAD = '''def {load}(name, dtype):
     """Return a flat tensor from a file of the data folder, which holds its gzipped bytes."""
-    data = bytearray(gzip.decompress(({folder} / f"{{name}}.gz").read_bytes()))
+    data = bytearray(gzip.decompress(({folder} / f"{{name}}.raw.gz").read_bytes()))
     return torch.frombuffer(data, dtype=torch.uint8, count=len(data) - len(data) % dtype.itemsize).view(dtype)'''
 
 
@@ -56,8 +56,7 @@ class Data:
 
 def steps(record: LaunchRecord, saved: Path) -> list[Data]:
     """Return the choices that the saved files allow, from no data to all of it."""
-    order: tuple[Step, ...] = "none", "indices", "all"
-    choices = [Data(record, saved, kept) for kept in dict.fromkeys(tuple(kept_at(step, record)) for step in order)]
+    choices = [Data(record, saved, kept) for kept in dict.fromkeys(tuple(kept_at(step, record)) for step in STEPS)]
     return [data for data in choices if all(path.is_file() for path in data.files)]
 
 

@@ -9,6 +9,7 @@ from .launch_record import LaunchRecord, View
 
 #: Which of a launch's storages keep their values. "indices" are the small integer ones, such as lengths and offsets.
 Step = Literal["none", "indices", "all"]
+STEPS: tuple[Step, ...] = "none", "indices", "all"
 
 MIB = 1 << 20
 #: The most that one launch's files may take. A recording adds its tolerances, and a script may travel with 64 MiB.
@@ -18,20 +19,21 @@ MOST_READ = 256 * MIB
 _MOST_INDICES = MIB
 
 #: What follows a name in the files for the values before a launch, for those after it, and for how far they may be off.
-BEFORE, EXPECTED, TOLERANCE = ".gz", ".expected.gz", ".tolerance.gz"
+BEFORE, EXPECTED, TOLERANCE = ".raw.gz", ".expected.raw.gz", ".tolerance.raw.gz"
 #: The kinds of record that `--kernel` leaves. All but the first hold only a `kernel` and `why`.
 RECORDED, NOT_RECORDED, NOT_CHOSEN, RECORDING_ENDED = "recorded", "not recorded", "not chosen", "recording ended"
+
+
+def is_kept(step: Step, size: int, *, has_floats: bool) -> bool:
+    """Return whether a step keeps the values of an array with so many bytes."""
+    return size > 0 and (step == "all" or (step == "indices" and not has_floats and size <= _MOST_INDICES))
 
 
 def kept_at(step: Step, record: LaunchRecord) -> list[int]:
     """Return the indices of the storages whose values a step keeps."""
     with_floats = {view["storage"] for view in record["views"] if "float" in view["dtype"]}
-    return [
-        index
-        for index, storage in enumerate(record["storages"])
-        if storage["bytes"]
-        and (step == "all" or (step == "indices" and index not in with_floats and storage["bytes"] <= _MOST_INDICES))
-    ]
+    sizes = enumerate(storage["bytes"] for storage in record["storages"])
+    return [index for index, size in sizes if is_kept(step, size, has_floats=index in with_floats)]
 
 
 def views_by_dtype(record: LaunchRecord, storage: int) -> list[list[View]]:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from pytest_kernrepro.corpus import from_launch
-from pytest_kernrepro.corpus.from_launch import data
+from pytest_kernrepro.corpus.from_launch import computation, data
 from pytest_kernrepro.guest.common.launch_record import LaunchRecord
 from pytest_kernrepro.tools.capture.blame import Failure
 
@@ -24,6 +25,9 @@ class Candidate:
 
 def candidates(failure: Failure, stem: str, scrub: Callable[[str], str]) -> list[Candidate]:
     """Return the scripts for a step that has no refusal. They will be saved as `stem`.py."""
+    saved = failure.process.files / failure.step.get("data", "none")
+    if "computation" in failure.step:
+        return _of_computation(failure, saved, stem, scrub)
     record: LaunchRecord = failure.step["launch"]
     origin = f" from {record['module']}" if record["module"] else ""
     verb = "Compiles" if record["compile_only"] else "Launches"
@@ -38,5 +42,19 @@ def candidates(failure: Failure, stem: str, scrub: Callable[[str], str]) -> list
             f"{source}, and {each.words}",
             each.copy_beside,
         )
-        for each in data.steps(record, failure.process.files / failure.step.get("data", "none"))
+        for each in data.steps(record, saved)
+    ]
+
+
+def _of_computation(failure: Failure, saved: Path, stem: str, scrub: Callable[[str], str]) -> list[Candidate]:
+    record = failure.step["computation"]
+    verb = "Compiles and runs" if record["runs"] else "Compiles"
+    about = f"{verb} the StableHLO of {failure.name} as a job did when it failed."
+    return [
+        Candidate(
+            computation.script(each, stem, about, scrub),
+            f"the StableHLO of {failure.name}, and {each.words}",
+            partial(data.put_beside, files=each.files),
+        )
+        for each in computation.versions(record, saved)
     ]

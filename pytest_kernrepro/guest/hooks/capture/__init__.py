@@ -7,9 +7,10 @@ or a `refusal` that says why it cannot stand alone. `data` names the folder with
 from __future__ import annotations
 
 from ... import wire
-from . import outcomes, triton_steps
+from . import computations, outcomes, triton_steps
 
 
 def install(settings: wire.CaptureSettings) -> None:
     outcomes.install()
     triton_steps.install(settings)
+    computations.install(settings)

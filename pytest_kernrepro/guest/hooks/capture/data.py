@@ -30,15 +30,18 @@ def read(described: Described, step: Step) -> dict[str, bytes]:
     """Return the bytes of the storages that the step keeps, by name, once the launches before have ended."""
     storages = described.record["storages"]
     kept = [index for index in kept_at(step, described.record) if described.storages[index] is not None]
-    size = sum(storages[index]["bytes"] for index in kept)
-    if size > MOST_READ:
-        raise NotSaved(f"its tensors lie in {size / MIB:,.0f} MiB of memory, and the limit is {MOST_READ // MIB} MiB")
+    require_readable(sum(storages[index]["bytes"] for index in kept))
     # Copying from the device waits for its stream, so memory on the host is read after that.
     kept.sort(key=lambda index: storages[index]["place"] != "device")
     try:
         return {storages[index]["name"]: bytes_of(described.storages[index]) for index in kept}
     except Exception as error:
         raise NotSaved(f"its tensors could not be read ({type(error).__name__}: {error})") from error
+
+
+def require_readable(size: int) -> None:
+    if size > MOST_READ:
+        raise NotSaved(f"its tensors lie in {size / MIB:,.0f} MiB of memory, and the limit is {MOST_READ // MIB} MiB")
 
 
 def bytes_of(storage: Any) -> bytes:
