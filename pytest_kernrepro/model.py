@@ -279,6 +279,7 @@ class Result:
     bug_title: str = ""
     bug_url: str = ""
     signature: str = ""  # of any other red result, in words, and broad enough for all tests that fail alike
+    variants: int = 0  # with either of those: how many tests its function has on this stack, selected or not
 
     @property
     def green(self) -> bool:

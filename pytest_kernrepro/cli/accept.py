@@ -1,5 +1,5 @@
-"""Edit reproducers' headers to match their latest results: mark fixed bugs as fixed, and record new failures as known
-bugs. It shows the edits and asks before it writes. The exit status is 1 if a result could not be accepted."""
+"""Edit reproducers' headers and kernrepro-xfail.toml to match the latest results: mark fixed bugs as fixed, and record
+new failures as known bugs. It shows the edits and asks before it writes. It exits with 1 if a result was refused."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ import difflib
 import sys
 
 from pytest_kernrepro.cli import options, query
-from pytest_kernrepro.corpus import edit
 from pytest_kernrepro.files.text import UNPRINTABLE, shown_path
 from pytest_kernrepro.history import folder
 from pytest_kernrepro.history.display import count, one_line
@@ -40,19 +39,19 @@ def run(args: argparse.Namespace) -> int:
     files = count(len(edits), "file")
     if edits and (args.yes or _confirmed(f"Write {files}?")):
         for proposal in edits:
-            edit.save(proposal.before.path, proposal.before.source, proposal.after.source)
+            proposal.save(proposal.path, proposal.before, proposal.after)
         print(f"Wrote {files}.")
     elif edits:
         print("Nothing was written. To write these edits, add --yes.")
     elif not refused:
-        print("Nothing to accept: the headers agree with the latest results.")
+        print("Nothing to accept: the xfail entries agree with the latest results.")
     return 1 if refused else 0
 
 
 def _show(proposal: Proposal) -> None:
     print(*map(one_line, proposal.accepted), sep="\n")
-    name = shown_path(proposal.before.path)
-    before, after = (repro.source.split("\n") for repro in (proposal.before, proposal.after))
+    name = shown_path(proposal.path)
+    before, after = (text.split("\n") for text in (proposal.before, proposal.after))
     for line in difflib.unified_diff(before, after, name, name, lineterm=""):
         print(UNPRINTABLE.sub(" ", line))
     print()

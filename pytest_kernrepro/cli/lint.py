@@ -1,4 +1,5 @@
-"""Find mistakes in reproducers' headers and the matrix, without running anything. The exit status is 1 on an error."""
+"""Find mistakes in reproducers' headers, kernrepro-xfail.toml and the matrix, without running anything. The exit status
+is 1 on an error."""
 
 from __future__ import annotations
 
@@ -14,7 +15,7 @@ from pytest_kernrepro.tools.lint.checks import lint
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="script, folder or matrix (default: all)")
+    parser.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="a file or a folder (default: all)")
     options.add(parser, "matrix", "json")
 
 
@@ -24,15 +25,16 @@ def run(args: argparse.Namespace) -> int:
     if len({path.resolve() for path in (*named, args.matrix) if path}) > 1:
         raise KernreproError("more than one matrix was given: name one matrix at a time")
     matrix = locate(named[0] if named else args.matrix, Path.cwd())
-    if not matrix and not paths:
+    problems, scripts, xfail_files = lint(matrix, paths)
+    if not (matrix or paths or xfail_files):
         raise KernreproError("no matrix.yaml here or above: give --matrix, name some scripts, or run `kernrepro init`")
-    problems, scripts = lint(matrix, paths)
     errors = sum(problem.level == "error" for problem in problems)
     if args.json:
         options.print_json({"findings": [{**vars(each), "path": shown_path(each.path)} for each in problems]})
     else:
         for each in problems:
             print(one_line(f"{shown_path(each.path)}:{each.line}: {each.level}: {each.message}"))
-        checked = f"{count(scripts, 'reproducer')}{' and the matrix' if matrix else ''}"
+        parts = [count(scripts, "reproducer")] if scripts or not xfail_files else []
+        checked = " and ".join([*parts, *map(shown_path, xfail_files), *(["the matrix"] if matrix else [])])
         print(f"Checked {checked}: {count(errors, 'error')}, {count(len(problems) - errors, 'warning')}.")
     return 1 if errors else 0

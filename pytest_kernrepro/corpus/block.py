@@ -78,6 +78,10 @@ class Block:
             place = place[:-1]
         return self._places.get(place, self.first or 1)
 
+    def text_of(self, place: Place) -> str:
+        """Return the line on which that value starts."""
+        return self.lines[self.line_of(place) - self.first - 1]
+
     @cached_property
     def _places(self) -> dict[Place, int]:
         """Map each key that starts a line to its line number, since the TOML parser keeps no positions."""

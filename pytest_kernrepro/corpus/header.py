@@ -41,7 +41,7 @@ CASE_KEYS = ("args", "env", "role", "requires", "dependencies", "timeout")
 ENTRY_KEYS = ("when", "cases", "match", "raises", "signal", "exit", "hang", "flaky", "fixed")
 
 _MODES, _ROLES = get_args(Mode), get_args(Role)
-_BUILT_IN_KEYS = frozenset((*conditions.FACT_KEYS, *CORE_PACKAGES))
+BUILT_IN_KEYS = frozenset((*conditions.FACT_KEYS, *CORE_PACKAGES))
 _CASE_NAME = re.compile(r"\w[\w.+=-]{0,99}")
 
 
@@ -53,7 +53,7 @@ def parse(source: str, path: Path, id: str, known: Collection[str] = ()) -> Repr
     script = Table(block, (), block.data()).only(SCRIPT_KEYS, "at the top of the header")
     ours = _our_table(script.table("tool")).only(REPRO_KEYS, "in [tool.kernrepro]")
     case_tables = _case_tables(ours)
-    keys = condition_keys([script, *case_tables.values()], known)
+    keys = BUILT_IN_KEYS.union(known, *map(_dependency_names, [script, *case_tables.values()]))
     cases = tuple(_case(name, table, keys) for name, table in case_tables.items()) or (Case(line=block.first),)
     entries = ours.tables("xfail")
     if len(entries) > MAX_ENTRIES:
@@ -84,11 +84,6 @@ def holds_tests(repro: Repro) -> bool:
         return False
     block = find_block(repro.source, repro.path)
     return block is None or not _our_table(Table(block, (), block.data()).table("tool")).table("cases").data
-
-
-def condition_keys(tables: Sequence[Table], known: Collection[str]) -> frozenset[str]:
-    """Return the keys that conditions may have, which include the `dependencies` of these tables."""
-    return _BUILT_IN_KEYS.union(known, *map(_dependency_names, tables))
 
 
 def with_bug_ids(entries: Sequence[Entry], owner: str) -> tuple[Entry, ...]:
@@ -178,7 +173,8 @@ def _condition(table: Table, keys: frozenset[str]) -> Condition:
     for written in table.data:
         key = written if written in keys else canonical(written)
         if key not in keys:
-            advice = f"{suggest(key, sorted(keys))} (a distribution must be among the dependencies)"
+            rule = "must be among the dependencies" if table.block.first else 'takes a version, such as ">=1.2"'
+            advice = f"{suggest(key, sorted(keys))} (a distribution {rule})"
             raise table.error(written, f"unknown condition key {quoted(written)}: {advice}")
         if key in condition:
             raise table.error(written, f"the condition key {key} is given twice; keep one")

@@ -22,6 +22,7 @@ class Ids:
         self._bytes_read = 0
         self._owners: dict[str, str] = {}
         self._ids: dict[str, str] = {}
+        self._asked: set[tuple[str, str]] = set()
 
     @functools.cached_property
     def _corpus(self) -> dict[str, Path]:
@@ -48,15 +49,26 @@ class Ids:
         place = os.path.relpath(os.path.realpath(path), os.path.realpath(self._claims.parent))
         plain = repro_id(path, folder or path.parent)
         self._read()
-        if plain not in self._owners and plain not in self._corpus and place not in self._ids:
+        if place not in self._ids and (plain, place) not in self._asked:
             if claim:
                 self._append(plain, place)
                 self._read()  # another process may have been first
             self._note(plain, place)
+        return self._given(place, plain)
+
+    def paths(self) -> dict[str, Path]:
+        """Return by id the corpus's scripts, and those from outside that have run with this results folder."""
+        self._read()
+        folder = os.path.realpath(self._claims.parent)
+        outside = {self._given(place, id): Path(os.path.abspath(Path(folder, place))) for id, place in self._asked}
+        return {**outside, **self._corpus}
+
+    def _given(self, place: str, plain: str) -> str:
         given = self._ids.get(place)
         return given if given and given not in self._corpus else f"{plain}@{digest(place)[:6]}"
 
     def _note(self, id: str, place: str) -> None:
+        self._asked.add((id, place))
         if self._owners.setdefault(id, place) == place:
             self._ids.setdefault(place, id)
 

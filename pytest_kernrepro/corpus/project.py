@@ -99,7 +99,7 @@ def _options(path: Path, section: str) -> dict[str, tuple[str, ...]] | None:
 
 def is_suite(folder: Path) -> bool:
     """Whether pytest would find tests in the folder or below it."""
-    for path in _files_under(folder):
+    for path in files_under(folder):
         project = project_of(path.parent) if path.suffix == ".py" else None
         if project and project.names_tests(path):
             source = text_in(path)
@@ -114,7 +114,7 @@ def _without_main(source: str) -> str:
     return re.sub(r"^if +__name__ *== *.__main__.*\n?(?:(?:[ \t#].*)?\n|[ \t].*)*", "", source, flags=re.MULTILINE)
 
 
-def _files_under(folder: Path) -> Iterator[Path]:
+def files_under(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder):
         searched = (name for name in folders if not any(fnmatch(name, pattern) for pattern in _NOT_SEARCHED))
         folders[:] = sorted(name for name in searched if not os.path.exists(os.path.join(parent, name, "pyvenv.cfg")))
@@ -180,7 +180,7 @@ def files_to_send(path: Path, source: str) -> Mapping[str, str]:
     project = project_of(path.parent)
     modules = modules_needed(path, source)
     folder = project.tests_folder(path)
-    nearby = folder.iterdir() if folder == project.root else _files_under(folder)
+    nearby = folder.iterdir() if folder == project.root else files_under(folder)
     wanted = {path, *modules, *filter(None, [project.ini])}
     wanted.update(each for each in nearby if each.suffix != ".py" and not each.name.startswith("."))
     tests = (text for each, text in modules.items() if each.is_relative_to(folder) or each.name == "conftest.py")
@@ -188,7 +188,7 @@ def files_to_send(path: Path, source: str) -> Mapping[str, str]:
         for place in project.folders_down_to(path) if name.strip("./") else ():
             named = Path(os.path.normpath(place / name))
             if named.is_relative_to(project.root) and named != project.root:
-                wanted.update(_files_under(named) if os.path.isdir(named) else [named])
+                wanted.update(files_under(named) if os.path.isdir(named) else [named])
     sizes = {each: os.path.getsize(each) for each in wanted if os.path.isfile(each)}
     if sum(sizes.values()) > MAX_SENT:
         raise KernreproError(

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import difflib
 import functools
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -12,9 +14,9 @@ from pathlib import Path
 from pytest_kernrepro.corpus import header
 from pytest_kernrepro.corpus.block import Block
 from pytest_kernrepro.corpus.values import Table
-from pytest_kernrepro.files.text import MIB, quoted, read_text, with_spaces
+from pytest_kernrepro.files.text import MIB, decode, encode_like, read_bytes, read_text, with_spaces, write_atomic
 from pytest_kernrepro.guest.wire import canonical
-from pytest_kernrepro.model import Entry, Repro
+from pytest_kernrepro.model import Entry, KernreproError, Repro
 from pytest_kernrepro.rules.conditions import FACT_KEYS
 
 NAME = "kernrepro-xfail.toml"
@@ -25,7 +27,6 @@ _ENTRY_KEYS = ("title", "url", *header.ENTRY_KEYS)
 _WHERE_KEYS_GO = {
     **dict.fromkeys((*_ENTRY_KEYS, "tool"), "start each entry with a line [[xfail]]"),
     **dict.fromkeys(FACT_KEYS, 'it goes in a condition, as in when = { vendor = "metax" }'),
-    "dependencies": "it goes at the top of the file, above the first entry",
     "reason": "write title",
 }
 
@@ -37,7 +38,6 @@ class XfailFile:
     path: Path
     text: str = ""
     entries: tuple[Entry, ...] = ()
-    dependencies: tuple[str, ...] = ()  # the distributions that its conditions may name
 
     def prefix_of(self, test_file: Path) -> str:
         """Return how the node ids of a test file start, as in `tests/test_norm.py::`."""
@@ -98,20 +98,40 @@ def block_of(text: str, path: Path) -> Block:
 def parse(text: str, path: Path, known: Collection[str]) -> XfailFile:
     """Read the file's text. `known` lists the distributions that vendors name, which conditions may use as keys."""
     block = block_of(text, path)
-    top = Table(block, (), block.data()).only(("dependencies", "xfail"), "at the top of the file", _WHERE_KEYS_GO)
-    keys = header.condition_keys([top], known)
-    dependencies = top.texts("dependencies")
-    if versioned := [name for name in dependencies if canonical(name) not in keys]:
-        raise top.error("dependencies", f"dependencies takes only names here, not {quoted(versioned[0])}")
+    top = Table(block, (), block.data()).only(("xfail",), "at the top of the file", _WHERE_KEYS_GO)
     tables = top.tables("xfail")
     if len(tables) > MAX_ENTRIES:
         raise top.error("xfail", f"{len(tables)} xfail entries are more than the limit of {MAX_ENTRIES}")
-    return XfailFile(path, text, header.with_bug_ids([_entry(table, keys) for table in tables], ""), dependencies)
+    keys = header.BUILT_IN_KEYS.union(known)
+    return XfailFile(path, text, header.with_bug_ids([_entry(table, keys) for table in tables], ""))
+
+
+def save(path: Path, before: str, after: str) -> None:
+    """Write an edit of the file's text back in its own encoding and line ends, or create the file."""
+    data = read_bytes(path, MAX_SIZE) if os.path.lexists(path) else b""
+    if decode(data) != before:
+        raise KernreproError(f"{path}: changed while it was being edited, and was left alone: try again")
+    try:
+        write_atomic(path, encode_like(data, after))
+    except UnicodeError:
+        raise KernreproError(f"{path}: its encoding cannot hold the new text: save it as UTF-8") from None
 
 
 def _entry(table: Table, keys: frozenset[str]) -> Entry:
     table.only(_ENTRY_KEYS, "in an xfail entry", _WHERE_KEYS_GO)
     if not table.texts("cases") or not all(table.texts("cases")):
         raise table.error("cases", 'an entry must name its tests, as in cases = ["tests/test_norm.py::test_half*"]')
+    conditions = [table.table("when"), *([] if table.data.get("fixed") is True else table.tables("fixed"))]
+    named = (canonical(key) for each in conditions for key in each.data if _is_distribution(key, each, keys))
     title, url = " ".join(table.text("title").split()), table.text("url").strip()
-    return replace(header.read_entry(table, None, keys), file=table.block.path, title=title, url=url)
+    return replace(header.read_entry(table, None, keys.union(named)), file=table.block.path, title=title, url=url)
+
+
+def _is_distribution(key: str, condition: Table, usual: Collection[str]) -> bool:
+    """Return whether a condition's key names a distribution. The file has no `dependencies` that would list them.
+
+    It does if its values look like versions, and it is no misspelling of one of the usual keys.
+    """
+    similar = difflib.get_close_matches(key[:100].lower(), usual, n=1, cutoff=0.8)
+    is_misspelt = similar and len(key) <= len(similar[0]) + 1
+    return not is_misspelt and all(re.match(r"\s*([<>=!~*]|\d+\.)", value) for value in condition.texts(key))

@@ -43,7 +43,7 @@ def result_of(runner: Runner, repro: Repro, case: Case, suite: InSuite | None = 
         if not alone.green:
             return alone
         result = replace(result, verdict="error", observation=at_end[0], reason=at_end[1])
-    return with_bug(result, repro)
+    return with_bug(result, repro, case)
 
 
 def _try_case(runner: Runner, repro: Repro, case: Case, suite: InSuite | None) -> Result:

@@ -35,6 +35,8 @@ class OneTest(Case):
     time_to_collect: float = 0.0
     #: The folder through which pytest must find the file, when its tests are listed.
     suite: str | None = None
+    #: How many tests its function has on this stack, or 0 if they were not counted.
+    variants: int = 0
 
     def command(self, script: str) -> str:
         return shlex.join(["python", *self.python_arguments(script)])

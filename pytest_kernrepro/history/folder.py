@@ -69,9 +69,10 @@ class History:
         self._line = lru_cache(maxsize=1)(self._read_line)  # `result` and `log_note` are called one after the other
         self._scripts = lru_cache(maxsize=32)(self._read_scripts)
 
-    def refs_of(self, repro: str) -> Iterator[ResultRef]:
-        """Yield every result of one reproducer, oldest first."""
-        wanted = {number for number, state in enumerate(self.states) if state.repro == repro}
+    def refs_of(self, *repros: str) -> Iterator[ResultRef]:
+        """Yield every result of these reproducers, oldest first."""
+        ids = set(repros)
+        wanted = {number for number, state in enumerate(self.states) if state.repro in ids}
         for batch in self.batches:
             for number, offset in zip(batch.states, batch.offsets, strict=True):
                 if number in wanted:

@@ -41,6 +41,7 @@ FIELDS: dict[str, dict[str, tuple[type, ...]]] = {
         "entry": _COUNT,
         "declared_flaky": _FLAG,
         "runs": (int,),
+        "variants": (int,),
         "lines": _LIST,
         "varies": _FLAG,
         "configs": _TEXT,

@@ -18,7 +18,7 @@ import pytest
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.corpus import xfail_file
 from pytest_kernrepro.corpus.kept import kept_of
-from pytest_kernrepro.engine import rerun, results, testfiles
+from pytest_kernrepro.engine import rerun, results, testbugs, testfiles
 from pytest_kernrepro.engine.sharing import Turn
 from pytest_kernrepro.engine.testfiles import WHOLE_FILE, OneTest
 from pytest_kernrepro.engine.testverdicts import FileWideEntries
@@ -134,7 +134,7 @@ class ReproFile(pytest.File):
         tests = self.runners.tests_of(
             repro, stack, self.origin.suite_that_decides(repro), Turn(group) if group else None
         )
-        self.on_stack[stack.name] = _TestsOnStack(tests, group, FileWideEntries(tests))
+        self.on_stack[stack.name] = _TestsOnStack(testbugs.with_variants(tests), group, FileWideEntries(tests))
 
 
 class OurItem(pytest.Item):

@@ -6,6 +6,7 @@ import contextlib
 import glob
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from pytest_kernrepro import vendors
@@ -121,6 +122,10 @@ def may_hold(condition: Condition, target: BuildOnStack) -> bool:
         return conditions.holds(condition, *target)
     except conditions.Unprobed:
         return True
+
+
+def may_apply(entry: Entry, target: BuildOnStack) -> bool:
+    return may_be_open(replace(entry, fixed=()), target)
 
 
 def may_be_open(entry: Entry, target: BuildOnStack) -> bool:

@@ -1,8 +1,8 @@
-"""Answers the questions about one reproducer's recorded results that an edit of its header depends on."""
+"""Answers the questions about recorded results that an edit of `xfail` entries depends on."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -16,24 +16,41 @@ _MOST_REPEATS = 5
 
 
 class ReproHistory:
-    def __init__(self, history: History, cells: Sequence[Cell], script: str, stacks: Collection[Stack]) -> None:
+    """Holds the results of one reproducer by case, or those of several test files by node id."""
+
+    def __init__(
+        self,
+        history: History,
+        cells: Sequence[Cell],
+        scripts: Mapping[str, str],
+        stacks: Collection[Stack],
+        prefixes: Mapping[str, str] | None = None,
+    ) -> None:
+        """`scripts` has each reproducer's hash as it is now, and `prefixes` the start of its node ids."""
         self.history = history
-        self.cells = {(cell.ref.state.case, cell.ref.batch.track): cell for cell in cells}
-        self.script = script  # the hash of the script as it is now
+        self._scripts = scripts
+        self._prefixes = prefixes or {}
         self._stacks = stacks
-        self._repro = cells[0].ref.state.repro
+        self.cells = {(self.name_of(cell.ref), cell.ref.batch.track): cell for cell in cells}
+
+    def name_of(self, ref: ResultRef) -> str:
+        return self._prefixes.get(ref.state.repro, "") + ref.state.case
+
+    def is_current(self, ref: ResultRef) -> bool:
+        """Return whether the script is still as it was when it gave this result."""
+        return ref.state.script == self._scripts[ref.state.repro]
 
     @cached_property
     def _refs(self) -> list[ResultRef]:
         """Return the results that show how a build behaved, newest first."""
-        refs = self.history.refs_of(self._repro)
+        refs = self.history.refs_of(*self._scripts)
         return [ref for ref in refs if ref.state.verdict in OBSERVED and not ref.state.partial][::-1]
 
     @cached_property
     def _by_case(self) -> dict[str, list[ResultRef]]:
         found: dict[str, list[ResultRef]] = {}
         for ref in self._refs:
-            found.setdefault(ref.state.case, []).append(ref)
+            found.setdefault(self.name_of(ref), []).append(ref)
         return found
 
     @cached_property
@@ -52,12 +69,12 @@ class ReproHistory:
         """
         refs = [cell.ref for cell in self.cells.values()]
         whole_runs = {run.id for run in self.history.runs if run.whole}
-        listed = {p.batch.track for p in refs if p.state.script == self.script and p.batch.run in whole_runs}
+        listed = {p.batch.track for p in refs if self.is_current(p) and p.batch.run in whole_runs}
 
         def was_removed(ref: ResultRef) -> bool:
             function = ref.state.case.partition("[")[0].rpartition("::")[2]
             is_absent = ref.batch.track in listed or (function != "default" and function not in repro.source)
-            return ref.state.script != self.script and is_absent
+            return not self.is_current(ref) and is_absent
 
         return replace(repro, cases=tuple(map(Case, sorted({p.state.case for p in refs if not was_removed(p)}))))
 
@@ -68,7 +85,7 @@ class ReproHistory:
     def latest(self, case: str, target: BuildOnStack) -> ResultRef | None:
         """Return the case's newest result on that stack, if it is from that build and the current script."""
         cell = self.cells.get((case, self._track(target)))
-        if not cell or cell.error or cell.ref.state.partial or cell.ref.state.script != self.script:
+        if not cell or cell.error or cell.ref.state.partial or not self.is_current(cell.ref):
             return None
         return cell.ref if self.build_of(cell.ref) == target else None
 
@@ -86,7 +103,7 @@ class ReproHistory:
         last: dict[str | None, ResultRef] = {}
         for ref in self._comparable(case, target):
             last.setdefault(ref.batch.build, ref)
-        clean = (ref for ref in last.values() if ref.state.verdict in CLEAN and ref.state.script == self.script)
+        clean = (ref for ref in last.values() if ref.state.verdict in CLEAN and self.is_current(ref))
         return [other.build for other in map(self.build_of, clean) if other]
 
     def _comparable(self, case: str, target: BuildOnStack) -> list[ResultRef]:
@@ -105,8 +122,8 @@ class ReproHistory:
         last: dict[tuple[str, str, str | None], ResultRef] = {}
         known = []
         for ref in (ref for case in cases for ref in self._by_case.get(case, ())):
-            last.setdefault((ref.state.case, ref.batch.track, ref.batch.build_key), ref)
-            if ref.state.verdict in ("xfail", "regressed") and ref.state.script == self.script:
+            last.setdefault((self.name_of(ref), ref.batch.track, ref.batch.build_key), ref)
+            if ref.state.verdict in ("xfail", "regressed") and self.is_current(ref):
                 known.append(ref)
         failures = [*(ref for ref in last.values() if ref.state.verdict not in CLEAN), *known]
         distinct = {(ref.batch.track, ref.batch.build): ref for ref in failures}
@@ -114,9 +131,14 @@ class ReproHistory:
 
     def not_failing_elsewhere(self, cases: Collection[str], target: BuildOnStack) -> list[BuildOnStack]:
         """Return the builds of the other tracks where the latest result of one of the cases is clean or flaky."""
-        own = self._track(target)
-        refs = [cell.ref for (case, track), cell in self.cells.items() if case in cases and track != own]
-        return [other for p in refs if p.state.verdict in OBSERVED - FAILING and (other := self.build_of(p))]
+        return self.elsewhere(cases, target, OBSERVED - FAILING)
+
+    def elsewhere(self, cases: Collection[str], target: BuildOnStack, verdicts: Collection[str]) -> list[BuildOnStack]:
+        """Return the builds of the other tracks where the latest result of one of the cases has such a verdict."""
+        tracks = [track for track in self.history.tracks if track != self._track(target)]
+        cells = filter(None, (self.cells.get((case, track)) for case in cases for track in tracks))
+        refs = {cell.ref.batch: cell.ref for cell in cells if cell.ref.state.verdict in verdicts}
+        return list(filter(None, map(self.build_of, refs.values())))
 
     def untried_stacks(self, cases: Collection[str], target: BuildOnStack) -> list[BuildOnStack]:
         """Return the matrix's other stacks that may have the same build, and have no verdict on one of the cases."""
@@ -126,22 +148,22 @@ class ReproHistory:
             if (stack.vendor, stack.mode) == (target.build.vendor, target.build.mode)
             and stack.name != target.stack
             and stack.arch in (None, target.build.arch)
-            and not all(self._has_verdict(case, stack.name) for case in cases)
+            and not self._has_verdicts(cases, stack.name)
         ]
 
-    def _has_verdict(self, case: str, stack: str) -> bool:
+    def _has_verdicts(self, cases: Collection[str], stack: str) -> bool:
         tracks = {batch.track for batch in self.history.stacks.get(stack, ())}
-        cells = (self.cells.get((case, track)) for track in tracks)
-        return any(cell and cell.ref.state.verdict != "error" for cell in cells)
+        cells = ([self.cells.get((case, track)) for track in tracks] for case in cases)
+        return all(any(cell and cell.ref.state.verdict != "error" for cell in each) for each in cells)
 
     def observations(self, ref: ResultRef) -> list[Observation]:
         """Return that failure and the last few like it on the same build, which show which of its numbers vary."""
         repeats = [
             other
-            for other in self._refs
+            for other in self._by_case.get(self.name_of(ref), ())
             if other != ref
             and other.state.verdict in ("fail", "changed")
-            and (other.batch.build, other.state.case) == (ref.batch.build, ref.state.case)
+            and other.batch.build == ref.batch.build
             and (other.state.script, other.state.ending) == (ref.state.script, ref.state.ending)
         ]
         results = map(self.history.result, [ref, *repeats[:_MOST_REPEATS]])

@@ -1,23 +1,26 @@
-"""Finds mistakes in headers and the matrix, without running anything."""
+"""Finds mistakes in headers, xfail files and the matrix, without running anything."""
 
 from __future__ import annotations
 
 import builtins
 import os
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, get_args
 
 from pytest_kernrepro import corpus, vendors
+from pytest_kernrepro.corpus import project, xfail_file
+from pytest_kernrepro.corpus.xfail_file import XfailFile
+from pytest_kernrepro.tools.lint.node_ids import NodeIds
 from pytest_kernrepro.corpus.block import find_block
 from pytest_kernrepro.corpus.files import read_source
 from pytest_kernrepro.engine.probe.compile import with_compile_target
 from pytest_kernrepro.files.parsers import parse_quietly
-from pytest_kernrepro.files.text import quoted, suggest
+from pytest_kernrepro.files.text import quoted, read_text, suggest
 from pytest_kernrepro.logs.generic import identifies
-from pytest_kernrepro.matrix.load import Matrix, load_matrix
+from pytest_kernrepro.matrix.load import Matrix, find_matrix, load_matrix
 from pytest_kernrepro.model import Build, Case, Condition, Entry, KernreproError, Mode, Repro, Signature, Stack
 from pytest_kernrepro.rules import conditions
 from pytest_kernrepro.rules.signature import describe, found
@@ -39,12 +42,14 @@ class LintProblem:
     level: Literal["error", "warning"] = "error"
 
 
-def lint(matrix_path: Path | None, paths: Sequence[Path]) -> tuple[list[LintProblem], int]:
-    """Return the problems, and how many reproducers were checked. With no paths, it checks the whole corpus."""
+def lint(matrix_path: Path | None, paths: Sequence[Path]) -> tuple[list[LintProblem], int, list[Path]]:
+    """Return the problems, how many reproducers were checked, and which xfail files. With no paths, it checks all."""
     matrix, problems = _check_matrix(matrix_path) if matrix_path else (None, [])
     folder = matrix.repros if matrix else (matrix_path or Path()).absolute().parent / "repros"
-    scripts = _scripts(paths, folder) if paths else corpus.discover(folder)
-    if matrix and matrix.path and not paths and not scripts:
+    scripts = _scripts([path for path in paths if path.suffix != ".toml"], folder) if paths else corpus.discover(folder)
+    top = matrix_path.absolute().parent if matrix_path else Path.cwd()
+    xfail_files = _xfail_files(paths or [top], matrix.xfail if matrix else None)
+    if matrix and matrix.path and not (paths or scripts or xfail_files):
         message = f"there is no reproducer in {folder}: add one, or correct `repros` in the matrix"
         problems.append(LintProblem(matrix.path, 1, message))
     known = vendors.distributions()
@@ -53,7 +58,44 @@ def lint(matrix_path: Path | None, paths: Sequence[Path]) -> tuple[list[LintProb
             problems += sorted(_check_script(corpus.load(path, path.stem, known), matrix), key=lambda each: each.line)
         except KernreproError as error:
             problems.append(_as_problem(path, error))
-    return list(dict.fromkeys(problems)), len(scripts)
+    for path in xfail_files:
+        try:
+            file = xfail_file.parse(read_text(path, xfail_file.MAX_SIZE), path, known)
+            problems += sorted(_check_xfail_file(file, matrix), key=lambda each: each.line)
+        except KernreproError as error:
+            problems.append(_as_problem(path, error))
+    return list(dict.fromkeys(problems)), len(scripts), xfail_files
+
+
+def _xfail_files(paths: Sequence[Path], named: Path | None) -> list[Path]:
+    """Return the xfail files among the paths, those that apply to them, and those in folders below them."""
+    found: list[Path | None] = []
+    for path in (Path(os.path.abspath(path)) for path in paths):
+        found.append(path if path.suffix == ".toml" else xfail_file.locate(path, named))
+        found += [] if named else [each for each in project.files_under(path) if each.name == xfail_file.NAME]
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def _check_xfail_file(file: XfailFile, matrix: Matrix | None) -> Iterator[LintProblem]:
+    tests = NodeIds(file, matrix or find_matrix(None, Path.cwd()))
+    holder = Repro("", file.path, "", entries=file.entries)
+    lines = file.text.split("\n")
+    for index, entry in enumerate(file.entries):
+        for glob in entry.cases:
+            if unmatched := tests.unmatched(glob):
+                line = next((n for n in range(entry.line, len(lines) + 1) if glob in lines[n - 1]), entry.line)
+                message = f"{quoted(glob)} matches no test: {unmatched.why}"
+                yield LintProblem(file.path, line, message, "error" if unmatched.is_certain else "warning")
+        # Wrong values often print nothing else, and `cases` narrows such an entry.
+        yield from (replace(problem, level="warning") for problem in _check_signature(holder, entry))
+        yield from _check_entry(holder, replace(entry, cases=()), matrix)
+        sharing = (other for other in file.entries[:index] if _share_tests(other, entry))
+        yield from _check_overlaps(holder, replace(entry, cases=()), (replace(e, cases=()) for e in sharing), matrix)
+
+
+def _share_tests(one: Entry, other: Entry) -> bool:
+    """Return whether a glob of one entry includes a glob of the other."""
+    return any(map(one.names, other.cases)) or any(map(other.names, one.cases))
 
 
 def _scripts(paths: Sequence[Path], folder: Path) -> list[Path]:
@@ -61,7 +103,9 @@ def _scripts(paths: Sequence[Path], folder: Path) -> list[Path]:
     scripts = []
     for path in (Path(os.path.abspath(path)) for path in paths):
         in_corpus = path.is_relative_to(folder) and path.exists()
-        if path.is_dir():
+        if path.is_dir() and not in_corpus and project.is_suite(path):  # its other files never run as scripts
+            scripts += [each for each in corpus.discover(path) if "tool.kernrepro" in project.text_in(each)]
+        elif path.is_dir():
             scripts += corpus.discover(path)
         elif path.suffix == ".ipynb" or not in_corpus or corpus.is_repro(path, folder):
             scripts.append(path)
@@ -101,10 +145,13 @@ def _check_script(repro: Repro, matrix: Matrix | None) -> Iterator[LintProblem]:
     for index, entry in enumerate(repro.entries):
         yield from _check_signature(repro, entry)
         yield from _check_entry(repro, entry, matrix)
-        earlier = next((other for other in repro.entries[:index] if _overlap(repro, other, entry, matrix)), None)
-        if earlier:
-            message = f"this entry overlaps the one on line {earlier.line}: both match the same failure on some builds"
-            yield LintProblem(repro.path, entry.line, f"{message}; merge the two, or narrow the `when` of one")
+        yield from _check_overlaps(repro, entry, repro.entries[:index], matrix)
+
+
+def _check_overlaps(repro: Repro, entry: Entry, others: Iterable[Entry], matrix: Matrix | None) -> Iterator[LintProblem]:
+    if earlier := next((other for other in others if _overlap(repro, other, entry, matrix)), None):
+        message = f"this entry overlaps the one on line {earlier.line}: both match the same failure on some builds"
+        yield LintProblem(repro.path, entry.line, f"{message}; merge the two, or narrow the `when` of one")
 
 
 def _requires_line(repro: Repro) -> int:
