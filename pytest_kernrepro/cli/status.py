@@ -13,10 +13,10 @@ from pytest_kernrepro.cli.table import Page
 from pytest_kernrepro.history import export, latest
 from pytest_kernrepro.history.display import count, duration, one_line, shown_verdict, with_configs
 from pytest_kernrepro.history.export import Plain
+from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.records import DAY, kernel_in_words
 from pytest_kernrepro.history.runs import CLOCK_TOLERANCE
 from pytest_kernrepro.model import Verdict
-from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.rules import grouping
 
 #: With more cases than this, the tests of a suite would bury its bugs.

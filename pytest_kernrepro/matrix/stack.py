@@ -15,7 +15,7 @@ from pytest_kernrepro.model import Configs, KernreproError, Mode, Stack
 from pytest_kernrepro.rules.conditions import arch_name
 from pytest_kernrepro.vendors.reference_cards import SETTABLE
 
-STACK_KEYS = tuple(field.name for field in dataclasses.fields(Stack) if field.name != "name")
+STACK_KEYS = tuple(field.name for field in dataclasses.fields(Stack) if field.name not in ("name", "unskip"))
 MAX_SLOTS = 1024
 NAME = re.compile(r"\w[\w.+=@-]{0,99}")
 

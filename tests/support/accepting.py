@@ -2,11 +2,17 @@
 
 import dataclasses
 import itertools
+from collections import Counter
 
 from pytest_kernrepro import corpus
 from pytest_kernrepro.cli import main
+from pytest_kernrepro.corpus import xfail_file
+from pytest_kernrepro.corpus.outside import Ids
+from pytest_kernrepro.engine.testbugs import with_bug
+from pytest_kernrepro.engine.testfiles import OneTest
 from pytest_kernrepro.history.writer import RunWriter
 from pytest_kernrepro.model import Build, Observation, Result
+from pytest_kernrepro.rules import verdict
 
 OLD = Build(
     "metax", "device", "MetaX C500", "80", "3.5.3.20", "3.0.11", "3.10.10",
@@ -54,3 +60,46 @@ class FakeHardware:
     def refuses(self, words):
         before = self.path.read_text()
         return self.accept() == 1 and words in self.said and self.path.read_text() == before
+
+
+class FakeSuite:
+    """Writes the results that a suite would give on cards that we lack, and runs `accept` on them."""
+
+    def __init__(self, project, capsys):
+        self.project, self.capsys, self.clock = project, capsys, itertools.count(10)
+        self.path = project.path / xfail_file.NAME
+        for name in ("a", "b"):
+            project.write(f"tests/test_{name}.py", "import pytest, triton\ndef test_x(n): pass\ndef test_y(n): pass\n")
+
+    def run(self, build, outcomes, stack="lab", unselected=()):
+        """`outcomes` has, for each name such as `a::test_x[1]`, the text that it fails with, or None if it passes."""
+        writer = RunWriter(self.project.path / "results")
+        writer.stack(stack, build)
+        ids = Ids(self.project.path / "repros", self.project.path / "results")
+        variants = Counter(name.partition("[")[0] for name in (*outcomes, *unselected))
+        time = f"2026-01-01T00:00:{next(self.clock)}.000Z"
+        verdicts = {}
+        for name, text in outcomes.items():
+            file, case = name.split("::")
+            path = self.project.path / f"tests/test_{file}.py"
+            repro = xfail_file.with_entries(corpus.load(path, ids.of(path, claim=True)), None, ())
+            script = corpus.script_of(repro, corpus.files_of(repro))
+            test = OneTest(case, variants=variants[name.partition("[")[0]])
+            seen = Observation(exit=1, exception=("builtins.RuntimeError",), message=text) if text else Observation(0)
+            judged = verdict.judge(seen, verdict.expected_failures(repro, test, build, stack))
+            entry = judged.known and judged.known.index
+            result = Result(repro.id, case, stack, build.id, judged.verdict, time=time, script=script.hash, runs=3)
+            writer.add(with_bug(dataclasses.replace(result, entry=entry, observation=seen), repro, test), build, script)
+            verdicts[name] = judged.verdict
+        writer.close(False, finished=True)
+        return verdicts
+
+    def command(self, *args):
+        status = main([*args, f"--matrix={self.project.path}"])
+        self.said = "".join(self.capsys.readouterr())
+        return status
+
+    def accept(self, *args):
+        status = self.command("accept", "--yes", *args)
+        self.entries = xfail_file.parse(self.path.read_text() if self.path.exists() else "", self.path, ()).entries
+        return status

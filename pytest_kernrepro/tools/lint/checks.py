@@ -12,10 +12,9 @@ from typing import Literal, get_args
 
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.corpus import project, xfail_file
-from pytest_kernrepro.corpus.xfail_file import XfailFile
-from pytest_kernrepro.tools.lint.node_ids import NodeIds
 from pytest_kernrepro.corpus.block import find_block
 from pytest_kernrepro.corpus.files import read_source
+from pytest_kernrepro.corpus.xfail_file import XfailFile
 from pytest_kernrepro.engine.probe.compile import with_compile_target
 from pytest_kernrepro.files.parsers import parse_quietly
 from pytest_kernrepro.files.text import quoted, read_text, suggest
@@ -25,6 +24,7 @@ from pytest_kernrepro.model import Build, Case, Condition, Entry, KernreproError
 from pytest_kernrepro.rules import conditions
 from pytest_kernrepro.rules.signature import describe, found
 from pytest_kernrepro.tools.lint.examples import builds_on
+from pytest_kernrepro.tools.lint.node_ids import NodeIds
 
 #: Exceptions that wrap any failure of a compiler, and exit statuses that any crash gives.
 _WRAPPERS = re.compile(
@@ -83,7 +83,8 @@ def _check_xfail_file(file: XfailFile, matrix: Matrix | None) -> Iterator[LintPr
     for index, entry in enumerate(file.entries):
         for glob in entry.cases:
             if unmatched := tests.unmatched(glob):
-                line = next((n for n in range(entry.line, len(lines) + 1) if glob in lines[n - 1]), entry.line)
+                written = re.compile(f"[\"']{re.escape(glob)}[\"']")
+                line = next((n for n in range(entry.line, len(lines) + 1) if written.search(lines[n - 1])), entry.line)
                 message = f"{quoted(glob)} matches no test: {unmatched.why}"
                 yield LintProblem(file.path, line, message, "error" if unmatched.is_certain else "warning")
         # Wrong values often print nothing else, and `cases` narrows such an entry.
@@ -148,7 +149,9 @@ def _check_script(repro: Repro, matrix: Matrix | None) -> Iterator[LintProblem]:
         yield from _check_overlaps(repro, entry, repro.entries[:index], matrix)
 
 
-def _check_overlaps(repro: Repro, entry: Entry, others: Iterable[Entry], matrix: Matrix | None) -> Iterator[LintProblem]:
+def _check_overlaps(
+    repro: Repro, entry: Entry, others: Iterable[Entry], matrix: Matrix | None
+) -> Iterator[LintProblem]:
     if earlier := next((other for other in others if _overlap(repro, other, entry, matrix)), None):
         message = f"this entry overlaps the one on line {earlier.line}: both match the same failure on some builds"
         yield LintProblem(repro.path, entry.line, f"{message}; merge the two, or narrow the `when` of one")

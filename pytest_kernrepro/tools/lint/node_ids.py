@@ -22,7 +22,8 @@ from pytest_kernrepro.rules import globs
 _BOUND_NAME = re.compile(r"(?:\b(?:def|class|import|as) +|^[ \t]*(?=\w+ *[=,])|, *(?=[Tt]est))(\w+)", re.MULTILINE)
 #: With one of these, a file can have tests whose names are not in its source.
 _MAKES_TESTS = re.compile(
-    r"\b(?:globals|locals|setattr|exec)\(|import +\*|parameterized|^class Test\w*\((?!(?:\w+\.)?TestCase\))", re.MULTILINE
+    r"\b(?:globals|locals|setattr|exec)\(|import +\*|parameterized|^class Test\w*\((?!(?:\w+\.)?TestCase\))",
+    re.MULTILINE,
 )
 
 

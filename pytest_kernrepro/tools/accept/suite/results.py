@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from pytest_kernrepro.engine.testfiles import WHOLE_FILE
 from pytest_kernrepro.guest.wire import canonical
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import Cell
-from pytest_kernrepro.model import Build, Case, KernreproError, Repro, Stack
+from pytest_kernrepro.model import CORE_PACKAGES, Build, Case, KernreproError, Repro, Stack
 from pytest_kernrepro.rules import globs
 from pytest_kernrepro.tools.accept import bounds
 from pytest_kernrepro.tools.accept.bounds import BuildOnStack
@@ -25,7 +25,7 @@ from pytest_kernrepro.tools.accept.repro_history import ReproHistory
 from pytest_kernrepro.tools.accept.suite.draft import Draft, RedTest
 
 _WHOLE_FILE = re.compile(rf"::{WHOLE_FILE}$")
-_IMPORTED = re.compile(r"^[ \t]*(?:import|from)[ \t]+(\w+)", re.MULTILINE)
+_IMPORTED = re.compile(r"^[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -132,10 +132,14 @@ class SuiteResults:
         repro, build = self._files[id].repro, self.past.history.build(build_id)
         assert build
         source = "\n".join([*project.loaded_first(repro.path), repro.source])
-        libraries = _distributions(set(_IMPORTED.findall(source)) - {"pytest"}, build)
+        statements = (origin or names for origin, names in _IMPORTED.findall(source))
+        modules = {name for names in statements for name in re.findall(r"(?:^|,)\s*(\w+)", names)} - {"pytest"}
+        libraries = _distributions(modules, build)
         # The library under test is often a checkout, whose releases no entry is about.
         released = set(libraries) - set(bounds.checkouts(build, libraries))
-        return [*bounds.components(replace(repro, source=source), Case(), build), *released]
+        # Tests that import no compiler reach one through their library, so any of them may matter.
+        compilers = tuple(modules.intersection(CORE_PACKAGES) - {"numpy"})
+        return [*bounds.components(Repro(id, repro.path, "", dependencies=compilers), Case(), build), *released]
 
 
 def _distributions(modules: Collection[str], build: Build) -> list[str]:
