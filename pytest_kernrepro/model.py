@@ -122,6 +122,7 @@ class Repro:
     requires_python: str = ""
     cases: tuple[Case, ...] = (Case(),)
     entries: tuple[Entry, ...] = ()
+    as_tests: bool = False  # a command runs its tests, as a suite would, even though it could run them itself
 
     @property
     def script_name(self) -> str:

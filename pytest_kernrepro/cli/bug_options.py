@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser, device: str = "one device") -> No
 
 
 def request(args: argparse.Namespace, matrix: Matrix) -> Request:
-    repro = lookup.find_repro(args.script, matrix)
+    repro = lookup.find_repro(args.script, matrix, args.case)
     if args.case:
         lookup.named_case(repro, args.case)
     if args.timeout:

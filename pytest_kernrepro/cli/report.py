@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     tell = options.progress("report")
     matrix = options.matrix(args)
-    repro = lookup.find_repro(args.repro, matrix)
+    repro = lookup.find_repro(args.repro, matrix, args.case)
     post.check_folder(args.out, args.template, repro)
     history = folder.load(options.results(args))
     found = gather.gather(repro, args.case, args.device, matrix, history, tell, args.configs)

@@ -25,8 +25,11 @@ _INSTALL_TIME = 600.0
 _MOST_TIME_TO_COLLECT = 240.0
 
 
-def find_repro(name: str, matrix: Matrix) -> Repro:
-    """Return the script at a path, or the reproducer with an id."""
+def find_repro(name: str, matrix: Matrix, case: str | None = None) -> Repro:
+    """Return the script at a path, or the reproducer with an id. A test file gets the entries of its xfail file.
+
+    A suite's file that also runs its own tests counts as a test file if an entry or `case` names one of them.
+    """
     path = next((each for each in (Path(name), matrix.repros / f"{name}.py") if os.path.isfile(each)), None)
     if path is None:
         if name.endswith(".py"):
@@ -38,7 +41,17 @@ def find_repro(name: str, matrix: Matrix) -> Repro:
     path = Path(os.path.abspath(path))
     ids = Ids(matrix.repros, matrix.results)
     repro = corpus.load(ids.in_corpus(path) or path, ids.of(path), vendors.distributions())
-    return xfail_file.with_entries(repro, matrix.xfail, vendors.distributions()) if corpus.holds_tests(repro) else repro
+    if corpus.holds_tests(repro):
+        return xfail_file.with_entries(repro, matrix.xfail, vendors.distributions())
+    is_suites = not ids.in_corpus(path) and project.project_of(path.parent).names_tests(path)
+    if not is_suites or [each.name for each in repro.cases] != [WHOLE_FILE]:
+        return repro
+    tests = xfail_file.with_entries(replace(repro, as_tests=True), matrix.xfail, vendors.distributions())
+    return tests if tests.entries != repro.entries or case not in (None, WHOLE_FILE) else repro
+
+
+def runs_as_tests(repro: Repro) -> bool:
+    return repro.as_tests or corpus.holds_tests(repro)
 
 
 def whole_corpus(matrix: Matrix) -> tuple[list[Repro], list[str]]:
@@ -60,7 +73,7 @@ def one_stack(matrix: Matrix, spec: str | None, configs: Configs | None = None) 
 
 
 def named_case(repro: Repro, name: str) -> Case:
-    if corpus.holds_tests(repro):
+    if runs_as_tests(repro):
         return OneTest(name, timeout=repro.cases[0].timeout)  # only a stack can tell whether it exists
     cases = {case.name: case for case in repro.cases}
     if name not in cases:
@@ -70,7 +83,7 @@ def named_case(repro: Repro, name: str) -> Case:
 
 def pick_case(repro: Repro, name: str | None, runner: Runner) -> Case:
     """Return the named case, or else the first `bug` case that can run on the stack."""
-    if corpus.holds_tests(repro):
+    if runs_as_tests(repro):
         return _pick_test(repro, name, runner)
     cases = [named_case(repro, name)] if name else [case for case in repro.cases if case.role == "bug"]
     if not cases:
@@ -83,7 +96,7 @@ def _first_runnable(repro: Repro, cases: Sequence[Case], runner: Runner) -> Case
     for case in cases:
         if not (reason := conditions.unmet(repro, case, runner.build, runner.stack.name)):
             return case
-        reasons.append(reason if corpus.holds_tests(repro) else f"{case.name} {reason}")
+        reasons.append(reason if runs_as_tests(repro) else f"{case.name} {reason}")
     raise KernreproError(
         f"{repro.path}: cannot run on {runner.stack.name} ({reasons[0]}): choose another with --device"
     )
@@ -156,7 +169,7 @@ def list_tests(
 
 def with_recorded_tests(repro: Repro, names: Iterable[str]) -> Repro:
     """Give a test file the cases that a results folder has names for, since only a stack could list them."""
-    if not corpus.holds_tests(repro):
+    if not runs_as_tests(repro):
         return repro
     return replace(repro, cases=tuple(named_case(repro, name) for name in dict.fromkeys(names)) or repro.cases)
 

@@ -8,8 +8,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_kernrepro import corpus
 from pytest_kernrepro.corpus import project
+from pytest_kernrepro.engine import lookup
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.engine.testfiles import OneTest
 from pytest_kernrepro.files.text import shown_path, write_atomic
@@ -24,7 +24,7 @@ class NeedsProject(KernreproError):
 
 def project_files(repro: Repro, copied: Collection[str]) -> list[Path]:
     """Return the conftests and project modules that a test file runs with, less the `copied` files beside it."""
-    needed = project.modules_needed(repro.path, repro.source) if corpus.holds_tests(repro) else {}
+    needed = project.modules_needed(repro.path, repro.source) if lookup.runs_as_tests(repro) else {}
     return sorted(path for path in needed if os.path.relpath(path, repro.path.parent) not in copied)
 
 

@@ -78,6 +78,7 @@ def test_many_red_tests_read_as_few_bugs_with_one_report_each(project, workers):
     assert (project.path / "out.xml").read_text().count("<failure") == 11
 
 
+@pytest.mark.heavy
 def test_the_capture_command_names_the_test_whatever_its_id_holds(project):
     status, said = run(project, "-k", "HOME")
     words = shlex.split(re.search(r"^   capture +(.*)", said, re.MULTILINE)[1])
@@ -109,7 +110,7 @@ def test_a_suite_goes_from_red_through_known_to_fixed(project):
 def test_the_matrix_can_name_the_file_and_the_commands_see_its_entries(project):
     project.write("kernrepro-xfail.toml", "this nearer file is not read")
     project.write("ci/known.toml", ENTRY.format("../") + 'url = "https://example.org/7"\n')
-    project.write("matrix.yaml", (project.path / "matrix.yaml").read_text() + "xfail: ci/known.toml\n")
+    project.write("matrix.yaml", (project.path / "matrix.yaml").read_text() + "\nxfail: ci/known.toml\n")
     status, said = run(project)
     assert status == 0 and "1. 2 xfail on cpu: No fusing https://example.org/7" in said
     checked = json.loads(project.kernrepro("check", "tests/test_fuse.py", "--device=cpu", "--json").stdout)

@@ -107,12 +107,13 @@ def _facts(data: ReportData, history: History) -> dict[str, Any]:
     entries = [entry for entry in repro.entries if entry.covers(case)]
     matched = [entry for entry in entries if matches(entry.signature, failure)]
     title = repro.title if matched or not entries else ""  # it names the known bug, which this failure is not
+    title, url = next(((entry.title, entry.url) for entry in matched if entry.file), (title, repro.url))
     vendor = vendor_of(build)
     unchanged = build.mode == "compile" or not data.self_contained
     return {
         "title": title or f"{repro.id}: {_headline(lines[0]) if lines else failure.ending}",
         "target": vendor.arch_label(build.arch),
-        "url": repro.url if re.fullmatch(r"https?://[^\s<>`]+", repro.url) else "",
+        "url": url if re.fullmatch(r"https?://[^\s<>`]+", url) else "",
         "build": {**facts, "label": build.label},
         "packages": [
             f"{name} {each}" for name, each in facts["packages"].items() if not name.startswith(LIBRARY_WHEELS)
