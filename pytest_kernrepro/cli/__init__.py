@@ -15,6 +15,7 @@ from pytest_kernrepro import __version__
 
 COMMANDS = {
     "run": "run reproducers, or any script, and record the verdicts",
+    "kernels": "list which of a command's kernels compile on each stack, and at what cost",
     "doctor": "show what is installed on each stack, and check that tiny kernels run",
     "cache": "list or delete the packages that were installed for stacks",
     "init": "set up a matrix and a folder of reproducers in this repository",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from pytest_kernrepro.files.text import quoted
 from pytest_kernrepro.history.display import one_line
+from pytest_kernrepro.model import KernreproError
 
 if TYPE_CHECKING:
     from pytest_kernrepro.matrix.load import Matrix
@@ -48,6 +50,26 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 def add(parser: argparse._ActionsContainer, *names: str) -> None:
     for name in names:
         parser.add_argument(f"--{name.split()[-1]}", **_OPTIONS[name])
+
+
+def add_command(parser: argparse.ArgumentParser, example: str) -> None:
+    parser.usage = "%(prog)s [OPTIONS] -- COMMAND..."
+    parser.add_argument("argv", nargs=argparse.REMAINDER, metavar="COMMAND", help=f"what to run, such as: {example}")
+
+
+def command(args: argparse.Namespace, subcommand: str) -> list[str]:
+    argv: list[str] = args.argv[1:] if args.argv[:1] == ["--"] else args.argv
+    if not argv:
+        example = f"kernrepro {subcommand} -- python train.py"
+        raise KernreproError(f"there is no command: put it after `--`, as in `{example}`")
+    return argv
+
+
+def require_writable(out: Path) -> None:
+    """Refuse a folder that cannot be made before a command runs, which may take hours."""
+    nearest = next(path for path in (out.absolute(), *out.absolute().parents) if os.path.lexists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise KernreproError(f"{nearest} is not a folder that can be written to: choose another with --out")
 
 
 def matrix(args: argparse.Namespace) -> Matrix:

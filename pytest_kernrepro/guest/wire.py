@@ -290,6 +290,12 @@ class OverridesSettings(TypedDict):
     options: Sequence[str]  # the launch options to assume if the backend does not list its own
 
 
+class InventorySettings(TypedDict):
+    target: CompileTarget | None  # None on a real device
+    timeout: float  # for one compile
+    variables: Sequence[str] | None  # as in `CaptureSettings`; None if no reproducers will be written
+
+
 class TracingSettings(TypedDict):
     goals: Sequence[Sequence[Site]]  # a goal is reached at any one of its sites
     handled: Sequence[Site]  # where the script may catch a failure
@@ -352,6 +358,7 @@ class Hooks(TypedDict, total=False):
     compiling: CompileTarget
     interpreting: CardSettings
     overrides: OverridesSettings
+    inventory: InventorySettings
     tracing: TracingSettings
     one_test: OneTestSettings
     own_tests: OwnTestsSettings

@@ -82,13 +82,10 @@ class Inventory:
     gaps: tuple[str, ...] = ()  # a sentence on each reason why kernels may be missing; none if the list is whole
 
 
-class InventoryWriter(RunWriter):
-    """Writes a result file that holds inventories."""
-
-    def add_inventory(self, inventory: Inventory, build: Build | None) -> None:
-        if build:
-            self.stack(inventory.stack, build)
-        self._line("inventory", dataclasses.asdict(inventory))
+def write(writer: RunWriter, inventory: Inventory, build: Build | None) -> None:
+    if build:
+        writer.stack(inventory.stack, build)
+    writer.note("inventory", dataclasses.asdict(inventory))
 
 
 def read(history: History) -> tuple[list[Inventory], list[str]]:

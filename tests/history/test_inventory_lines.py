@@ -7,7 +7,8 @@ import jsonschema
 
 from pytest_kernrepro.history import inventory
 from pytest_kernrepro.history.folder import load
-from pytest_kernrepro.history.inventory import Inventory, InventoryWriter, Variant
+from pytest_kernrepro.history.inventory import Inventory, Variant
+from pytest_kernrepro.history.writer import RunWriter
 from pytest_kernrepro.model import Build
 
 BUILD = Build("nvidia", "compile", arch="90")
@@ -19,8 +20,8 @@ LISTED = Inventory("sm90", BUILD.id, KERNELS, ("python", "job.py"), "2026-01-02T
 
 
 def written(folder):
-    writer = InventoryWriter(folder)
-    writer.add_inventory(LISTED, BUILD)
+    writer = RunWriter(folder)
+    inventory.write(writer, LISTED, BUILD)
     writer.close(whole=False, finished=True)
     return writer.path
 

@@ -15,7 +15,7 @@ from typing import Any, Iterator, Mapping
 
 from .. import wire
 
-_processes = ""
+_processes = _shared = ""
 _own = (0, "")  # a process id, and its folder
 _steps = itertools.count()
 #: One number that all of the command's processes share. Adding to `pulse[0]` shows the host that the command is alive.
@@ -24,8 +24,8 @@ pulse = memoryview(bytearray(8)).cast("Q")
 
 def open_in(processes: str, pulse_file: str) -> str:
     """Keep records in a new folder below `processes`, and return it."""
-    global _processes, pulse
-    _processes = processes
+    global _processes, _shared, pulse
+    _processes, _shared = processes, os.path.dirname(pulse_file)
     with open(pulse_file, "r+b") as file, contextlib.suppress(OSError):  # Not every file system can map a file.
         pulse = memoryview(mmap.mmap(file.fileno(), 8)).cast("Q")
     return _process_folder()
@@ -47,9 +47,19 @@ def folder() -> str:
     return os.path.join(_process_folder(), wire.FILES)
 
 
-def add(record: Mapping[str, Any]) -> None:
-    """Append a record. Its key `kind` tells the host who wrote it and why."""
-    with contextlib.suppress(OSError), open(os.path.join(_process_folder(), wire.RECORDS), "ab", buffering=0) as file:
+def shared_folder() -> str:
+    """Return a folder that all of the command's processes share. Its files do not go to the host."""
+    return _shared
+
+
+def path() -> str:
+    """Return the file of this process's records. It may raise `OSError`."""
+    return os.path.join(_process_folder(), wire.RECORDS)
+
+
+def add(record: Mapping[str, Any], into: str = "") -> None:
+    """Append a record, here or to another process's `path`. Its key `kind` tells the host who wrote it and why."""
+    with contextlib.suppress(OSError), open(into or path(), "ab", buffering=0) as file:
         file.write(f"\n{json.dumps(record)}".encode())  # A record that was cut short must not spoil the next.
 
 

@@ -53,11 +53,12 @@ def occupy() -> int | None:
 def crowded() -> bool:
     """Return whether more processes are busy than there are cores."""
     busy = 0
-    for lock in _locks(fcntl.LOCK_SH):
-        if lock is None:
-            busy += 1
-        else:
-            os.close(lock)
+    with contextlib.suppress(OSError):
+        for lock in _locks(fcntl.LOCK_SH):
+            if lock is None:
+                busy += 1
+            else:
+                os.close(lock)
     return busy > count()
 
 

@@ -37,10 +37,10 @@ class _Tuning:
     def __init__(self, tuner: Any, configs: list[Any], memory: int | None) -> None:
         self.tuner, self._configs, self._memory = tuner, configs, memory
         self.bench: Callable[..., Any] | None = None  # tries a configuration; set while the autotuner does so
-        self.folder = ""
+        self.folder = ""  # where workers store their results, once they have started
         self.in_worker = False
         self._tried = 0
-        self._keeper: workers.Keeper | None = None
+        self._held = contextlib.ExitStack()
         self._pid = os.getpid()
 
     def count_trial(self) -> None:
@@ -50,14 +50,15 @@ class _Tuning:
 
     def start_workers(self) -> None:
         """Start the workers once, if there is work and a core for them."""
-        if self._keeper or self._tried >= len(self._configs):
+        if self.folder or self._tried >= len(self._configs):
             return
         most = cores.most_workers(self._memory)
         core = cores.take_free() if most > 0 else None
         if core is not None:
             os.close(core)
-            self.folder = self.folder or tempfile.mkdtemp(prefix="kernrepro-ahead-")
-            self._keeper = workers.Keeper(workers.Plan(self.folder, self._untried(), self._try, most))
+            self.folder = tempfile.mkdtemp(prefix="kernrepro-ahead-")
+            self._held.callback(shutil.rmtree, self.folder, ignore_errors=True)
+            self._held.enter_context(workers.running(workers.Plan(self.folder, self._untried(), self._try, most)))
 
     def _untried(self) -> Iterator[int]:
         for index in reversed(range(self._tried, len(self._configs))):
@@ -72,10 +73,8 @@ class _Tuning:
             self.bench(config=self._configs[index])
 
     def close(self) -> None:
-        if self.folder and self._pid == os.getpid():
-            if self._keeper:
-                self._keeper.stop()
-            shutil.rmtree(self.folder, ignore_errors=True)
+        if self._pid == os.getpid():
+            self._held.close()
 
 
 class _Current(threading.local):

@@ -55,7 +55,11 @@ def call_once(function: Callable[[], Any], *args: Any, **options: Any) -> Any:
 
 
 def _launch(*args: Any) -> None:
-    ttir = next(arg.ttir for arg in args if isinstance(arg, _Function))
+    mark_written(next(arg.ttir for arg in args if isinstance(arg, _Function)), args)
+
+
+def mark_written(ttir: str, args: Any) -> None:
+    """Make unknown those of a launch's tensors that the kernel with this Triton IR may write."""
     tensors = torch_values.tensors_in(args)
     writes = may_write(ttir)
     if "tt.int_to_ptr" in ttir:
@@ -82,17 +86,23 @@ def may_write(ttir: str) -> list[bool]:
 
 
 def figure(target: CompileTarget, name: str, kernel: Any) -> int:
-    """Read from a compiled kernel a figure that a driver would report once it had loaded it."""
-    found = None
-    if name in target["resources"]:
-        stage, pattern, unit = target["resources"][name]
-        listing = kernel.asm[stage]
-        found = re.search(pattern, _resource_usage(listing) if stage == "cubin" else str(listing))
-    if not found:
+    found = figure_if_known(target, name, kernel)
+    if found is None:
         giveup.raise_error(f"this kernel's `{name}` is not known without a device")
-    return int(found[1]) // unit
+    return found
 
 
+def figure_if_known(target: CompileTarget, name: str, kernel: Any) -> int | None:
+    """Read from a compiled kernel a figure that a driver would report once it had loaded it."""
+    if name not in target["resources"]:
+        return None
+    stage, pattern, unit = target["resources"][name]
+    listing = kernel.asm.get(stage, "")
+    found = re.search(pattern, _resource_usage(listing) if listing and stage == "cubin" else str(listing))
+    return int(found[1]) // unit if found else None
+
+
+@functools.lru_cache(maxsize=1)
 def _resource_usage(cubin: bytes) -> str:
     triton = glob.escape(sys.modules["triton"].__path__[0])
     tools = glob.glob(os.path.join(triton, "*", "*", "bin", "cuobjdump"))

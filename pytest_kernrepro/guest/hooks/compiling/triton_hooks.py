@@ -20,6 +20,8 @@ from .unknowns.values import Unknown, leaves, plain
 
 #: ptxas says that a configuration asks for more than the device has, as `OutOfResources` does.
 _TOO_BIG = re.compile(r"Insufficient registers|uses too much (shared|local|parameter)")
+#: Is given each kernel's Triton IR as soon as that is known.
+on_ttir: Callable[[str], object] = lambda ttir: None  # noqa: E731
 
 
 def adapt(target: CompileTarget, triton: Any) -> None:
@@ -41,6 +43,10 @@ def adapt(target: CompileTarget, triton: Any) -> None:
         read = functools.partial(triton_driver.figure, target, figure)
         setattr(compiler.CompiledKernel, figure, property(read, lambda kernel, value: None))
     replace_benchmarks(triton_driver.call_once)
+
+
+def is_too_big(error: Exception) -> bool:
+    return bool(_TOO_BIG.search(str(error)))
 
 
 def _refuse_interpreter(*args: Any, **kwargs: Any) -> None:
@@ -117,7 +123,7 @@ class _Pipeline:
             source = str(module)
             self._kernel = compile_state.KernelIR((re.findall(r"func public @(\w+)", source) or ["kernel"])[0])
             self._kernel.keep("source", source)
-        with compile_state.compiling(lambda error: _TOO_BIG.search(str(error))):
+        with compile_state.compiling(is_too_big):
             result = stage(module, metadata)
         if name == self._last:
             triton_driver.sources[result] = self._ttir
@@ -126,5 +132,7 @@ class _Pipeline:
         else:
             text = str(result)
             self._kernel.keep(name, text)
-            self._ttir = text if name == "ttir" else self._ttir
+            if name == "ttir":
+                self._ttir = text
+                on_ttir(text)
         return result

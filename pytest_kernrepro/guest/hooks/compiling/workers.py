@@ -31,6 +31,8 @@ from . import cores
 #: The seconds between two looks for a free core.
 _TICK = 0.03
 
+_detached: list[int] = []
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -45,23 +47,30 @@ class Plan:
     timeout: float = math.inf  # for one task
 
 
-class Keeper:
-    """Starts a keeper, and lets the process that started it wait for it or stop it."""
+@contextlib.contextmanager
+def running(plan: Plan) -> Iterator[None]:
+    """Have a keeper work on the plan until the block ends, or this process does."""
+    pid, keeper = _fork(lambda owner: _keep(plan, [owner]))
+    try:
+        yield
+    finally:
+        with keeper, contextlib.suppress(OSError):  # The script may have waited for any child.
+            keeper.shutdown(socket.SHUT_WR)
+            os.waitpid(pid, 0)
 
-    def __init__(self, plan: Plan) -> None:
-        self._pid, self._socket = _fork(lambda owner: _keep(plan, owner))
 
-    def is_done(self) -> bool:
-        return bool(_readable([self._socket], 0))
+def start_detached(plan: Plan, lock: int) -> None:
+    """Start a keeper that does all of the plan whatever becomes of this process, and holds the lock until then."""
+    _detached[:] = filter(_still_runs, _detached)
+    pid, keeper = _fork(lambda owner: _keep(plan, []), lock)
+    keeper.close()
+    _detached.append(pid)
 
-    def stop(self) -> None:
-        with contextlib.suppress(OSError):
-            self._socket.shutdown(socket.SHUT_WR)
-        self.wait()
 
-    def wait(self) -> None:
-        with self._socket, contextlib.suppress(ChildProcessError):  # the script may have waited for any child
-            os.waitpid(self._pid, 0)
+def _still_runs(pid: int) -> bool:
+    with contextlib.suppress(ChildProcessError):
+        return not os.waitpid(pid, os.WNOHANG)[0]
+    return False
 
 
 def print_into(path: str) -> None:
@@ -79,7 +88,7 @@ def _readable(sockets: list[socket.socket], seconds: float) -> set[int]:
     return {descriptor for descriptor, _ in poll.poll(seconds * 1000)}
 
 
-def _fork(main: Callable[[socket.socket], None]) -> tuple[int, socket.socket]:
+def _fork(main: Callable[[socket.socket], None], *kept: int) -> tuple[int, socket.socket]:
     """Call `main` in a fork that never returns, with one end of a socket. Return the fork's id and the other end."""
     ours, theirs = socket.socketpair()
     # `catch_warnings` would make Python forget which of the script's warnings it has already shown.
@@ -94,17 +103,17 @@ def _fork(main: Callable[[socket.socket], None]) -> tuple[int, socket.socket]:
         theirs.close()
         return pid, ours
     try:
-        _let_go_of_files(theirs.fileno())
+        _let_go_of_files(theirs.fileno(), *kept)
         main(theirs)
     finally:
         posix._exit(0)
 
 
-def _let_go_of_files(kept: int) -> None:
+def _let_go_of_files(*kept: int) -> None:
     """Point inherited descriptors at nothing. If they were closed, Python's file objects would reach new files."""
     inherited = [int(name) for name in files.names_in("/dev/fd")]
     nothing = os.open(os.devnull, os.O_RDWR)
-    for descriptor in set(inherited) - {kept, nothing}:
+    for descriptor in set(inherited) - {*kept, nothing}:
         os.dup2(nothing, descriptor, inheritable=descriptor <= 2)
 
 
@@ -158,8 +167,8 @@ class _Worker:
         return processes.ending(status)
 
 
-def _keep(plan: Plan, owner: socket.socket) -> None:
-    """Run the keeper, until the tasks are done or its owner stops it or dies."""
+def _keep(plan: Plan, owners: list[socket.socket]) -> None:
+    """Run the keeper, until the tasks are done or an owner closes its socket."""
     _leave_the_script(plan.folder)
     processes.adopt_orphans()
     workers: list[_Worker] = []
@@ -174,8 +183,8 @@ def _keep(plan: Plan, owner: socket.socket) -> None:
                     os.close(core)
                 else:
                     workers.append(_Worker(plan, core, task))
-            ready = _readable([owner, *(worker.socket for worker in workers)], _TICK if core is None else 0)
-            if owner.fileno() in ready:
+            ready = _readable([*owners, *(worker.socket for worker in workers)], _TICK if core is None else 0)
+            if any(owner.fileno() in ready for owner in owners):
                 return
             workers = [worker for worker in workers if _goes_on(plan, worker, worker.socket.fileno() in ready)]
     finally:
