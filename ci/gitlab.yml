@@ -33,7 +33,8 @@ vendor:
   tags: [$VENDOR]
   parallel:
     matrix:
-      - VENDOR: [nvidia, amd, intel, metax, ascend, spacemit, mthreads, cambricon, iluvatar, hygon]
+      - VENDOR: [nvidia, amd, intel, metax, ascend, spacemit, mthreads, cambricon, iluvatar, hygon,
+                 tsingmicro, kunlunxin, sunrise, enflame, thead]
   rules:
     - if: $CI_PIPELINE_SOURCE != "schedule" && $CI_PIPELINE_SOURCE != "web"
       when: never

@@ -24,6 +24,11 @@ stacks:
   cambricon: {launcher: [./container.sh, cambricon, "${KERNREPRO_IMAGE}"]}
   iluvatar: {launcher: [./container.sh, iluvatar, "${KERNREPRO_IMAGE}"]}
   hygon: {launcher: [./container.sh, hygon, "${KERNREPRO_IMAGE}"]}
+  tsingmicro: {launcher: [./container.sh, tsingmicro, "${KERNREPRO_IMAGE}"]}
+  kunlunxin: {launcher: [./container.sh, kunlunxin, "${KERNREPRO_IMAGE}"]}
+  sunrise: {launcher: [./container.sh, sunrise, "${KERNREPRO_IMAGE}"]}
+  enflame: {launcher: [./container.sh, enflame, "${KERNREPRO_IMAGE}"]}
+  thead: {launcher: [./container.sh, thead, "${KERNREPRO_IMAGE}"]}
 
   # A board that the runner's ~/.ssh/config calls `spacemit`.
   spacemit: {launcher: [ssh, -o, BatchMode=yes, -o, ConnectTimeout=30, spacemit]}

@@ -13,7 +13,7 @@ _COMMON = frozenset(
     {"root", "user", "admin", "ubuntu", "debian", "test", "runner", "docker", "dev", "app", "work", "build", "data"}
     | {"host", "localhost", "local", "node", "server", "worker", "master", "main", "home", "tmp", "default", "kernel"}
     | {"python", "torch", "triton", "jax", "numpy", "cuda", "cpu", "gpu", "npu"}
-    | {*vendors.names(), "max", "min", "sum", "linux", "device"}
+    | {"max", "min", "sum", "linux", "device"}
 )
 _END = r"(?![\w-])"
 _HOME = re.compile(r"(?:/(?:home\d?|Users)/|\b[A-Z]:\\+Users\\+)([\w@-]+(?:\.[\w-]+)*)")
@@ -69,7 +69,10 @@ class Scrubber:
             (_any_of(domains, r"(?<![\w.-])(?:[\w-]{1,63}\\?\.){0,8}", _END), "host"),
             (_any_of(_distinctive(hosts), r"(?<![^\W_])", r"(?:(?:\.[a-z][\w-]*){2,}(?![\w(]))?(?![^\W_])"), "host"),
             (_any_of(_distinctive(users), r"(?<![^\W_])", r"(?![^\W_])"), "user"),
-            (_any_of(users - {"", "root"} - _COMMON, r"(?<=[/_])", r"(?=/)"), "user"),  # short ones, in paths only
+            (
+                _any_of(users - {"", *_COMMON, *vendors.names()}, r"(?<=[/_])", r"(?=/)"),
+                "user",
+            ),  # short ones, in paths only
         ]
 
     def __call__(self, text: str) -> str:
@@ -82,7 +85,8 @@ class Scrubber:
 
 
 def _distinctive(names: Iterable[str]) -> list[str]:
-    return [name for name in names if len(name) > 2 and not name.isdigit() and name.lower() not in _COMMON]
+    common = {*_COMMON, *vendors.names()}
+    return [name for name in names if len(name) > 2 and not name.isdigit() and name.lower() not in common]
 
 
 def _any_of(words: Iterable[str], before: str, after: str) -> re.Pattern[str]:

@@ -32,6 +32,7 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 class Node:
     value: str | list[Node] | dict[str, Node] | None  # None for `null`, `~` or nothing at all
     line: int  # of its key, where it has one
+    in_quotes: bool = False
 
 
 def read_document(text: str, path: Path) -> Node:
@@ -109,7 +110,7 @@ class _Reader:
         if event.tag and not re.fullmatch(r"tag:yaml\.org,2002:(str|int|float|bool|map|seq)", event.tag):
             raise self.error(line, f"the YAML tag {quoted(event.tag)} is not supported: put the value in quotes")
         values, characters = self.values, self.characters
-        node = Node(self.value(event, depth), line)
+        node = Node(self.value(event, depth), line, bool(getattr(event, "style", "")))
         self.count(line, 1, len(getattr(event, "value", "")))
         if event.anchor:
             self.anchors[event.anchor] = (node, self.values - values, self.characters - characters)
@@ -139,7 +140,7 @@ class _Reader:
             if key.value in table:
                 first = table[key.value].line
                 raise self.error(key.line, f"the key {quoted(key.value)} is given twice, first on line {first}")
-            table[key.value] = Node(node.value, key.line)
+            table[key.value] = Node(node.value, key.line, node.in_quotes)
         merged = table.pop("<<", Node([], 0))
         for base in merged.value if isinstance(merged.value, list) else [merged]:
             if not isinstance(base.value, dict):

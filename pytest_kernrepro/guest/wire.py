@@ -44,6 +44,10 @@ RECORDS, UNFINISHED, FILES = "records", "unfinished", "files"
 CHECKOUT, EDITABLE, PATCHED = "checkout", "editable", "patched"
 #: The key in `Build.details` that lists the trees. A build that was recorded before we looked for any lacks it.
 TREES_LOOKED_FOR = "source trees"
+#: Likewise: starts the names of the files that compilers use, and is the key in `Build.details` that counts them.
+SUPPORT, SUPPORT_LOOKED_FOR = "support ", "support files"
+#: These variables hold a vendor's `caches` and `helpers`, separated by blanks.
+DRIVER_CACHES, LAUNCHER_FILES = "KERNREPRO_DRIVER_CACHES", "KERNREPRO_LAUNCHER_FILES"
 
 #: The module of each probe, and of each hook whose module is not `hooks.NAME`.
 MODULES = {
@@ -145,9 +149,11 @@ class Activity(TypedDict):
 class Probes(Protocol):
     """Lists the questions about a stack. Each is a function of a module in `MODULES`, and gets a process of its own."""
 
-    def survey(self, variables: Sequence[str], compilers: Sequence[str]) -> Survey: ...
+    def survey(self, variables: Sequence[str], compilers: Sequence[str], support: Sequence[str] | None) -> Survey: ...
     def source_hashes(self) -> dict[str, str]: ...
-    def inspect_machine(self, sdk: Mapping[str, Any], files: Sequence[str], tools: Sequence[str]) -> Machine: ...
+    def inspect_machine(
+        self, sdk: Mapping[str, Any], files: Sequence[str], tools: Mapping[str, Sequence[str]]
+    ) -> Machine: ...
     def torch_devices(self, device: str, extension: str, attributes: Sequence[str]) -> Devices: ...
     def jax_devices(self) -> Devices: ...
     def triton_devices(self, driver: str) -> Devices: ...
@@ -259,6 +265,7 @@ class DeviceSettings(TypedDict):
     card: CardSettings
     mode: str
     extensions: Mapping[str, str]  # for each kind of device, the package that adds it to torch
+    answers: Mapping[str, Mapping[str, Any]]  # for each of those packages, its `Vendor.extension_answers`
     tools: Sequence[str]  # the programs and the driver libraries by which a script may look for a card
     libraries: Sequence[str]
     in_command: bool  # the process belongs to a user's command, so its sources may lie anywhere

@@ -26,7 +26,7 @@ from pytest_kernrepro.history.records import BuildSummary, ResultBatch, RunShard
 from pytest_kernrepro.history.scan import scan
 from pytest_kernrepro.model import KernreproError
 
-_LAYOUT = f"kernrepro index 7 {__version__} {sys.byteorder}".encode()
+_LAYOUT = f"kernrepro index 8 {__version__} {sys.byteorder}".encode()
 
 
 @dataclass(frozen=True)

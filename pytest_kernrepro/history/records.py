@@ -76,7 +76,7 @@ class ResultBatch:
     states: Sequence[int]  # indexes into `History.states`
     offsets: Sequence[int]  # of the lines in the file
     track: str = ""  # the stack's name, followed by the hardware if that name has stood for several kinds
-    build_key: str | None = None  # compare builds by this: the id, or the new id that hashing source trees gave it
+    build_key: str | None = None  # compare builds by this: the id, or the new id that hashing more files gave it
     misdated: bool = False  # its file is dated in the future, so `time` is made up and its real order is unknown
 
 
@@ -87,8 +87,7 @@ class BuildSummary(NamedTuple):
     vendor: str
     device: str | None
     arch: str | None
-    looked_for_trees: bool
-    id_without_trees: str  # "" when it has no source tree
+    former_ids: list[str]  # one for each earlier rule of `hashing_rules`
 
 
 class ResultRef(NamedTuple):

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
-from pytest_kernrepro.guest.wire import TREES_LOOKED_FOR, is_tree
 from pytest_kernrepro.history import FORMAT, lines
+from pytest_kernrepro.history.hashing_rules import former_ids
 from pytest_kernrepro.history.records import BuildSummary, ResultBatch, RunShard, State, seconds
 from pytest_kernrepro.model import Build, digest, from_plain
 
@@ -141,8 +141,5 @@ class _Draft:
 
 
 def _summary(line: Mapping[str, Any], offset: int) -> BuildSummary:
-    compilers = line.get("compilers", {})
-    others = {name: value for name, value in compilers.items() if not is_tree(name)}
-    without_trees = from_plain(Build, {**line, "compilers": others}).id if others != compilers else ""
-    looked = TREES_LOOKED_FOR in line.get("details", {})
-    return BuildSummary(offset, line["vendor"], line.get("device", ""), line.get("arch", ""), looked, without_trees)
+    former = former_ids(from_plain(Build, line))
+    return BuildSummary(offset, line["vendor"], line.get("device", ""), line.get("arch", ""), former)

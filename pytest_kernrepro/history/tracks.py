@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from pytest_kernrepro.history import hashing_rules
 from pytest_kernrepro.history.records import BuildSummary, ResultBatch, RunShard
 
 #: A device and an architecture. None is a fact that could not be probed.
@@ -36,14 +37,14 @@ def assign(shards: Sequence[RunShard]) -> tuple[list[RunShard], list[str]]:
                 f"the stack name {stack} has stood for different hardware, so its results are kept apart, as "
                 f"{' and '.join(sorted(names.values()))}; give each kind of machine a stack name of its own"
             )
-    has_trees = any(summary.id_without_trees for summary in builds.values())
-    if not tracks and not has_trees:
+    rehashed = any(former != id for id, summary in builds.items() for former in summary.former_ids)
+    if not tracks and not rehashed:
         return list(shards), []
-    successors = _ids_with_source_trees(shards)
+    later = hashing_rules.successors(shards)
 
     def assigned(batch: ResultBatch, shard: RunShard) -> ResultBatch:
         own = shard.builds.get(batch.build or "")
-        successor = successors.get((batch.stack, batch.build)) if own and not own.looked_for_trees else None
+        successor = own and hashing_rules.newest_id(later, batch.stack, len(own.former_ids), batch.build or "")
         return replace(batch, track=tracks.get(batch, batch.stack), build_key=successor or batch.build)
 
     placed = [replace(shard, batches=tuple(assigned(batch, shard) for batch in shard.batches)) for shard in shards]
@@ -77,14 +78,3 @@ def _completed(kind: _Hardware, kinds: set[_Hardware]) -> _Hardware:
 def _in_words(kind: _Hardware) -> str:
     device, arch = ("unknown" if fact is None else fact for fact in kind)
     return ", ".join(filter(None, (device, arch and f"arch {arch}"))) or "no device"
-
-
-def _ids_with_source_trees(shards: Sequence[RunShard]) -> dict[tuple[str, str | None], str | None]:
-    """Map a stack, and the id that its build had before source trees were hashed, to the first id it got after."""
-    found: dict[tuple[str, str | None], str | None] = {}
-    for shard in sorted(shards, key=lambda shard: shard.time):
-        for batch in shard.batches:
-            summary = shard.builds.get(batch.build or "")
-            if summary and summary.looked_for_trees:
-                found.setdefault((batch.stack, summary.id_without_trees or batch.build), batch.build)
-    return found

@@ -9,14 +9,15 @@ from pathlib import Path
 
 from pytest_kernrepro import vendors
 from pytest_kernrepro.files.text import MIB, quoted, read_text, suggest
+from pytest_kernrepro.files.yaml_fields import Fields, UnsetVariable
 from pytest_kernrepro.files.yaml_nodes import read_document
-from pytest_kernrepro.matrix.stack import NAME, STACK_KEYS, Fields, UnsetVariable, read_stack, read_tags
+from pytest_kernrepro.matrix.stack import NAME, STACK_KEYS, read_stack, read_tags
 from pytest_kernrepro.model import Configs, KernreproError, Stack
 
 MAX_MATRIX = MIB
 #: The last is for a repository whose matrix.yaml belongs to something else.
 FILE_NAMES = ("matrix.yaml", "matrix.yml", "kernrepro.yaml")
-MATRIX_KEYS = ("version", "repros", "results", "xfail", "stacks")
+MATRIX_KEYS = ("version", "repros", "results", "xfail", "vendors", "stacks")
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,13 @@ class Matrix:
 
 
 def load_matrix(path: Path) -> Matrix:
+    """Read a matrix. From then on this process knows the vendors that it declares, in place of another matrix's."""
     path = Path(os.path.abspath(path))
-    top = Fields(path, read_document(read_text(path, MAX_MATRIX), path), MATRIX_KEYS, "the matrix")
+    misplaced = dict.fromkeys(STACK_KEYS, "indent it under a stack's name")
+    top = Fields(path, read_document(read_text(path, MAX_MATRIX), path), MATRIX_KEYS, "the matrix", misplaced)
     if (version := top.text("version")) not in ("", "1", "1.0"):
         raise top.error(top["version"], f"this pytest-kernrepro reads version 1, not {quoted(version)}: upgrade it")
+    _declare_vendors(top)
     stacks: dict[str, Stack] = {}
     incomplete: dict[str, IncompleteStack] = {}
     lines: dict[str, int] = {}
@@ -62,6 +66,14 @@ def load_matrix(path: Path) -> Matrix:
     repros, results = (Path(top.beside(top.text(key) or key)) for key in ("repros", "results"))
     xfail = Path(top.beside(top.text("xfail"))) if top.text("xfail") else None
     return Matrix(path, repros, results, stacks, incomplete, lines, xfail)
+
+
+def _declare_vendors(top: Fields) -> None:
+    vendors.declare({})
+    if top["vendors"].value is not None:
+        from pytest_kernrepro.matrix.declared import read_vendors  # most matrices declare none
+
+        vendors.declare(read_vendors(top))
 
 
 def find_matrix(explicit: Path | None, start: Path) -> Matrix:
@@ -99,7 +111,9 @@ def _is_our_matrix(path: Path) -> bool:
     def has(key: str) -> bool:
         return re.search(rf"(?i)(?<![\w-]){key}[\"']?[ \t]*[:：]", text) is not None
 
-    return has("stacks") or has("repros") or (has("version") and (has("vendor") or (path.parent / "repros").is_dir()))
+    if has("stacks") or has("repros") or (has("vendors") and (has("marker") or has("torch_device"))):
+        return True
+    return has("version") and (has("vendor") or (path.parent / "repros").is_dir())
 
 
 def _shipped_matrix() -> Matrix:

@@ -14,6 +14,7 @@ from pytest_kernrepro.logs import faults
 from pytest_kernrepro.matrix.load import Matrix, select
 from pytest_kernrepro.model import EXIT_SKIP, Build, Case, KernreproError, Observation, Repro, Stack
 from pytest_kernrepro.rules.signature import plain, text_of
+from pytest_kernrepro.vendors.from_yaml import unsought
 
 _TORCH = """\
 import os
@@ -132,9 +133,11 @@ def _check(runner: Runner, name: str) -> Check:
 
 def _unknown_facts(build: Build) -> list[str]:
     vendor = vendors.get(build.vendor)
-    tool = f"check that `{vendor.tools[0].split()[0]}` is on PATH and works" if vendor.tools else "check the driver"
+    program = next((words[0] for words in vendor.commands.values()), "")
+    tool = f"check that `{program}` is on PATH and works" if program else "check the driver"
     root = f"set {vendor.sdk.variables[0]} to its folder" if vendor.sdk.variables else "use the vendor's own torch"
     remedies = {"sdk": root, "driver": tool, "arch": "use the vendor's own torch"}
+    remedies.update({fact: f"say where to read it in the vendor's `{fact}`" for fact in unsought(vendor)})
     return [
         f"the {fact} is unknown, so a header's condition on `{fact}` gives `error` on this stack: {remedy}"
         for fact, remedy in remedies.items()

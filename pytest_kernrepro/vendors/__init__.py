@@ -1,10 +1,15 @@
-"""Finds the vendors: the shipped ones, which have a module each, and those that an entry point adds."""
+"""Finds the vendors: those that the matrix declares, those that an entry point adds, and the shipped ones.
+
+A shipped vendor is a YAML file here, in the form that a matrix uses, or a module if reading its tools takes code.
+"""
 
 import functools
 import glob
 import importlib
 import re
 import shutil
+from collections.abc import Mapping
+from pathlib import Path
 
 from pytest_kernrepro.guest.wire import canonical
 from pytest_kernrepro.model import KernreproError, Mode
@@ -13,25 +18,35 @@ from pytest_kernrepro.vendors.base import Compile, Facts, Listed, Reading, Sdk, 
 __all__ = ["Compile", "Facts", "Listed", "Reading", "Sdk", "Vendor"]
 
 ENTRY_POINT = "kernrepro.vendors"
-_SHIPPED = (
+#: The first release's vendors, which no entry point can replace.
+_RESERVED = (
     "cpu", "nvidia", "amd", "intel", "metax", "ascend", "spacemit", "mthreads", "cambricon", "iluvatar", "hygon",
 )  # fmt: skip
+#: These give way to an entry point, since somebody may have added a vendor of that name before we shipped it.
+_REPLACEABLE = ("tsingmicro", "kunlunxin", "sunrise", "enflame", "thead")
+
+#: Each of the matrix's vendors, or the reason why it cannot be used.
+_declared: dict[str, Vendor | str] = {}
+
+
+def declare(from_matrix: Mapping[str, Vendor | str]) -> None:
+    """Make these the matrix's vendors for the whole process."""
+    if from_matrix or _declared:
+        _declared.clear()
+        _declared.update(from_matrix)
+        distributions.cache_clear()
 
 
 def names() -> tuple[str, ...]:
-    return (*_SHIPPED, *_added())
+    """Return every vendor's name, in the order in which they may claim an alias or a device."""
+    return tuple(dict.fromkeys((*_declared, *_RESERVED, *_added(), *_REPLACEABLE)))
 
 
 def get(name: str) -> Vendor:
-    if name in _SHIPPED:
-        vendor: Vendor = importlib.import_module(f"{__name__}.{name}").VENDOR
-        return vendor
-    if name not in _added():
-        raise KernreproError(f"there is no vendor {name!r}: choose from {', '.join(names())}")
-    added = _added()[name]
-    if isinstance(added, str):
-        raise KernreproError(added)
-    return added
+    vendor = _vendor_or_reason(name)
+    if isinstance(vendor, str):
+        raise KernreproError(vendor)
+    return vendor
 
 
 def named(text: str) -> str | None:
@@ -39,8 +54,12 @@ def named(text: str) -> str | None:
     known = names()
     if text.lower() in known:
         return text.lower()
-    bare = re.sub(r"[\s_-]", "", text.lower())
+    bare = bare_name(text)
     return bare if bare in known else next((each.name for each in every() if bare in each.aliases), None)
+
+
+def bare_name(text: str) -> str:
+    return re.sub(r"[\s_-]", "", text.lower())
 
 
 def default_mode(vendor: str) -> Mode:
@@ -48,8 +67,14 @@ def default_mode(vendor: str) -> Mode:
 
 
 def every() -> tuple[Vendor, ...]:
-    """Return the vendors that load. A broken entry point fails only the stacks that name it."""
-    return (*map(get, _SHIPPED), *(added for added in _added().values() if isinstance(added, Vendor)))
+    """Return the vendors that load. A broken one fails only the stacks that name it."""
+    return tuple(vendor for vendor in map(_vendor_or_reason, names()) if isinstance(vendor, Vendor))
+
+
+def claimants() -> tuple[Vendor, ...]:
+    """Return every vendor whose marker counts. A shipped imitator that was replaced still is not NVIDIA or AMD."""
+    replaced = [_shipped(name) for name in (*_RESERVED, *_REPLACEABLE) if name in _declared or name in _added()]
+    return (*every(), *(vendor for vendor in replaced if not vendor.imitated))
 
 
 @functools.cache
@@ -67,6 +92,27 @@ def present() -> str | None:
     return None
 
 
+def _vendor_or_reason(name: str) -> Vendor | str:
+    if name in _declared:
+        return _declared[name]
+    if name not in _RESERVED and name in _added():
+        return _added()[name]
+    if name in _RESERVED or name in _REPLACEABLE:
+        return _shipped(name)
+    return f"there is no vendor {name!r}: choose from {', '.join(names())}, or declare it in the matrix"
+
+
+@functools.cache
+def _shipped(name: str) -> Vendor:
+    path = Path(__file__).with_name(f"{name}.yaml")
+    if path.is_file():
+        from pytest_kernrepro.vendors.from_yaml import read_shipped
+
+        return read_shipped(path)
+    vendor: Vendor = importlib.import_module(f"{__name__}.{name}").VENDOR
+    return vendor
+
+
 @functools.cache
 def _added() -> dict[str, Vendor | str]:
     """Return each entry point's vendor, or the reason why it has none."""
@@ -74,7 +120,7 @@ def _added() -> dict[str, Vendor | str]:
 
     added: dict[str, Vendor | str] = {}
     for entry in sorted(entry_points(group=ENTRY_POINT), key=lambda entry: entry.name):
-        if entry.name in _SHIPPED:
+        if entry.name in _RESERVED:
             continue
         place = f"the entry point `{entry.name} = {entry.value}` in [{ENTRY_POINT}]"
         try:

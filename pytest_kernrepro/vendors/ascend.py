@@ -57,6 +57,9 @@ VENDOR = Vendor(
     files=(_INSTALL, *_RELEASES, _DRIVER),
     tools=("npu-smi info",),
     compilers=("bisheng", "bishengir-compile", "ccec"),
+    helpers=("launcher_cxx11abi*.so", "precompiled.h", "precompiled.h.gch"),
+    # A cast to another layout skips the case, so every tensor has the plain one, whose number is 2.
+    extension_answers={"get_npu_format": 2},
     variables=("ASCEND_LAUNCH_BLOCKING", "TASK_QUEUE_ENABLE"),
     read=read,
     launch_options={"multibuffer": (False,)},

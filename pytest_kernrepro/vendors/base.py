@@ -1,12 +1,15 @@
-"""Defines what a vendor's module declares, and the raw facts that it reads."""
+"""Defines what a vendor declares, and the raw facts that it reads."""
 
 import re
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 #: A card's figures, under the names that `torch.cuda.get_device_properties` gives them.
 Properties = Mapping[str, int | str]
+#: A program and its arguments, which no shell sees. One text is split at blanks.
+Command = str | tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Facts:
     #: The attributes of `torch.version` as "torch.version.cuda", the vendor's `attributes`, and "jax.platform_version".
     attributes: Mapping[str, str] = field(default_factory=dict)
     devices: tuple[Device, ...] = ()
+    sdk_root: str = ""  # with links resolved
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,7 @@ class Compile:
 
 @dataclass(frozen=True)
 class Vendor:
-    """One maker's stacks. In `files`, `tools` and `compilers`, "{sdk}" is the SDK's root."""
+    """One maker's stacks. In `files`, `tools`, `compilers` and `support_files`, "{sdk}" is the SDK's root."""
 
     name: str
     title: str
@@ -109,8 +113,8 @@ class Vendor:
     outer_mask: str = ""  # a variable that is applied before them
     sdk: Sdk = Sdk()
     files: tuple[str, ...] = ()  # globs
-    tools: tuple[str, ...] = ()  # commands; the first one's output goes into bug reports
-    compilers: tuple[str, ...] = ()  # globs, or programs on PATH
+    tools: tuple[Command, ...] = ()  # the first one's output goes into bug reports
+    compilers: tuple[str, ...] = ()  # globs, or programs on PATH; "$NAME/" at the start is that variable's folder
     variables: tuple[str, ...] = ()  # globs for the names of variables that change what is compiled
     read: Callable[[Facts], Reading] = lambda facts: Reading()
     launch_options: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)  # values for `sweep` to try
@@ -118,10 +122,30 @@ class Vendor:
     arch_shape: str = ".*"  # a regex that each of its architectures matches, so that `lint` can rule out others
     compile: Compile | None = None  # None if its compiler cannot run without the hardware
     aliases: tuple[str, ...] = ()  # other names that a matrix may use, in lower case without blanks or punctuation
+    #: Distributions that turn another maker's torch into this vendor's. Each is a mark, such as "xmlir 1.0".
+    marker_packages: tuple[str, ...] = ()
+    processors: tuple[str, ...] = ()  # what `uname -m` must say, where the device is the processor itself
+    support_files: tuple[str, ...] = ()  # like `compilers`: the linkers, bitcode and other files that they use
+    caches: tuple[str, ...] = ()  # variables that name a driver's cache of kernels; each case gets an empty one
+    helpers: tuple[str, ...] = ()  # globs for the files of its launchers in Triton's cache, which cases may share
+    #: What a setting of `sweep`, written as "NAME=value", needs in order to act: other launch options, or a release.
+    needs_options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    needs_triton: Mapping[str, str] = field(default_factory=dict)
+    #: Functions of `extension` that have one answer on a stack with no device, and that answer.
+    extension_answers: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def commands(self) -> dict[str, tuple[str, ...]]:
+        """Return the words of each of the `tools`, under its key in `Facts.tools`."""
+        return {tool_key(tool): tuple(tool.split()) if isinstance(tool, str) else tuple(tool) for tool in self.tools}
 
     def arch_label(self, arch: str | None) -> str:
         """Return an architecture as people write it, such as "sm_80" for "80"."""
         return (self.compile.label if self.compile else "{arch}").format(arch=arch)
+
+
+def tool_key(command: Command) -> str:
+    return command if isinstance(command, str) else shlex.join(command)
 
 
 def gpu_card(name: str, cores: int, memory: int, l2: float, threads: int, per_block: int, per_core: int) -> Properties:

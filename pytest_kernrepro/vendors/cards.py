@@ -37,6 +37,12 @@ def visible_devices(
     return placed
 
 
+def overruled_masks(vendor: Vendor, env: Mapping[str, str]) -> dict[str, str]:
+    """Return a new value for each mask that contradicts the first. Then it does not matter which the driver obeys."""
+    given = [name for name in vendor.masks if env.get(name)]
+    return {name: env[given[0]] for name in given if _mask_entries(env[name]) != _mask_entries(env[given[0]])}
+
+
 def _mask_entries(mask: str) -> list[str]:
     return [entry.strip() for entry in mask.split(",") if entry.strip()]
 

@@ -1,29 +1,36 @@
 """Tells whose devices a framework sees. Several vendors pose as CUDA or ROCm, so every vendor's marker is tried."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
+from pytest_kernrepro import vendors
 from pytest_kernrepro.vendors.base import Device, Listed, Vendor
 
-#: These vendors pose as CUDA too, and have no module here.
-_UNSUPPORTED = (("T-Head", r"\+ppu|^PPU\b"),)
+
+def ranked() -> list[Vendor]:
+    """Return the vendors in the order in which to try their markers: those that others imitate come last."""
+    return sorted(vendors.claimants(), key=lambda vendor: vendor.imitated)
 
 
-def markers(everyone: Iterable[Vendor]) -> list[tuple[str, str]]:
-    """Return the vendors' titles and markers, in the order in which to try them."""
-    ranked = [(vendor.imitated, vendor.title, vendor.marker) for vendor in everyone]
-    ranked += [(False, title, marker) for title, marker in _UNSUPPORTED]
-    return [(title, marker) for _, title, marker in sorted(ranked, key=lambda row: row[0])]
-
-
-def owner(marks: Sequence[str], everyone: Iterable[Vendor]) -> str | None:
-    """Return the title of the vendor that the marks point to."""
-    return next((title for title, marker in markers(everyone) if any(re.search(marker, m) for m in marks)), None)
+def owner(marks: Sequence[str]) -> Vendor | None:
+    """Return the vendor that the marks point to."""
+    return next((vendor for vendor in ranked() if any(re.search(vendor.marker, mark) for mark in marks)), None)
 
 
 def marks_of(packages: Mapping[str, str], pattern: str) -> list[str]:
     """Return the marks of matching distributions, whose versions have a suffix that `__version__` may lack."""
     return [f"{name} {version}" for name, version in packages.items() if re.fullmatch(pattern, name)]
+
+
+def torch_marks(packages: Mapping[str, str]) -> list[str]:
+    """Return the marks of torch, and of the distributions that would make it another vendor's."""
+    names = ["torch", *(name for vendor in vendors.claimants() for name in vendor.marker_packages)]
+    return marks_of(packages, "|".join(map(re.escape, names)))
+
+
+def builder(packages: Mapping[str, str]) -> Vendor | None:
+    """Return the vendor for which torch, Triton or JAX was built, if their versions tell."""
+    return owner([*torch_marks(packages), *marks_of(packages, "jax.*|.*triton.*|flagtree")])
 
 
 def is_listed_by_tool(vendor: Vendor, device: Device, listed: Sequence[Listed]) -> bool:

@@ -32,5 +32,11 @@ VENDOR = Vendor(
     compilers=("ocloc", "/usr/lib/x86_64-linux-gnu/libigc.so.[0-9]"),
     variables=("IGC_*", "ZE_FLAT_DEVICE_HIERARCHY"),
     read=read,
-    launch_options={"grf_mode": ("small", "large")},
+    caches=("NEO_CACHE_DIR",),
+    launch_options={"grf_mode": ("small", "large", "128", "256", "512", "auto")},
+    needs_triton={
+        **dict.fromkeys(("grf_mode=small", "grf_mode=large"), "<3.6"),
+        **dict.fromkeys(("grf_mode=128", "grf_mode=256"), ">=3.6"),
+        "grf_mode=512": ">=3.7.2",
+    },
 )

@@ -6,6 +6,14 @@ from pytest_kernrepro.vendors.base import Facts, Listed, Reading, Sdk, Vendor, f
 
 _RELEASE = "{sdk}/Version.txt"
 _SLICE = r"^\|\s*\d{3}\s+\d+\s+\d+\s+(\d+%)\s*\|\s*\d+/(\d+ MiB)"
+#: The settings that act under one of its two pipeliners alone.
+_NEED_BASIC = ("pipeline_load_num=1", "scenario=roll", "scenario=mla;singleshm")
+_NEED_CPASYNC = (
+    "scenario=unroll",
+    "scenario=noaddropt",
+    "TRITON_DISABLE_MACA_COMPILER_INT8_OPT=1",
+    "TRITON_DISABLE_MACA_COMPILER_4G_ADDR_OPT=1",
+)
 
 
 def read(facts: Facts) -> Reading:
@@ -52,11 +60,36 @@ VENDOR = Vendor(
     files=(_RELEASE,),
     tools=("mx-smi", "mx-smi -L"),
     compilers=tuple(f"{{sdk}}/mxgpu_llvm/bin/{name}" for name in ("mxcc", "llvm-link", "llc", "opt", "mlir-opt")),
+    support_files=(
+        *(f"{{sdk}}/mxgpu_llvm/bin/{name}" for name in ("mlir-translate", "llvm-dis", "ld.lld")),
+        "{sdk}/lib/maca_*lib.bc",
+        "$TRITON_COMPILER_OPT_PATH/mxgpu_llvm/bin/mxcc",
+    ),
+    caches=("MACA_CACHE_PATH",),
     variables=("MACA_AI_VERSION",),
     read=read,
     launch_options={
         "pipeline": ("basic", "cpasync", ""),
-        "scenario": ("unprefetch", "fullstage", "roll", "unroll", "noaddropt", "singleshm"),
+        "pipeline_load_num": (1,),
+        "scenario": (
+            "unprefetch",
+            "fullstage",
+            "roll",
+            "storeCoalesce",
+            "dot_operands_out_loop",
+            "cvt_shm_no_pad",
+            "smemOffsetCache",
+            "smemIndexOpt",
+            "disable-live-range-split",
+            "mla;singleshm",
+            "unroll",
+            "noaddropt",
+        ),
+    },
+    needs_options={
+        **dict.fromkeys(_NEED_BASIC, {"pipeline": "basic"}),
+        **dict.fromkeys(_NEED_CPASYNC, {"pipeline": "cpasync"}),
+        "TRITON_DISABLE_MACA_OPT_CVT_SHM_NO_PAD=1": {"scenario": "cvt_shm_no_pad"},
     },
     # These test for a value that is not empty, so "0" would turn them on as well.
     switches=dict.fromkeys(
@@ -67,6 +100,7 @@ VENDOR = Vendor(
             "TRITON_DISABLE_MACA_OPT_CVT_SHM_NO_PAD",
             "TRITON_DISABLE_MACA_COMPILER_INT8_OPT",
             "TRITON_DISABLE_MACA_COMPILER_4G_ADDR_OPT",
+            "TRITON_ENABLE_MACA_MERGE_CONVERT_LAYOUT",
         ),
         ("1",),
     ),

@@ -10,6 +10,7 @@ from support.nights import ask, build, night
 from support.releases import BROKEN, HEADER, SCRIPT, SOUND, bare_stack, install
 
 LOOKED = {"source trees": "none"}
+COUNTED = {"support files": "1"}
 READS_DATA = f"import pathlib\nlist(pathlib.Path(__file__).parent.glob('*.shapes'))\nimport _helper\n{SCRIPT}"
 #: What the first release gave for `READS_DATA` under `HEADER`, beside an empty `_helper.py`.
 FIRST_HASH = "773aba8eaf6f3404"
@@ -41,6 +42,20 @@ def test_the_first_hash_of_a_source_tree_is_no_upgrade_on_fake_hardware(project)
         ("build", 1),
     ]
     assert line["first_fixed_build"] is None
+
+
+def test_the_first_hash_of_a_support_file_is_no_upgrade_on_fake_hardware(project):
+    with_tree = replace(build(), compilers={"editable triton": "a"}, details=LOOKED)
+    hashed, replaced = (
+        replace(with_tree, compilers={**with_tree.compilers, "support libdevice.bc": code}, details=LOOKED | COUNTED)
+        for code in "bc"
+    )
+    nights = [("xfail", build()), ("fixed", with_tree), ("xfail", hashed), ("fixed", replaced)]
+    for day, (verdict, on) in enumerate(nights):
+        night(project, 9 - day, {"bug": verdict}, on)
+    [line] = ask(project, "log", "bug")["timelines"]
+    changes = [(change["cause"], len(change["components"])) for change in line["changes"][1:]]
+    assert changes == [("neither", 0), ("neither", 0), ("build", 1)]
 
 
 def test_a_checkout_that_appears_later_is_an_upgrade_on_fake_hardware(project):

@@ -115,7 +115,7 @@ def test_a_slurm_array_splits_a_run_and_the_merge_names_a_lost_shard(project, ro
     assert {result["repro"]: result["verdict"] for result in results} == dict.fromkeys("abcde", "pass")
 
 
-@pytest.mark.parametrize("vendor", sorted({vendor.name for vendor in vendors.every()} - {"cpu", "spacemit"}))
+@pytest.mark.parametrize("vendor", sorted({vendor.name for vendor in vendors.every()} - {"cpu", "spacemit", "ascend"}))
 def test_fake_hardware_each_vendors_container_gets_devices_the_mask_and_the_leases(project, root, vendor):
     project.write("bin/docker", "#!/bin/sh\nprintf '%s\\n' \"$@\"\n").chmod(0o755)
     masks = vendors.get(vendor).masks
@@ -127,6 +127,22 @@ def test_fake_hardware_each_vendors_container_gets_devices_the_mask_and_the_leas
     assert any(word.startswith(("--device=/dev/", "--gpus=", "--runtime=")) for word in words)
     assert {f"--volume={leases}:/tmp/kernrepro-leases", *(f"--env={mask}" for mask in masks)} <= set(words)
     assert leases.stat().st_mode & 0o7777 == 0o1777
+
+
+def test_fake_hardware_each_ascend_container_gets_one_card_that_no_other_has(project, root):
+    inner = f'[ -n "$INNER" ] || INNER=1 {root}/ci/container.sh ascend image sh'
+    project.write("bin/docker", f"#!/bin/sh\nprintf '%s\\n' \"$@\"\n{inner}\n").chmod(0o755)
+    env = {"PATH": f"{project.path}/bin:{os.environ['PATH']}", "KERNREPRO_LEASES": str(project.path / "leases")}
+
+    def start(mask):
+        return project.run(
+            root / "ci/container.sh", "ascend", "image", "sh", env=env | {"ASCEND_RT_VISIBLE_DEVICES": mask}
+        )
+
+    for _ in range(2):  # the second time shows that the cards were given back
+        said = start("5,2").stdout
+        assert re.findall(r"/dev/davinci(\d+)", said) == ["5", "2"] and "VISIBLE" not in said
+    assert "found no card" in start("").stderr
 
 
 def test_the_pipelines_name_stacks_that_exist(project, root):

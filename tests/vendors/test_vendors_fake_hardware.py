@@ -77,6 +77,18 @@ STACKS = {
         {},
         ("Intel(R) Arc(TM) B580", "21479031808", "2025.2.1", "1.6.33"),
     ),
+    "thead": (
+        {"version": "2.9.0+ppu2.0.0.oe", "devices": ["PPU-ZW810E"], "cuda": "12.9"},
+        {"ppu-smi": {"": "| PPU-SMI 1.28      Driver Version: 1.5.1-1d747a      HGGC Version: 13.0 |"}},
+        {"PPU_SDK": ("release.yaml", "version: 2.1.0-a5f865\n")},
+        ("PPU-ZW810E", "80", "2.1.0-a5f865", "1.5.1-1d747a"),
+    ),
+    "kunlunxin": (
+        {"version": "2.9.0+cu129", "devices": ["P800 OAM"], "cuda": "12.9"},
+        {"xpu-smi": {"": "| XPU-SMI               Driver Version: 5.0.21.43    XPU-RT Version: 5.0.21   |"}},
+        {"XPU_HOME": ("version.txt", "5.0.21.47\n")},
+        ("P800 OAM", "80", "5.0.21.47", "5.0.21.43"),
+    ),
 }
 
 
@@ -127,6 +139,25 @@ def test_each_fake_stack_gives_its_device_arch_sdk_and_driver(machine, vendor):
 def test_a_fake_look_alike_is_refused(machine, real, asked, owner, changes):
     equip(machine, real, **changes)
     assert owner in refusal(machine.doctor(asked)).rpartition("which")[2]
+
+
+@pytest.mark.parametrize(
+    ("vendor", "kind", "driver"),
+    [("tsingmicro", "txda", None), ("sunrise", "ptpu", None), ("enflame", "gcu", "1.7.2.14")],
+)
+def test_a_fake_device_of_its_own_is_enough_and_unknown_versions_stay_unknown(machine, vendor, kind, driver):
+    machine.torch("2.10.0+cpu", ["Card"], kind=kind, extension=f"torch_{kind}")
+    machine.tool("efsmi", {"": "| EFSMI: 1.7.2.14          Driver Ver: 1.7.2.14   |"})
+    report = machine.doctor(vendor)
+    assert (report["ok"], report["device"], report["sdk"], report["driver"]) == (True, "Card", None, driver)
+    assert "say where to read it in the vendor's `sdk`" in report["warnings"][0]
+
+
+def test_a_fake_card_under_xmlir_is_kunlunxins_whatever_it_calls_itself(machine):
+    equip(machine, "nvidia")
+    machine.distribution("xmlir", "1.0.0.1")
+    assert "belongs to Kunlunxin" in refusal(machine.doctor("nvidia"))
+    assert machine.doctor("kunlunxin")["ok"]
 
 
 def test_fake_nvidia_is_not_metax_even_beside_its_sdk_and_tool(machine):
@@ -255,6 +286,8 @@ def test_the_fake_spacemit_driver_is_activated(machine, project):
         """,
     )
     machine.distribution("triton", "3.6.0+spacemit.a5")
+    assert "looked for a riscv64 processor" in refusal(machine.doctor("spacemit"))
+    machine.write("riscv.pth", "import os; os.uname = lambda u=os.uname(): os.uname_result((*u[:4], 'riscv64'))\n")
     assert "No module named" in refusal(machine.doctor("spacemit"))
     machine.write(
         "triton/backends/spine_triton/driver.py",

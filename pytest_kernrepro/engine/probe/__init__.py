@@ -6,7 +6,8 @@ from pytest_kernrepro import vendors
 from pytest_kernrepro.engine.client import Guest
 from pytest_kernrepro.engine.jobs import ProbedStack
 from pytest_kernrepro.engine.probe import presented
-from pytest_kernrepro.engine.probe.survey import survey
+from pytest_kernrepro.engine.probe.survey import inspect_machine, survey
+from pytest_kernrepro.guest import wire
 from pytest_kernrepro.model import Build, KernreproError, Stack
 from pytest_kernrepro.vendors import Vendor, identity
 
@@ -27,7 +28,7 @@ def probe(stack: Stack, guest: Guest) -> ProbedStack:
         "TRITON_INTERPRET": "1" if stack.mode == "interpret" else None,
         **_ON_CPU,
     }
-    build, found = survey(stack, vendor, guest, {})
+    build, found = survey(stack, vendor, guest)
     build = replace(build, switches={name: value for name, value in build.switches.items() if name not in env})
     if stack.mode == "compile":
         from pytest_kernrepro.engine.probe.compile import with_compile_target
@@ -38,17 +39,27 @@ def probe(stack: Stack, guest: Guest) -> ProbedStack:
         build = replace(build, device=found["processor"], arch=found["machine"])
         probed = ProbedStack(build, hooks=presented.processor_hooks(stack))
     build = replace(probed.build, properties=stack.properties)
-    return replace(probed, build=build, env={**env, **probed.env})
+    return replace(probed, build=build, env={**_for_vendors_packages(build, found, guest), **env, **probed.env})
+
+
+def _for_vendors_packages(build: Build, found: wire.Survey, guest: Guest) -> dict[str, str]:
+    """Return what a vendor's torch and Triton need in order to load, and to leave its cards alone.
+
+    Other vendors' masks are emptied only if they are set, since libraries take the variable as a sign of its vendor.
+    """
+    builder = identity.builder(build.packages)
+    masks = [name for each in vendors.every() for name in each.masks if each is builder or name in found["env"]]
+    sdk = inspect_machine(builder, guest, run_tools=False)["env"] if builder and builder.sdk.folders else {}
+    return {**sdk, **dict.fromkeys(masks, "")}
 
 
 def _require_vendors_packages(stack: Stack, vendor: Vendor, build: Build) -> None:
     """Refuse an interpreter stack without its vendor's packages, since its results are filed under that vendor."""
     if vendor.name == "cpu":
         return
-    marks = identity.marks_of(build.packages, "torch|jax.*|.*triton.*|flagtree")
-    owner = identity.owner(marks, vendors.every())
+    builder = identity.builder(build.packages)
     extended = vendor.extension.replace("_", "-") in build.packages
-    if not (extended or owner == vendor.title or (owner is None and vendor.imitated)):
+    if not (extended or (builder.name == vendor.name if builder else vendor.imitated)):
         raise KernreproError(
             f"stack {stack.name!r} has no torch, Triton or JAX built for {vendor.title}: "
             "point `python` at the vendor's, or use `vendor: cpu`"

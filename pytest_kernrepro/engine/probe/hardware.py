@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 from pytest_kernrepro import vendors
 from pytest_kernrepro.engine.client import Guest
 from pytest_kernrepro.engine.jobs import Card, Env, Hooks, ProbedStack
 from pytest_kernrepro.engine.probe import presented
-from pytest_kernrepro.engine.probe.survey import survey
+from pytest_kernrepro.engine.probe.survey import inspect_machine, survey
 from pytest_kernrepro.guest import wire
 from pytest_kernrepro.model import Build, KernreproError, Stack
 from pytest_kernrepro.vendors import Facts, Reading, Vendor, cards, identity
@@ -36,18 +36,24 @@ class FrameworkView:
 
 
 def probe_device(stack: Stack, vendor: Vendor, guest: Guest) -> ProbedStack:
-    machine = guest.probes().inspect_machine(asdict(vendor.sdk), vendor.files, vendor.tools)
+    machine = inspect_machine(vendor, guest)
     root = machine["root"]
-    compilers = [path.replace("{sdk}", root) for path in vendor.compilers if root or "{sdk}" not in path]
-    build, found = survey(stack, vendor, guest, machine["env"], compilers)
-    env = {**machine["env"], "KERNREPRO_DEVICE": vendor.torch_device, "KERNREPRO_MODE": "device"}
+    build, found = survey(stack, vendor, guest, machine)
+    if vendor.processors and found["machine"] not in vendor.processors:
+        raise KernreproError(
+            f"stack {stack.name!r} has no {vendor.title}: looked for a {' or '.join(vendor.processors)} processor, "
+            f"but this one is {found['machine']}"
+        )
+    masks = cards.overruled_masks(vendor, found["env"])
+    env = {**machine["env"], **masks, **_cache_variables(stack, vendor)}
+    env.update(KERNREPRO_DEVICE=vendor.torch_device, KERNREPRO_MODE="device")
     if "XLA_PYTHON_CLIENT_PREALLOCATE" not in found["env"]:  # or JAX takes 75% of a card that others may be using
         env["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
     views = _ask_frameworks(vendor, guest, env, build, found["modules"])
     view = views[-1] if views else FrameworkView("")
     variables = {**found["env"], **dict.fromkeys(vendor.sdk.variables[:1] if root else (), root)}
-    facts = Facts(build.packages, variables, machine["files"], machine["tools"], view.attributes, view.devices)
+    facts = Facts(build.packages, variables, machine["files"], machine["tools"], view.attributes, view.devices, root)
     reading = _read_facts(vendor, facts)
     if reason := wrong_vendor_reason(vendor, views, reading, found["env"]):
         raise KernreproError(f"stack {stack.name!r} has no {vendor.title}: looked for {vendor.looks_for}, but {reason}")
@@ -61,12 +67,13 @@ def probe_device(stack: Stack, vendor: Vendor, guest: Guest) -> ProbedStack:
     visible, left_out = _devices_to_lease(stack, visible)
     device = visible[0].device
     hung = [f"`{tool}` did not answer: look for a hung driver in `dmesg`" for tool in machine["hung"]]
-    tool = next(iter(vendor.tools), "")
+    overruled = [f"{name} names other cards than the first mask, and is overruled: set them alike" for name in masks]
+    tool = next(iter(vendor.commands), "")
     details = {
         **build.details,
         **reading.details,
         "smi": strip_private_details(machine["tools"].get(tool, "")),
-        WARNINGS: "\n".join([*hung, *reading.warnings, *left_out]),
+        WARNINGS: "\n".join([*hung, *reading.warnings, *left_out, *overruled]),
     }
     build = replace(
         build,
@@ -82,6 +89,15 @@ def probe_device(stack: Stack, vendor: Vendor, guest: Guest) -> ProbedStack:
     return ProbedStack(build, env, _hooks(stack, vendor, build, view), leased, health_check)
 
 
+def _cache_variables(stack: Stack, vendor: Vendor) -> dict[str, str]:
+    """Tell the guest what must not outlive a case, and what may. A cache that the stack's `env` places is kept."""
+    lists = {
+        wire.DRIVER_CACHES: [name for name in vendor.caches if name not in stack.env],
+        wire.LAUNCHER_FILES: list(vendor.helpers),
+    }
+    return {variable: " ".join(words) for variable, words in lists.items() if words}
+
+
 def _read_facts(vendor: Vendor, facts: Facts) -> Reading:
     """Call the vendor's `read`, which may be somebody else's code and must not take the other stacks down."""
     try:
@@ -95,7 +111,7 @@ def _read_facts(vendor: Vendor, facts: Facts) -> Reading:
 
 def _ask_frameworks(vendor: Vendor, guest: Guest, env: Env, build: Build, modules: list[str]) -> list[FrameworkView]:
     """Ask one framework after another, until one sees a device."""
-    wanted = [name for other in vendors.every() for name in other.attributes]
+    wanted = [name for other in vendors.claimants() for name in other.attributes]
     questions: dict[str, Callable[[wire.Probes], wire.Devices]] = (
         {"triton": lambda probes: probes.triton_devices(vendor.triton_driver)}
         if vendor.triton_driver
@@ -112,7 +128,9 @@ def _ask_frameworks(vendor: Vendor, guest: Guest, env: Env, build: Build, module
         except KernreproError as error:
             answer = {"devices": [], "problem": str(error).strip().splitlines()[-1]}
         devices = tuple(Device(**device) for device in answer["devices"])
-        marks = identity.marks_of(build.packages, "jax.*" if framework == "jax" else framework)
+        pattern = "jax.*" if framework == "jax" else framework
+        is_torch = framework == "torch"
+        marks = identity.torch_marks(build.packages) if is_torch else identity.marks_of(build.packages, pattern)
         marks += [*answer.get("marks", ()), *(device.name for device in devices)]
         attributes, problem = answer.get("attributes", {}), answer.get("problem", "")
         views.append(FrameworkView(framework, devices, tuple(marks), attributes, problem))
@@ -129,10 +147,10 @@ def wrong_vendor_reason(vendor: Vendor, views: list[FrameworkView], reading: Rea
     if not last.devices:
         masks = [f"{name}={env[name]!r}" for name in (vendor.outer_mask, *vendor.masks, "JAX_PLATFORMS") if name in env]
         return " and ".join(map(no_device_reason, views)) + (f" (with {', '.join(masks)})" if masks else "")
-    owner = identity.owner(last.marks, vendors.every())
-    if owner == vendor.title or (owner is None and identity.is_listed_by_tool(vendor, last.devices[0], reading.listed)):
+    owner = identity.owner(last.marks)
+    if owner.name == vendor.name if owner else identity.is_listed_by_tool(vendor, last.devices[0], reading.listed):
         return ""
-    whose = f"which belongs to {owner}" if owner else "which shows no known vendor's mark"
+    whose = f"which belongs to {owner.title}" if owner else "which shows no known vendor's mark"
     return f"{_framework_release(last)} sees {last.devices[0].name!r}, {whose}"
 
 
@@ -177,7 +195,7 @@ def _hooks(stack: Stack, vendor: Vendor, build: Build, view: FrameworkView) -> H
         "extension": vendor.extension,
         "triton_driver": vendor.triton_driver,
         "torch_is_blind": view.framework == "jax",
-        "markers": identity.markers(vendors.every()),
+        "markers": [(each.title, each.marker) for each in identity.ranked()],
         "jax_marks": identity.marks_of(build.packages, "jax.*"),
     }
     device = presented.processor_hooks(stack) if vendor.torch_device == "cpu" else presented.redirect_hook(vendor)

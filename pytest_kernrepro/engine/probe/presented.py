@@ -26,11 +26,13 @@ def device_settings(
 ) -> DeviceSettings:
     """Return the settings that present the card as a torch device of that kind, and the `offered` vendors' too."""
     own = {name: value if name == "name" else int(value) for name, value in stack.properties.items()}
+    extended = [vendor for vendor in offered if vendor.extension and vendor.torch_device not in ("cuda", "cpu")]
     return {
         "card": {"kind": kind, "properties": {**card, **own}, "torch_version": dict(target.torch_version)},
         "mode": stack.mode,
-        "extensions": {vendor.torch_device: vendor.extension for vendor in offered if vendor.extension},
-        "tools": sorted({tool.split()[0] for vendor in offered for tool in vendor.tools}),
+        "extensions": {vendor.torch_device: vendor.extension for vendor in extended},
+        "answers": {vendor.extension: dict(vendor.extension_answers) for vendor in extended},
+        "tools": sorted({words[0] for vendor in offered for words in vendor.commands.values()}),
         "libraries": [name for vendor in vendors.every() if vendor.compile for name in vendor.compile.libraries],
         "in_command": False,
     }

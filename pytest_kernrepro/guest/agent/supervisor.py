@@ -74,7 +74,7 @@ class Supervisor:
         self.workspace.store({**job, "files": {}, "new_interpreter": None if forked else env})
         if parent is not None:
             log.add(parent.printed())
-            triton_cache.copy_helpers(self._triton_helpers, self.workspace.triton_cache)
+            triton_cache.copy_helpers(self._triton_helpers, self.workspace.triton_cache, env)
         parent = parent or self._parents.bare(self.workspace.environment(job["env"], {}))
         reader, writer = os.pipe()
         os.set_blocking(reader, False)
@@ -100,7 +100,7 @@ class Supervisor:
             ending["fault"] = _STUCK
         ending["duration"] = round(time.monotonic() - began, 3)
         if running.ended and running.forked and ending.get("exit") == 0:
-            triton_cache.copy_helpers(self.workspace.triton_cache, self._triton_helpers)
+            triton_cache.copy_helpers(self.workspace.triton_cache, self._triton_helpers, running.env)
         return self._reply(job, running.env, ending, log.text(running.forked and bool(job["preload"])))
 
     def kill(self, running: Running) -> None:

@@ -6,6 +6,8 @@ import contextlib
 import os
 from typing import Mapping
 
+from ..wire import DRIVER_CACHES
+
 _CACHES = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "CUDA_CACHE_PATH")
 _CACHES_IF_SET = ("JAX_COMPILATION_CACHE_DIR",)
 
@@ -54,4 +56,5 @@ def cache_folder() -> str:
 def empty_caches(folder: str, env: Mapping[str, str]) -> dict[str, str]:
     """Return the variables that move the compilers' caches of this environment into a new folder."""
     names = [*_CACHES, *(name for name in _CACHES_IF_SET if name in env)]
-    return {name: os.path.join(folder, name.lower()) for name in names}
+    drivers = dict.fromkeys(env.get(DRIVER_CACHES, "").split(), folder)  # a driver may not make a folder of its own
+    return {**{name: os.path.join(folder, name.lower()) for name in names}, **drivers}

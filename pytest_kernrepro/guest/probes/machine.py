@@ -17,14 +17,14 @@ from ..common.files import text
 _TOOL_TIME = 15
 
 
-def inspect_machine(sdk: Mapping[str, Any], files: Sequence[str], tools: Sequence[str]) -> wire.Machine:
+def inspect_machine(sdk: Mapping[str, Any], files: Sequence[str], tools: Mapping[str, Sequence[str]]) -> wire.Machine:
     named = next(filter(None, map(os.environ.get, sdk["variables"])), "")
     usual = [path for pattern in sdk["folders"] for path in sorted(glob.glob(pattern), reverse=True)]
     root = named or next(filter(os.path.isdir, usual), "")
     env = _environment(sdk, root) if root and not named else {}
     os.environ.update(env)
     paths = {pattern: sorted(glob.glob(pattern.replace("{sdk}", glob.escape(root or "/-")))) for pattern in files}
-    outputs, hung = _run_tools(tools)
+    outputs, hung = _run_tools({key: [word.replace("{sdk}", root or "/-") for word in tools[key]] for key in tools})
     return {
         "root": os.path.realpath(root) if root else "",
         "env": env,
@@ -55,14 +55,14 @@ def _variables_set_by(script: str) -> dict[str, str]:
     return {name: value for name, value in changed.items() if name not in ("_", "SHLVL", "PWD", "OLDPWD")}
 
 
-def _run_tools(commands: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+def _run_tools(commands: Mapping[str, Sequence[str]]) -> tuple[dict[str, str], list[str]]:
     """Run them side by side. Output goes to files and nobody waits for a killed tool, which may be unkillable."""
     outputs, hung, started = {}, [], {}
     with contextlib.ExitStack() as stack:
-        for command in commands:
+        for command, words in commands.items():
             file = stack.enter_context(tempfile.TemporaryFile())
             with contextlib.suppress(OSError):
-                process = subprocess.Popen(command.split(), stdin=subprocess.DEVNULL, stdout=file, stderr=file)
+                process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
                 started[command] = process, file
         deadline = time.monotonic() + _TOOL_TIME
         for command, (process, file) in started.items():

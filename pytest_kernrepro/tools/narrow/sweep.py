@@ -17,6 +17,8 @@ from pytest_kernrepro.engine.pool import Pool
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.guest import wire
 from pytest_kernrepro.model import KernreproError
+from pytest_kernrepro.rules.versions import satisfies
+from pytest_kernrepro.vendors import Vendor
 
 #: These two are crossed. Every other setting is changed alone, or together with the user's others.
 GRID: Mapping[str, tuple[Any, ...]] = {"num_warps": (1, 2, 4, 8), "num_stages": (1, 2, 3, 4)}
@@ -30,6 +32,11 @@ class Setting:
     name: str
     value: Any
     in_env: bool = False
+
+    @property
+    def key(self) -> str:
+        """Return the name by which a vendor says what this setting needs."""
+        return f"{self.name}={self.value}"
 
     def __str__(self) -> str:
         return f"{self.name}={self.value if self.in_env else repr(self.value)}"
@@ -73,13 +80,14 @@ def sweep(
 ) -> Sweep:
     if math.prod(len(each) + 1 for each in given) > MOST_COMBINATIONS:
         raise KernreproError(f"--set and --env make more than {MOST_COMBINATIONS} combinations: give fewer values")
-    axes = list({(each[0].name, each[0].in_env): each for each in (*_usual_axes(runner), *given)}.values())
+    vendor = vendors.get(runner.stack.vendor)
+    axes = list({(each[0].name, each[0].in_env): each for each in (*_usual_axes(runner, vendor), *given)}.values())
     trial_runner = TrialRunner(runner, [each[0].name for each in axes if not each[0].in_env])
     bug, check = bug_check.reproduce(request, runner, trial_runner.hooks(()))
     launched = check.runs[-1].notes.get("launched", {})
     reached = [each for each in axes if each[0].in_env or each[0].name in launched]
     grid = tuple(_with_launched(each, launched) for each in reached if each[0].name in GRID and not each[0].in_env)
-    changes = _changes(grid, reached, [each for each in given if each in reached], launched)
+    changes = _changes(grid, reached, [each for each in given if each in reached], launched, vendor)
     trials = [Trial((), "bug", check.reason, check.runs)]
     with Pool([runner], jobs) as pool:
         for change, trial in pool.map(lambda lane, change: trial_runner.run(bug, lane[0], change), changes):
@@ -94,11 +102,21 @@ def in_words(change: Change) -> str:
     return " ".join(map(str, change)) or "no change"
 
 
-def _changes(grid: Sequence[Axis], axes: Sequence[Axis], given: Sequence[Axis], launched: Launched) -> list[Change]:
+def _changes(
+    grid: Sequence[Axis], axes: Sequence[Axis], given: Sequence[Axis], launched: Launched, vendor: Vendor
+) -> list[Change]:
     """Return each change once, without the settings that the script has anyway."""
     groups = [grid, *([each] for each in axes), given]
-    changes = (_differing(settings, launched) for group in groups for settings in _combinations(group))
+    whole = (_with_needed(settings, vendor, launched) for group in groups for settings in _combinations(group))
+    changes = (_differing(settings, launched) for settings in whole)
     return list({frozenset(change): change for change in changes if change}.values())
+
+
+def _with_needed(change: Change, vendor: Vendor, launched: Launched) -> Change:
+    """Add the launch options without which one of the settings would do nothing, if this backend has them."""
+    needed = {name: value for each in change for name, value in vendor.needs_options.get(each.key, {}).items()}
+    free = launched.keys() - {each.name for each in change}
+    return (*(Setting(name, value) for name, value in needed.items() if name in free), *change)
 
 
 def _size(change: Change, launched: Launched) -> tuple[int, int, float]:
@@ -128,13 +146,15 @@ def _with_launched(values: Axis, launched: Launched) -> Axis:
     return axis(name, sorted(every) if all(type(value) is int for value in every) else every)
 
 
-def _usual_axes(runner: Runner) -> Iterator[Axis]:
-    vendor = vendors.get(runner.stack.vendor)
-    for name, values in {**GRID, **vendor.launch_options}.items():
-        yield axis(name, values)
+def _usual_axes(runner: Runner, vendor: Vendor) -> Iterator[Axis]:
+    """Yield the settings that this build knows, leaving out the switches that are set already."""
+    axes = [axis(name, values) for name, values in {**GRID, **vendor.launch_options}.items()]
     for name, values in vendor.switches.items() if runner.stack.mode != "interpret" else ():
-        if others := [value for value in values if value != runner.build.switches.get(name)]:
-            yield axis(name, others, in_env=True)
+        axes.append(axis(name, [value for value in values if value != runner.build.switches.get(name)], in_env=True))
+    triton = runner.build.version("triton") or "0"
+    for settings in axes:
+        if known := tuple(each for each in settings if satisfies(triton, vendor.needs_triton.get(each.key, ""))):
+            yield known
 
 
 class TrialRunner:

@@ -1,0 +1,97 @@
+"""Reads the vendors that a matrix declares, and refuses what would fail later or claim another vendor's cards."""
+
+import functools
+import re
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+
+from pytest_kernrepro import vendors
+from pytest_kernrepro.corpus.regex_check import regex_problem
+from pytest_kernrepro.files.text import quoted
+from pytest_kernrepro.files.yaml_fields import Fields, UnsetVariable
+from pytest_kernrepro.guest.wire import canonical
+from pytest_kernrepro.rules import versions
+from pytest_kernrepro.vendors import Vendor
+from pytest_kernrepro.vendors.from_yaml import VENDOR_KEYS, read_vendor
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+_MODULE = r"[^\W\d]\w*(\.\w+)*"
+_REGEXES = ("marker", "arch_shape", "sdk.match", "driver.match", "compile.arch", "compile.resources.*.1")
+#: For globs of dotted keys: a regex that each of their values must match, and that regex in words.
+_SHAPES = {
+    ("title", "looks_for"): (r"[^\x00-\x1f\x7f]{1,200}", "one short line of text"),
+    ("torch_device",): (r"[a-z][a-z0-9_]*", "the name of a torch device, such as cuda or npu"),
+    ("extension",): (_MODULE, "the name under which a module is imported, such as torch_acme"),
+    ("attributes", "*.attribute"): (r"torch(\.\w+)+", "a name below torch, such as torch.version.acme"),
+    ("triton_driver",): (rf"{_MODULE}:\w+", "module:Class"),
+    ("hooks",): ("devicelogs|lastlaunch|valuechecks", "devicelogs, lastlaunch or valuechecks"),
+    ("masks", "outer_mask", "caches", "sdk.variables"): (r"[^\W\d]\w*", "one variable's name; write several as a list"),
+    ("distributions", "marker_packages", "*.package"): (r"\w[\w.-]*", "one distribution's name"),
+    ("compile.label",): (r"([^{}]|\{arch\})+", "a text in which only {arch} stands in braces"),
+    ("compile.*name", "compile.*Name"): (r"([^{}]|\{(arch|name)\})+", "a text with only {arch} or {name} in braces"),
+    ("compile.*_size", "compile.*memory*", "compile.*_count"): ("[0-9]{1,15}", "a whole number, with sizes in bytes"),
+    ("compile.resources.*.2",): ("[1-9][0-9]{0,8}", "a divisor, such as 1"),
+}
+_FILES = ("files", "sdk.file", "driver.file", "sdk.folders")
+_PROGRAMS = ("tools", "sdk.command", "driver.command", "compilers", "support_files", "signs")
+#: Every torch that sees a card through CUDA has these marks.
+_COMMON_MARKS = ("", "torch.cuda", "torch.version.cuda", "torch.version.git_version")
+
+
+def read_vendors(top: Fields) -> dict[str, Vendor | str]:
+    """Return each vendor. One that needs an unset variable is that reason instead, which matters only if it is used."""
+    found: dict[str, Vendor | str] = {}
+    misplaced = {"read": "a function cannot be declared; say where the versions are in `sdk` and `driver`"}
+    for name, node in top.table_of(top["vendors"], "vendors").items():
+        if not _NAME.fullmatch(name):
+            raise top.error(node, f"the vendor's name {quoted(name)} must be at most 100 letters, digits and _ . -")
+        if name.lower() in VENDOR_KEYS:
+            raise top.error(node, f"{name} would be read as a vendor here: indent it under a vendor's name")
+        if name.lower() in found:
+            raise top.error(node, f"the vendor {name} is given twice: keep one")
+        if name.lower() == "cpu":
+            raise top.error(node, "cpu stands for every machine with no accelerator: give your vendor another name")
+        fields = Fields(top.path, node, VENDOR_KEYS, f"the vendor {name}", misplaced)
+        try:
+            found[name.lower()] = vendor = read_vendor(name, fields, functools.partial(_checked, fields.beside))
+        except UnsetVariable as error:
+            found[name.lower()] = str(error)
+        else:
+            _check_whole(vendor, fields)
+    return found
+
+
+def _checked(beside: Callable[[str], str], key: str, text: str) -> str:
+    """Return a value as `Vendor` wants it, or raise ValueError with what is wrong."""
+
+    def among(globs: tuple[str, ...]) -> bool:
+        return any(fnmatchcase(key, glob) for glob in globs)
+
+    if not text.strip() and not among(("launch_options.*", "switches.*", "needs_options.*", "compile.env.*")):
+        raise ValueError("is empty: give a value, or leave the key out")
+    if among(_REGEXES) and (problem := regex_problem(text)):
+        raise ValueError(problem)
+    for globs, (shape, words) in _SHAPES.items():
+        if among(globs) and not re.fullmatch(shape, text):
+            raise ValueError(f"must be {words}")
+    if among(("needs_triton.*",)):
+        versions.clauses(text)
+    if (key in _FILES or (key in _PROGRAMS and "/" in text)) and not text.startswith(("/", "{sdk}", "$")):
+        return beside(text)
+    return {"aliases": vendors.bare_name, "marker_packages": canonical}.get(key, str)(text)
+
+
+def _check_whole(vendor: Vendor, fields: Fields) -> None:
+    if fields["marker"].value is None and vendor.torch_device in ("cuda", "cpu"):
+        problem = f"{fields.owner} uses torch's {vendor.torch_device} device, as others do, so it needs a marker"
+        raise fields.error(fields["marker"], f"{problem}: give a regex for its cards' names, such as '^Acme '")
+    if any(re.search(vendor.marker, mark) for mark in _COMMON_MARKS):
+        problem = f"marker: {quoted(vendor.marker)} would claim every CUDA card"
+        raise fields.error(fields["marker"], f"{problem}: match this vendor's own cards or its torch's version")
+    if vendor.compile and not re.fullmatch(vendor.compile.arch, vendor.compile.example):
+        raise fields.error(fields["compile"], "compile.example must be an architecture that compile.arch matches")
+    paths = (*vendor.files, *vendor.commands, *vendor.compilers, *vendor.support_files)
+    if any("{sdk}" in path for path in paths) and not (vendor.sdk.variables or vendor.sdk.folders):
+        raise fields.error(
+            fields["sdk"], "{sdk} is the SDK's folder, which is unknown: give sdk `variables` or `folders`"
+        )
