@@ -11,12 +11,19 @@
 # one_stage = { args = ["one_stage"], role = "workaround", requires = { mode = ["device", "interpret"] } }
 # one_trip = { args = ["one_trip"], role = "control", requires = { mode = ["device", "interpret"] } }
 # witness = { args = ["witness"], role = "control", requires = { vendor = "nvidia", mode = "compile", arch = ">=80" } }
+#
+# [[tool.kernrepro.xfail]]
+# when = { vendor = "metax" }
+# cases = ["empty_pipeline", "no_maca_mma"]
+# raises = "RuntimeError"
+# match = "failed to legalize operation '(triton_gpu|ttg)\\.async_commit_group'"
 # ///
 """flash-linear-attention's chunk_gated_delta_rule_fwd_h, which carries the state from chunk to chunk.
 
 It runs beside the kkt kernel, which MetaX's Triton cannot compile once upstream's loop pipeliner
-has put `async_commit_group` into it. Nobody has reported whether this one fails too, so no failure
-is expected. `pipeline=""` and TRITON_DISABLE_MACA_OPT_MMA=1 each select that pipeliner.
+has put `async_commit_group` into it. `pipeline=""` and TRITON_DISABLE_MACA_OPT_MMA=1 each select that
+pipeliner, and the witness shows that it puts the op into this kernel too. So MetaX's source says
+that those two cases fail, though nobody has reported it.
 """
 
 import argparse

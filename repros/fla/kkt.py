@@ -17,6 +17,13 @@
 # cases = ["empty_pipeline", "no_maca_mma"]
 # raises = "RuntimeError"
 # match = "failed to legalize operation '(triton_gpu|ttg)\\.async_commit_group'"
+#
+# # The report named no option, so the default case is expected to fail on the reported build alone.
+# [[tool.kernrepro.xfail]]
+# when = { vendor = "metax", sdk = "==3.5.3.18", triton = "==3.0.*" }
+# cases = ["default"]
+# raises = "RuntimeError"
+# match = "failed to legalize operation '(triton_gpu|ttg)\\.async_commit_group'"
 # ///
 """flash-linear-attention's chunk_scaled_dot_kkt: A[i, j] = beta[i] exp(g[i] - g[j]) <k[i], k[j]> for j < i.
 

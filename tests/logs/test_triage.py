@@ -38,6 +38,8 @@ def by_line(change):
     return lambda text: "\n".join(part for line in text.split("\n") for part in change(line) or [""])
 
 
+#: These have the signature of the kkt report, whose log does not name their kernels.
+UNREPORTED = ["fla/chunk_delta_h", "fla/chunk_o", "fla/wy_fast"]
 MANGLERS = {
     "cut at 40": by_line(lambda line: re.findall(".{1,40}", line)),
     "cut at 80": by_line(lambda line: re.findall(".{1,80}", line)),
@@ -70,7 +72,7 @@ def answer(root):
 @pytest.mark.parametrize("mangler", MANGLERS)
 def test_a_mangled_log_reads_like_the_original(answer, mangler):
     mangle = MANGLERS[mangler]
-    assert answer(mangle(KKT)) == ("bug", ["fla/kkt", "fla/gated_delta_rule"])
+    assert answer(mangle(KKT)) == ("bug", ["fla/kkt", *sorted(["fla/gated_delta_rule", *UNREPORTED])])
     assert answer(mangle(TRACEBACK)) == ("bug", [])
     assert answer(mangle(OLD_PTXAS)) == ("machine", [])
 
@@ -78,7 +80,7 @@ def test_a_mangled_log_reads_like_the_original(answer, mangler):
 @pytest.mark.heavy
 def test_recorded_logs_clean_and_mangled(answer, samples):
     wanted = {
-        "logs/metax_fla_kkt.log": ("bug", ["fla/gated_delta_rule", "fla/kkt"]),
+        "logs/metax_fla_kkt.log": ("bug", ["fla/gated_delta_rule", "fla/kkt", *UNREPORTED]),
         "logs/metax_fla_kkt_traceback_only.log": ("bug", []),
         "logs/metax_jax_zero_size.log": ("bug", ["jax/zero_size_namedtuple"]),
         "logs/nvidia_mamba_shfl.log": ("bug", ["mamba/layer_norm", "mamba/selective_state_update"]),

@@ -1,6 +1,7 @@
 """The founding reproducers, executed by the interpreter and by real compilers."""
 
 import dataclasses
+import json
 import shutil
 
 import pytest
@@ -108,6 +109,37 @@ def test_a_broken_kernel_or_workaround_fails_the_scripts_own_check(root, cpu, na
     seen = cpu.observe(broken, next(c for c in repro.cases if c.name == case))
 
     assert seen.ending == "AssertionError", seen.log
+
+
+FAKE_METAX_BACKEND = """
+import dataclasses, types
+import triton
+
+@dataclasses.dataclass
+class MACAOptions:
+    pipeline: str = "basic"
+
+class Compiler:
+    def parse_options(self): ...
+
+triton.backends.backends["metax"] = types.SimpleNamespace(compiler=Compiler)
+"""
+
+
+@pytest.mark.heavy
+def test_controls_and_workarounds_pass_in_triton_3_0s_interpreter_with_a_fake_metax_backend(project, copy):
+    """That release gives every launch option that it does not know to the kernel."""
+    copy(*FLA)
+    project.write(
+        "site/sitecustomize.py", f"import os\nif 'TRITON_INTERPRET' in os.environ: exec({FAKE_METAX_BACKEND!r})"
+    )
+    stack = {"packages": ["triton==3.0.0", "numpy==1.26.4"], "env": {"PYTHONPATH": str(project.path / "site")}}
+    project.matrix(f"cpu: {json.dumps(stack)}")
+    project.repro("one_found", "import triton\nassert 'metax' in triton.backends.backends")
+
+    assert project.pytest("-k", "one_").returncode == 0
+
+    assert list(project.verdicts().values()) == ["pass"] * 9
 
 
 STAND_IN_FOR_SMT = """

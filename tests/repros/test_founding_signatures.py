@@ -10,9 +10,10 @@ RUNTIME_ERROR = {"exit": 1, "exception": ("builtins.RuntimeError", "builtins.Exc
 XLA_ERROR = {"exit": 1, "exception": ("jaxlib.xla_extension.XlaRuntimeError", *RUNTIME_ERROR["exception"])}
 CHILD_ERROR = {"exit": 1, "exception": ("subprocess.CalledProcessError", "builtins.Exception")}
 
+FLA_KERNELS = ("fla/kkt", "fla/chunk_delta_h", "fla/chunk_o", "fla/wy_fast")
 # Each log: how its process ended, and the reproducers of its bug.
 LOGS = {
-    "metax_fla_kkt.log": (RUNTIME_ERROR, {"fla/kkt", "fla/gated_delta_rule"}),
+    "metax_fla_kkt.log": (RUNTIME_ERROR, {*FLA_KERNELS, "fla/gated_delta_rule"}),
     "metax_fla_kkt_traceback_only.log": (RUNTIME_ERROR, set()),
     "metax_jax_zero_size.log": (XLA_ERROR, {"jax/zero_size_namedtuple"}),
     "nvidia_mamba_shfl.log": ({"signal": "SIGABRT"}, {"mamba/layer_norm", "mamba/selective_state_update"}),
@@ -58,6 +59,11 @@ METAX = {
     "jax": "0.4.34.dev20260402+maca",
     "numpy": "1.26.4",
 }
+ON_METAX = {
+    *(f"{name}::{case}" for name in FLA_KERNELS for case in ("empty_pipeline", "no_maca_mma")),
+    "fla/gated_delta_rule::default",
+    "jax/zero_size_namedtuple::jit",
+}
 SPACEMIT = {"torch": "2.8.0+spacemit.0", "triton": "3.6.0+spacemit.a5"}
 UPSTREAM = {"torch": "2.11.0", "triton": "3.6.0", "jax": "0.11.2", "numpy": "2.4.6"}
 
@@ -65,15 +71,8 @@ UPSTREAM = {"torch": "2.11.0", "triton": "3.6.0", "jax": "0.11.2", "numpy": "2.4
 @pytest.mark.parametrize(
     ("build", "cases"),
     [
-        (
-            Build("metax", "device", arch="80", packages=METAX),
-            {
-                "fla/kkt::empty_pipeline",
-                "fla/kkt::no_maca_mma",
-                "fla/gated_delta_rule::default",
-                "jax/zero_size_namedtuple::jit",
-            },
-        ),
+        (Build("metax", "device", arch="80", sdk="3.5.3.18", packages=METAX), {*ON_METAX, "fla/kkt::default"}),
+        (Build("metax", "device", arch="80", sdk="3.5.3.20", packages=METAX), ON_METAX),
         (
             Build("spacemit", "device", arch="spacemit-a100", packages=SPACEMIT),
             {"spacemit/smt_parallel::parallel_loop", "spacemit/smt_parallel::parallel_matmul"},
@@ -81,7 +80,7 @@ UPSTREAM = {"torch": "2.11.0", "triton": "3.6.0", "jax": "0.11.2", "numpy": "2.4
         (Build("metax", "interpret", arch="x86_64", packages=METAX), set()),
         (Build("nvidia", "device", arch="90", packages=UPSTREAM), set()),
     ],
-    ids=["metax", "spacemit", "metax-interpreter", "h100"],
+    ids=["reported-metax", "another-metax", "spacemit", "metax-interpreter", "h100"],
 )
 def test_a_described_build_is_expected_to_fail_only_where_the_reports_support_it(shipped, build, cases):
     assert expected_to_fail(shipped, build) == cases

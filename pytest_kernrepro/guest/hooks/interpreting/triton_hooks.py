@@ -30,9 +30,19 @@ def adapt(card: Card, triton: Any) -> None:
     triton_driver.replace_benchmarks(_time_once)
     tuner = importlib.import_module("triton.runtime.autotuner").Autotuner
     wrap(tuner, "run", _tune)
-    launches.subscribe(launches.RUN, functools.partial(_interpret, set(vars(triton.Config({})))))
+    launches.subscribe(
+        launches.RUN, functools.partial(_interpret, {*vars(triton.Config({})), *_launch_options(triton)})
+    )
     imports.after("triton.runtime.interpreter", _allow_dot_precisions)
     imports.after("triton.compiler.compiler", lambda module: wrap(module.ASTSource, "__init__", _refuse_interpreted))
+
+
+def _launch_options(triton: Any) -> Iterator[str]:
+    """Yield the options of each installed backend, which a script may pass whenever it finds that backend."""
+    for backend in getattr(getattr(triton, "backends", None), "backends", {}).values():
+        parse = getattr(getattr(backend, "compiler", None), "parse_options", None)
+        for name, value in getattr(parse, "__globals__", {}).items():
+            yield from getattr(value, "__dataclass_fields__", ()) if name.endswith("Options") else ()
 
 
 def _allow_dot_precisions(interpreter: Any) -> None:
@@ -80,10 +90,10 @@ def _raised_in(error: BaseException) -> Any:
     return [frame for frame, _ in traceback.walk_tb(error.__traceback__)][-1].f_code
 
 
-def _interpret(tuning_options: set[str], launch: Launch, carry_on: Callable[[], Any]) -> Any:
+def _interpret(options: set[str], launch: Launch, carry_on: Callable[[], Any]) -> Any:
     if not launch.interpreted:
         giveup.cannot_run(f"the kernel {launch.name} bypasses Triton's interpreter: {_COMPILE_STACK}")
-    for name in tuning_options.difference(getattr(launch.kernel, "arg_names", ())):
+    for name in options.difference(getattr(launch.kernel, "arg_names", ())):
         launch.kwargs.pop(name, None)  # they mean nothing here, and older interpreters reject some
     try:
         return carry_on()
