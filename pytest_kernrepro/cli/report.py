@@ -9,6 +9,7 @@ from pytest_kernrepro.cli import options
 from pytest_kernrepro.cli.table import markdown
 from pytest_kernrepro.engine import lookup
 from pytest_kernrepro.files.text import write_atomic
+from pytest_kernrepro.guest.common import carried
 from pytest_kernrepro.history import folder
 from pytest_kernrepro.history.display import one_line
 from pytest_kernrepro.tools.report import gather, post
@@ -31,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
     found = gather.gather(repro, args.case, args.device, matrix, history, tell, args.configs)
     files = post.files(found, history, args.template, markdown)
     for name, text in files.items():
-        write_atomic(args.out / name, text.encode("utf-8", "surrogateescape"))
+        write_atomic(args.out / name, carried.bytes_of(text))
     *attached, name = files
     print(one_line(f"wrote {args.out / name} and {len(attached)} files to attach"))
     if blanks := files[name].count(post.TEMPLATES[args.template]):

@@ -16,6 +16,7 @@ from pytest_kernrepro.corpus.pasted import as_python
 from pytest_kernrepro.corpus.project import modules_needed
 from pytest_kernrepro.corpus.search import holds_only_scripts, matching, names_in
 from pytest_kernrepro.files.text import MIB, decode, read_bytes
+from pytest_kernrepro.guest.common import carried
 from pytest_kernrepro.model import KernreproError, Repro, Script, digest
 
 MAX_SCRIPT = 8 * MIB
@@ -95,7 +96,7 @@ def declared_encoding(data: bytes) -> str | None:
 def files_of(repro: Repro) -> dict[str, str]:
     """Return the script and the files beside it that it may need, by relative path.
 
-    Files that are not Python are kept byte for byte: write them as UTF-8 with `surrogateescape`.
+    Files that are not Python are kept byte for byte: `carried.bytes_of` gives their bytes.
     """
     private = _private_names(repro.path.parent)
     return _with_private_modules(repro, private, _own_files(repro, private), [])
@@ -146,7 +147,7 @@ def _gather(
             files[name] = read_source(path)
             pending += needs(name, files[name])
         else:
-            files[name] = read_bytes(path, MAX_BUNDLE).decode("utf-8", "surrogateescape")
+            files[name] = carried.text_of(name, read_bytes(path, MAX_BUNDLE))
     return files
 
 
@@ -183,8 +184,13 @@ def script_of(repro: Repro, files: Mapping[str, str]) -> Script:
             siblings.setdefault(os.path.relpath(path, repro.path.parent), text)
     own = _without_header(repro.source)
     former = {name: siblings[name] for name in _formerly_hashed(repro) & siblings.keys()} if siblings else {}
-    now, before = (digest(json.dumps([own, header, cases, each], sort_keys=True)) for each in (siblings, former))
-    return Script(repro.id, repro.title, repro.url, repro.source, now, "" if before == now else before)
+
+    def hashed(others: Mapping[str, str]) -> str:
+        return digest(json.dumps([own, header, cases, others], sort_keys=True))
+
+    return Script(
+        repro.id, repro.title, repro.url, repro.source, hashed(siblings), "" if former == siblings else hashed(former)
+    )
 
 
 def _formerly_hashed(repro: Repro) -> set[str]:
@@ -196,7 +202,7 @@ def _formerly_hashed(repro: Repro) -> set[str]:
 
 def _without_header(source: str) -> str:
     try:
-        block = find_block(source, Path())
+        block = find_block(source, Path()) if source[:1] != "\0" else None  # Captured data starts so.
     except KernreproError:  # in a sibling, whose header means nothing here
         return source
     if block is None:

@@ -52,7 +52,7 @@ def _is_harmless(package: str) -> bool:
 
 def deferred_imports(files: Mapping[str, str], leading: Collection[str]) -> tuple[str, ...]:
     """Return the modules that the packages would import later, where the script cannot notice an early import."""
-    text = "\n".join(files.values())
+    text = "\n".join(each for each in files.values() if "\0" not in each)
     return tuple(
         module
         for package, call, module, telltales in _DEFERRED

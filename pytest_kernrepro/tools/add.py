@@ -14,6 +14,7 @@ from pytest_kernrepro.corpus.pasted import as_python
 from pytest_kernrepro.engine.drafts import Draft
 from pytest_kernrepro.engine.testcopies import require_conftests
 from pytest_kernrepro.files.text import quoted, write_atomic
+from pytest_kernrepro.guest.common import carried
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import cells
 from pytest_kernrepro.history.records import FAILING
@@ -91,7 +92,7 @@ def write(draft: Draft, path: Path) -> list[Path]:
         edit.save(path, as_python(read_source(path), path), draft.repro.source)
         return []
     for there, text in new.items():
-        write_atomic(there, text.encode("utf-8", "surrogateescape"))
+        write_atomic(there, carried.bytes_of(text))
         if os.access(draft.repro.path.parent / there.relative_to(path.parent), os.X_OK):
             there.chmod(0o755)
     write_atomic(path, draft.repro.source)
@@ -99,4 +100,4 @@ def write(draft: Draft, path: Path) -> list[Path]:
 
 
 def _content(path: Path) -> str:
-    return read_source(path) if path.suffix == ".py" else path.read_bytes().decode("utf-8", "surrogateescape")
+    return read_source(path) if path.suffix == ".py" else carried.text_of(path.name, path.read_bytes())

@@ -16,7 +16,7 @@ from typing import Mapping
 
 from .. import wire
 from ..case import notes, turns
-from ..common import files
+from ..common import carried, files
 
 _MOST_IR = 32 * 1024 * 1024
 _MOST_FRAMES = 60
@@ -45,8 +45,8 @@ class Workspace:
         for name, text in texts.items():
             path = os.path.join(self.work, name)
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            with open(path, "w", encoding="utf-8", errors="surrogateescape") as file:
-                file.write(text)
+            with open(path, "wb") as file:
+                file.write(carried.bytes_of(text))
             if text.startswith(("#!", "\x7fELF")):  # The script may run a program that lies beside it.
                 os.chmod(path, 0o700)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import zlib
 from typing import Any, Literal
 
+from .carried import CAPTURED
 from .launch_record import LaunchRecord, View
 
 #: Which of a launch's storages keep their values. "indices" are the small integer ones, such as lengths and offsets.
@@ -19,7 +20,7 @@ MOST_READ = 256 * MIB
 _MOST_INDICES = MIB
 
 #: What follows a name in the files for the values before a launch, for those after it, and for how far they may be off.
-BEFORE, EXPECTED, TOLERANCE = ".raw.gz", ".expected.raw.gz", ".tolerance.raw.gz"
+BEFORE, EXPECTED, TOLERANCE = CAPTURED, f".expected{CAPTURED}", f".tolerance{CAPTURED}"
 #: The kinds of record that `--kernel` leaves. All but the first hold only a `kernel` and `why`.
 RECORDED, NOT_RECORDED, NOT_CHOSEN, RECORDING_ENDED = "recorded", "not recorded", "not chosen", "recording ended"
 

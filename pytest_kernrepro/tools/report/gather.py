@@ -199,9 +199,10 @@ def _report_data(
 ) -> ReportData:
     files = corpus.own_files(repro)
     environs = [os.environ, stack.env, *(each.env for each in repro.cases)]
-    scrub = Scrubber(machines, environs, [failure.log, failure.where, *files.values(), *stack.env.values()])
+    texts = [text for text in files.values() if "\0" not in text]
+    scrub = Scrubber(machines, environs, [failure.log, failure.where, *texts, *stack.env.values()])
     vendor = vendor_of(build)
-    variables = standalone.settings(build, stack.env, vendor.torch_device, "\n".join(files.values()))
+    variables = standalone.settings(build, stack.env, vendor.torch_device, "\n".join(texts))
     source = repro.source
     if vendor.torch_device != "cuda" and build.mode != "compile":
         source = on_device(source, vendor.torch_device, vendor.extension)
