@@ -122,7 +122,7 @@ class Recorder:
         if result.reason.startswith(PASSES_ALONE):
             self._pass_only_alone.append(f"{nodeid}: {result.reason}")
         row = f"{result.repro}::{result.case}" if self._config.get_verbosity() > 0 else result.repro
-        self._cells.setdefault(printable(row), {}).setdefault(result.stack, []).append(result.verdict)
+        self._cells.setdefault(row, {}).setdefault(result.stack, []).append(result.verdict)
         if result.verdict == "xfail" and result.observation and result.observation.ir:
             folder = shown_path(Path(result.observation.ir))
             self._ir.append(f"IR of {result.repro}::{result.case}[{result.stack}]: {folder}")
@@ -174,7 +174,8 @@ class Recorder:
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminal = terminalreporter
         terminal.section("reproducers")
-        for pieces in grid.lines(self._cells, self._runners.stacks, shutil.get_terminal_size().columns):
+        cells = {printable(row): verdicts for row, verdicts in self._cells.items()}
+        for pieces in grid.lines(cells, self._runners.stacks, shutil.get_terminal_size().columns):
             for place, (text, verdict) in enumerate(pieces, 1):
                 colour = {_COLOURS.get(verdict, "red"): True} if verdict else {}
                 terminal.write(text if place < len(pieces) else text.rstrip(), **colour)
