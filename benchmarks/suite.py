@@ -64,7 +64,8 @@ def library(args: argparse.Namespace, options: list[str]) -> None:
             seconds["kernrepro"].append(cost.seconds)
     mine = {nodeid.removesuffix(f"[{args.device}]"): outcome for nodeid, outcome in found.items()}
     rows = [
-        (name, _tally(outcomes), timing.spread(seconds[name])) for name, outcomes in zip(seconds, (theirs, mine), strict=True)
+        (name, _tally(outcomes), timing.spread(seconds[name]))
+        for name, outcomes in zip(seconds, (theirs, mine), strict=True)
     ]
     Page(as_markdown=True).table(("Runner", "Outcomes", "Seconds"), rows)
     different = sorted(nodeid for nodeid in {*theirs, *mine} if theirs.get(nodeid) != mine.get(nodeid))

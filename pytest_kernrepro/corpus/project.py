@@ -20,6 +20,9 @@ from pytest_kernrepro.model import KernreproError
 #: The most that is sent to a stack behind a launcher.
 MAX_SENT = 64 * MIB
 
+#: The folder in the results that holds copies of the projects which only a stack's machine has.
+COPIES = ".trees"
+
 _MAX_FILE = 8 * MIB
 #: Pytest's configuration files in the order in which it tries them, each with the section that it needs.
 _INI_FILES = {
@@ -31,6 +34,8 @@ _INI_FILES = {
     "tox.ini": "pytest",
     "setup.cfg": "tool:pytest",
 }
+#: Any of these may mark a project's root.
+ROOT_FILES = (*_INI_FILES, "setup.py")
 _NOT_SEARCHED = ("*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv", "__pycache__")
 _IMPORT = re.compile(r"\b(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]+(?:\(([^)]*)|([\w., \t]+))")
 _QUOTED_NAME = re.compile(r"""["']([\w./-]{1,200})["']""")
@@ -62,7 +67,8 @@ class Project:
 @functools.cache
 def project_of(folder: Path) -> Project:
     """Return the project of the tests in a folder, found as pytest finds its `rootdir`."""
-    upwards = [folder, *folder.parents]
+    is_copy = COPIES in folder.parts
+    upwards = [each for each in (folder, *folder.parents) if COPIES in each.parts[:-1] or not is_copy]
     for each in upwards:
         for name, section in _INI_FILES.items():
             if os.path.isfile(each / name) and (options := _options(each / name, section)) is not None:
@@ -70,7 +76,7 @@ def project_of(folder: Path) -> Project:
     for each in upwards:
         if os.path.isfile(each / "setup.py") or os.path.isfile(each / "pyproject.toml"):
             return Project(each)
-    if folder.is_relative_to(Path.cwd()):
+    if folder.is_relative_to(Path.cwd()) and not is_copy:
         return Project(Path.cwd())
     while os.path.isfile(folder / "__init__.py") or os.path.isfile(folder.parent / "conftest.py"):
         if folder == folder.parent:
@@ -99,9 +105,9 @@ def _options(path: Path, section: str) -> dict[str, tuple[str, ...]] | None:
 
 def is_suite(folder: Path) -> bool:
     """Whether pytest would find tests in the folder or below it."""
-    for path in files_under(folder):
-        project = project_of(path.parent) if path.suffix == ".py" else None
-        if project and project.names_tests(path):
+    for path in python_files_under(folder):
+        project = project_of(path.parent)
+        if project.names_tests(path):
             source = text_in(path)
             own_names = "python_functions" in project.options or "python_classes" in project.options
             if own_names or is_test_file(_without_main(source), path.name):
@@ -112,6 +118,10 @@ def is_suite(folder: Path) -> bool:
 def _without_main(source: str) -> str:
     """Return the part of a file that runs when pytest imports it."""
     return re.sub(r"^if +__name__ *== *.__main__.*\n?(?:(?:[ \t#].*)?\n|[ \t].*)*", "", source, flags=re.MULTILINE)
+
+
+def python_files_under(folder: Path) -> Iterator[Path]:
+    return (path for path in files_under(folder) if path.suffix == ".py")
 
 
 def files_under(folder: Path) -> Iterator[Path]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -87,6 +87,9 @@ class Guest(contextlib.AbstractContextManager["Guest"]):
     def finish_shared(self) -> Observation | None:
         answer = self._agent.finish_shared()
         return _output(answer).observation if answer else None
+
+    def holds_files(self, root: str, digests: Mapping[str, str]) -> bool:
+        return self._agent.holds_files(root, digests)
 
     def stop_shared(self) -> None:
         self._agent.stop_shared()

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Literal
 
 from pytest_kernrepro import corpus
-from pytest_kernrepro.corpus import left_behind
-from pytest_kernrepro.engine import testfiles
+from pytest_kernrepro.corpus import left_behind, project
+from pytest_kernrepro.engine import testfiles, trees
 from pytest_kernrepro.engine.client import Guest, Progress
 from pytest_kernrepro.engine.jobs import Card, Hooks, Job, ProbedStack, RunOutput
 from pytest_kernrepro.engine.probe import probe
@@ -47,6 +47,7 @@ class Runner(AbstractContextManager["Runner"]):
         self._isolation = isolation
         self.results = results
         self.last_probed = probed
+        self._roots: dict[Path, str | None] = {}  # for each test file, its project's on the stack's machine
         self._given_up: KernreproError | None = None
 
     def __exit__(self, *exception: object) -> None:
@@ -67,6 +68,7 @@ class Runner(AbstractContextManager["Runner"]):
             raise self._given_up
         if self.last_probed is None or not self.guest.snapshot or (self.stack.launcher and not self.guest.connected):
             began = time.monotonic()
+            self._roots.clear()
             try:
                 self.last_probed = replace(probe(self.stack, self.guest), snapshot=self.guest.snapshot)
             except KernreproError as error:
@@ -113,7 +115,10 @@ class Runner(AbstractContextManager["Runner"]):
             want_ir=want_ir,
         )
         try:
-            job = testfiles.adapted(job, repro, case, self.stack, turn)
+            if isinstance(case, testfiles.OneTest):
+                job = testfiles.for_one_test(job, repro, case, self.stack, self._root_of(repro), turn)
+            else:
+                job = testfiles.for_script(job, repro)
             run = self._run_leased(probed, job, turn) if probed.cards else self._run(job, turn)
         except KernreproError as error:
             return RunOutput(Observation(fault=str(error)))
@@ -129,6 +134,14 @@ class Runner(AbstractContextManager["Runner"]):
             observed = replace(observed, log=log, message=message, where=where)
         observed = left_behind.fault_if_files_missed(observed, run.notes, repro, job.files) if is_script else observed
         return replace(run, observation=observed)
+
+    def _root_of(self, repro: Repro) -> str | None:
+        """Return the root of a test file's project on the stack's machine, or None if its files must be sent."""
+        if not self.stack.launcher:
+            return str(project.project_of(repro.path.parent).root)
+        if repro.path not in self._roots:
+            self._roots[repro.path] = trees.root_there(self.guest, repro)
+        return self._roots[repro.path]
 
     def _run(self, job: Job, turn: Turn | None) -> RunOutput:
         return self.sharing.run(job, turn.group) if turn else self.guest.run(job)

@@ -36,6 +36,7 @@ class Sharing:
     def run(self, job: Job, group: str) -> RunOutput:
         """Run the job in the group's process. A file that cannot be collected after others gets a new process."""
         test = job.hooks["one_test"]
+        group = f"{group} {test['root']}"  # some files may lie on the stack's machine, and others be sent
         is_known = job.script in self._files
         output = None
         if self.lives and group == self._group and self._files.get(job.script, test["file"]) == test["file"]:

@@ -65,10 +65,8 @@ def group_of(repro: Repro, stack: Stack, *, stands_alone: bool) -> str:
     return " ".join([str(project.project_of(repro.path.parent).root), *named])
 
 
-def adapted(job: Job, repro: Repro, case: Case, stack: Stack, turn: Turn | None = None) -> Job:
-    """Return a job that runs a test under pytest, or watches a script run its own tests, or else `job` itself."""
-    if isinstance(case, OneTest):
-        return _for_one_test(job, repro, case, stack, turn)
+def for_script(job: Job, repro: Repro) -> Job:
+    """Return a job that watches a script run its own tests, or `job` itself if the script has none."""
     uncalled = is_test_file(repro.source, repro.path.name)
     if not (uncalled or _USES_A_FRAMEWORK.search(repro.source)):
         return job
@@ -76,16 +74,17 @@ def adapted(job: Job, repro: Repro, case: Case, stack: Stack, turn: Turn | None 
     return replace(job, hooks={**job.hooks, "own_tests": settings})
 
 
-def _for_one_test(job: Job, repro: Repro, test: OneTest, stack: Stack, turn: Turn | None) -> Job:
-    files, imports, place = _placed(repro.path, repro.source, bool(stack.launcher))
+def for_one_test(job: Job, repro: Repro, test: OneTest, stack: Stack, root: str | None, turn: Turn | None) -> Job:
+    """Return a job that runs the test under pytest. `root` is its project's there, or None to send the files along."""
+    files, imports, place = _placed(repro.path, repro.source, root)
     if _needs_a_copy(repro.path):
         files, name = _for_a_copy(repro)
         place = {"root": None, "file": name, "helpers": ".", "folder": "."}
     coming = None
     if turn and turn.next:
         path, name = turn.next
-        root = project.project_of(repro.path.parent).root
-        coming = (place["file"] if path == repro.path else os.path.relpath(path, root), name)
+        home = project.project_of(repro.path.parent)
+        coming = (place["file"] if path == repro.path else os.path.relpath(path, home.root), name)
     settings: OneTestSettings = {
         **place,
         "test": None if test.name == WHOLE_FILE else test.name,
@@ -104,15 +103,15 @@ def _for_one_test(job: Job, repro: Repro, test: OneTest, stack: Stack, turn: Tur
 
 
 @functools.lru_cache(maxsize=2)
-def _placed(path: Path, source: str, is_sent: bool) -> tuple[Mapping[str, str], tuple[str, ...], TestFilePlace]:
+def _placed(path: Path, source: str, root: str | None) -> tuple[Mapping[str, str], tuple[str, ...], TestFilePlace]:
     """Return a test file's job's files, the imports that a warm parent may do for it, and where it lies."""
     home = project.project_of(path.parent)
-    sent = project.files_to_send(path, source) if is_sent else {}
+    sent = project.files_to_send(path, source) if root is None else {}
     files = {path.name: source, **{f"{SENT_FOLDER}/{name}": text for name, text in sent.items()}}
     # Plugins such as pytest-env set variables from the ini file, and a heavy package may read them as it is imported.
     imports = preload.imports_before_tests([] if "env" in home.options else [*project.loaded_first(path), source])
     place: TestFilePlace = {
-        "root": None if is_sent else str(home.root),
+        "root": root,
         "file": os.path.relpath(path, home.root),
         "helpers": os.path.relpath(home.tests_folder(path), home.root),
         "folder": os.path.relpath(Path.cwd(), home.root) if Path.cwd().is_relative_to(home.root) else ".",

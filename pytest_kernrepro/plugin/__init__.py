@@ -58,9 +58,16 @@ def add_device_option(parser: pytest.Parser, matrix: Path | None = None) -> None
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Generator[None, None, None]:
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> Generator[None, None, None]:
     """Resolve the alias after the conftests have loaded, because one that defines `--device` too would crash."""
     global _loading_conftests
+    early = early_config.known_args_namespace
+    if early.kernrepro_device and not early.kernrepro_standalone:
+        from pytest_kernrepro.plugin import foreign
+
+        foreign.run_on_stacks_if_foreign(early_config, args)
     _loading_conftests = True
     try:
         yield

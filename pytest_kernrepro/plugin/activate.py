@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ import pytest
 
 from pytest_kernrepro import vendors
 from pytest_kernrepro.corpus import xfail_file
+from pytest_kernrepro.engine import trees
+from pytest_kernrepro.matrix.load import select
 from pytest_kernrepro.model import KernreproError
 from pytest_kernrepro.plugin import settings
 from pytest_kernrepro.plugin.collection import Collection
@@ -72,7 +75,7 @@ def _complete_paths(config: pytest.Config, asked: Settings) -> None:
     repros = asked.matrix.repros
     if settings.paths_were_typed(config):
         if asked.standalone:
-            config.args[:] = [_path_for(arg, repros) for arg in config.args]
+            config.args[:] = [_path_for(arg, config, asked) for arg in config.args]
     elif asked.standalone or asked.device is not None or config.option.kernrepro_matrix:
         if not repros.is_dir():
             raise KernreproError(f"there is no folder {repros}: create it, or set `repros` in the matrix")
@@ -83,10 +86,16 @@ def _complete_paths(config: pytest.Config, asked: Settings) -> None:
             config.args.append(str(repros))
 
 
-def _path_for(arg: str, repros: Path) -> str:
-    """Turn a reproducer's id, which `kernrepro run` accepts too, into its path."""
+def _path_for(arg: str, config: pytest.Config, asked: Settings) -> str:
+    """Find what else `kernrepro run` accepts: a reproducer's id, or an absolute path behind a stack's launcher."""
     name, colons, case = arg.partition("::")
+    repros = asked.matrix.repros
     for path in (Path(name), repros / f"{name}.py", repros / name):
         if path.exists():
             return f"{path}{colons}{case}"
+    is_worker = hasattr(config, "workerinput")  # the controller has fetched the files
+    if os.path.isabs(name) and (
+        is_worker or trees.fetch(Path(name), select(asked.matrix, asked.device), asked.results)
+    ):
+        return f"{trees.copy_of(Path(name), asked.results)}{colons}{case}"
     return arg

@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from support.far_sides import program
 from support.suites import NO_PLUGINS, Suite
 
 TROUBLE = """
@@ -72,8 +73,9 @@ def test_a_red_test_costs_one_more_process_and_not_the_shared_one(troubled):
     assert len({second for _, second in lone} - {shared}) == 3
 
 
-@pytest.mark.parametrize("launcher", ["", pytest.param("launcher: [env]", marks=pytest.mark.heavy)])
-def test_files_share_a_process_and_fixtures_and_a_broken_file_is_one_result(tmp_path, launcher):
+@pytest.mark.parametrize("is_sent", [False, pytest.param(True, marks=pytest.mark.heavy)])
+def test_files_share_a_process_and_fixtures_and_a_broken_file_is_one_result(tmp_path, is_sent):
+    launcher = f"launcher: {program('bwrap')} --dev-bind / / --tmpfs {tmp_path}/tests" if is_sent else ""
     suite = Suite(tmp_path, f"cpu: {{vendor: cpu, python: {sys.executable}, {NO_PLUGINS}, {launcher}}}")
     suite.write("tests/a/test_aborts.py", "import os\nos.abort()\ndef test_never(): pass\n")
     suite.write("tests/b/conftest.py", "import pytest\n@pytest.fixture\ndef size(): return 4\n")

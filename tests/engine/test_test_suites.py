@@ -2,10 +2,12 @@
 
 import json
 import sys
+import textwrap
 import venv
 
 import pytest
 
+from support.far_sides import program
 from support.project import Project
 
 NO_PLUGINS = "PYTEST_DISABLE_PLUGIN_AUTOLOAD: '1'"
@@ -80,11 +82,41 @@ def test_a_suite_runs_as_its_own_pytest_would_run_it(tmp_path):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("stack, options", [("launcher: [env]", []), ("", ["-n2"])], ids=["launcher", "workers"])
-def test_a_suite_gives_the_same_results_elsewhere(tmp_path, stack, options):
-    project = library(tmp_path, f"python: {sys.executable}, {stack}")
-    project.kernrepro("run", "tests", "--device=cpu", *options)
+@pytest.mark.parametrize("options", [[], ["-n2"]], ids=["one", "workers"])
+def test_pytest_runs_a_suite_on_the_stack_and_imports_none_of_it_itself(tmp_path, options):
+    project = library(tmp_path)
+    conftest = textwrap.dedent(LIBRARY["tests/conftest.py"]) + "import os\nassert os.environ['KERNREPRO_MODE']\n"
+    project.write("tests/conftest.py", conftest + "def pytest_addoption(parser): parser.addoption('--own')\n")
+    project.write("pyproject.toml", LIBRARY["pyproject.toml"].replace("--strict-markers", "--strict-markers --own=1"))
+    project.pytest("tests", *options)
     assert verdicts(project) == RIGHT
+
+
+def behind_a_launcher(*mounts):
+    launcher = [program("bwrap"), "--dev-bind", "/", "/", *map(str, mounts)]
+    return f"python: {sys.executable}, launcher: {json.dumps(launcher)}"
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("is_there", [False, True], ids=["sent", "where it lies"])
+def test_a_suite_behind_a_launcher(tmp_path, is_there):
+    project = library(tmp_path, behind_a_launcher(*(() if is_there else ("--tmpfs", tmp_path))))
+    project.write("tests/check_place.py", f"import os\ndef test_place(): assert os.getcwd() == {str(tmp_path)!r}\n")
+    project.kernrepro("run", "tests", "--device=cpu")
+    assert verdicts(project) == {**RIGHT, "check_place::test_place": "pass" if is_there else "fail"}
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("options", [[], ["-n2"]], ids=["one", "workers"])
+def test_a_suite_that_only_the_stacks_machine_has(tmp_path, options):
+    for name in ("library", "far", "here"):
+        (tmp_path / name).mkdir()
+    library(tmp_path / "library")
+    project = Project(tmp_path / "here")
+    project.matrix(f"cpu: {{vendor: cpu, {behind_a_launcher('--bind', tmp_path / 'library', tmp_path / 'far')}}}")
+    project.kernrepro("run", tmp_path / "far/tests", "-k", "not sides", "--device=cpu", *options)
+    assert verdicts(project) == {name: verdict for name, verdict in RIGHT.items() if "sides" not in name}
+    assert project.kernrepro("run", tmp_path / "far/none", "--device=cpu").returncode == 4
 
 
 @pytest.mark.heavy

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, Sequence
 from .. import wire
 from ..common import leases
 from ..common.channel import Channel, RequestError
-from ..probes import snapshots
+from ..probes import snapshots, trees
 from .parents import Parents
 from .shared import SharedProcess
 from .supervisor import Supervisor
@@ -37,7 +37,7 @@ class _Agent:
             self._shared.finish,
             self._shared.stop,
         )
-        self.changed = snapshots.changed
+        self.changed, self.holds_files = snapshots.changed, trees.holds_files
         self._commands: wire.Commands | None = None
 
     def _supervisor(self) -> Supervisor:
