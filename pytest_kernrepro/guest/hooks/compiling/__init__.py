@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 from typing import Any, Callable
 
-from ...case import giveup, imports
+from ...case import imports
 from ...wire import CompileTarget
 from ..device import api
-from . import compile_state, pto, triton_hooks, xla
+from . import compile_state, inductor, pto, triton_hooks, xla
 from .unknowns import torch_values, values
 from .unknowns.rewrite import compile_script
 
@@ -29,10 +29,6 @@ def _adapt(adapt: Callable[[CompileTarget, Any], None], target: CompileTarget, p
 
 
 def _adapt_torch(target: CompileTarget, torch: Any) -> None:
-    def refuse(*args: Any, **kwargs: Any) -> None:
-        giveup.cannot_run("torch.compile needs the device: here it would compile for the processor")
-
-    torch.compile = lambda model=None, **options: torch.compile if model is None else refuse
-    imports.after("torch._inductor.compile_fx", lambda module: setattr(module, "compile_fx", refuse))
+    inductor.adapt(target, torch)
     api.unmeasured = values.mark_unknown
     torch_values.adapt(torch)

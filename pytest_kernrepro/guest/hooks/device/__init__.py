@@ -57,6 +57,8 @@ def _present(card: Card, settings: DeviceSettings, torch: Any) -> None:
     _presented = True
     tensors.adapt(torch, card.kind)
     operators.adapt(torch)
-    inductor.adapt(torch)
+    torch._C._cuda_getCurrentRawStream = lambda index: 0  # Inductor's output code and some libraries import it.
+    if settings["mode"] != "compile":
+        inductor.adapt()
     api.adapt(torch, card)
     tools.adapt(settings["tools"], settings["libraries"])

@@ -12,10 +12,12 @@ from typing import Any, Callable
 from ...case import patch
 
 #: The parts of torch that only pass the answer on, or that must follow the script's autocast.
-_SHOWN = (
+_shown: tuple[str, ...] = (
     "torch.amp.", "torch.cuda.amp.", "torch.utils.checkpoint.", "torch.random.", "torch.testing._internal.",
     "torch._dynamo.variables.torch.", "torch.cuda.nvtx.",
 )  # fmt: skip
+#: Dynamo would take our stand-in for a stream of torch's own.
+_NEVER_SHOWN = "torch._dynamo.variables.streams."
 #: Those that stand between a caller and the function that it called.
 _GO_BETWEENS = (
     "torch.utils._triton",
@@ -26,13 +28,19 @@ _GO_BETWEENS = (
 )
 
 
+def show_to(packages: tuple[str, ...]) -> None:
+    """Show the accelerator to more of torch from now on. Each name ends with a dot."""
+    global _shown
+    _shown += packages
+
+
 def is_shown(depth: int = 2) -> bool:
     """Whether the code that called our caller is shown the accelerator."""
     frame = sys._getframe(depth)
     while frame.f_back and frame.f_globals.get("__name__") in (*_GO_BETWEENS, __name__):
         frame = frame.f_back
     module = f"{frame.f_globals.get('__name__')}."
-    return module == "torch." or module.startswith(_SHOWN) or not module.startswith("torch.")
+    return module == "torch." or not module.startswith("torch.") or (module.startswith(_shown) and module != _NEVER_SHOWN)
 
 
 def either(shown: Callable[..., Any]) -> Callable[..., Any]:

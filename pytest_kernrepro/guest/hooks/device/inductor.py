@@ -1,4 +1,4 @@
-"""Adapts `torch.compile` and Inductor's output code to an accelerator that is only presented."""
+"""Keeps `torch.compile` writing code for the processor, on a stack that runs kernels there."""
 
 from __future__ import annotations
 
@@ -11,9 +11,7 @@ from . import tensors
 from .placement import kind_among, tensors_in
 
 
-def adapt(torch: Any) -> None:
-    # Inductor's output code and some libraries import these, and a build of torch for the processor lacks the first.
-    torch._C._cuda_getCurrentRawStream = lambda index: 0
+def adapt() -> None:
     imports.after("torch._inductor.async_compile", lambda module: wrap(module.AsyncCompile, "triton", _refuse))
     imports.after("torch._dynamo.output_graph", lambda module: wrap(module.OutputGraph, "call_user_compiler", _placing))
     imports.after("torch._dynamo.variables.tensor", lambda module: wrap(module.TensorVariable, "var_getattr", _read))
@@ -21,7 +19,7 @@ def adapt(torch: Any) -> None:
 
 def _refuse(*args: Any, **kwargs: Any) -> None:
     giveup.cannot_run(
-        "this is Triton code that Inductor (torch.compile) wrote for a device: run it on a stack that has one"
+        "this is Triton code that Inductor (torch.compile) wrote for a device: run it on a device or a compile stack"
     )
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
-from typing import Any
+from typing import Any, Iterator
 
 from ...case.patch import wrap
 
@@ -33,6 +33,30 @@ def call_in_force(function: Any, /, *args: Any, **kwargs: Any) -> Any:
             if mode not in present:
                 stack.enter_context(mode)
         return function(*args, **kwargs)
+
+
+def others() -> list[Any]:
+    """Return the modes in force that are not ours."""
+    return [mode for mode in sys.modules["torch"].overrides._get_current_function_mode_stack() if mode not in _modes]
+
+
+@contextlib.contextmanager
+def lifted() -> Iterator[None]:
+    """Take our modes away for a while, and leave the others in force."""
+    before = sys.modules["torch"].overrides._get_current_function_mode_stack()
+    _set_stack(others())
+    try:
+        yield
+    finally:
+        _set_stack(before)
+
+
+def _set_stack(modes: list[Any]) -> None:
+    native = sys.modules["torch"]._C
+    for _ in range(native._len_torch_function_stack()):
+        native._pop_torch_function_stack()
+    for mode in modes:
+        native._push_on_torch_function_stack(mode)
 
 
 class _Engine:

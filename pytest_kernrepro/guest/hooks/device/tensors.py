@@ -29,7 +29,7 @@ def adapt(torch: Any, kind: str) -> None:
         def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             if is_traced():
                 return _call_on_host(function, args, kwargs or {})
-            return _call(function, args, kwargs or {})
+            return call_placed(function, args, kwargs or {})
 
     is_traced = getattr(getattr(torch, "compiler", None), "is_dynamo_compiling", bool)
     add_kind(torch, kind)
@@ -113,12 +113,13 @@ def _call_on_host(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return function(*args, **kwargs)
 
 
-def _call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def call_placed(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Call a torch function on the processor, and mark its results with the place where a card would leave them."""
     name = getattr(function, "__name__", "")
     if name in ("_parse_to", "device", "__set__"):
         return function(*args, **kwargs)
     if name == "type" and len(args) > 1 and hasattr(args[1], "presented_kind"):
-        return _call(sys.modules["torch"].Tensor.to, (args[0], args[1].presented_kind, args[1].dtype), {})
+        return call_placed(sys.modules["torch"].Tensor.to, (args[0], args[1].presented_kind, args[1].dtype), {})
     inputs = tensors_in((args, kwargs))
     source = kind_among(inputs)
     function, args, kwargs, destination = _on_host(function, args, kwargs)
@@ -197,7 +198,7 @@ def _with_default_device(real: Any, context: Any, function: Any, types: Any, arg
     makes_tensor = function in sys.modules["torch.utils._device"]._device_constructors()
     if makes_tensor and kind_named(context.device) and (kwargs or {}).get("device") is None:
         traced = getattr(sys.modules["torch"].compiler, "is_dynamo_compiling", bool)()
-        return (_call_on_host if traced else _call)(function, args, {**(kwargs or {}), "device": context.device})
+        return (_call_on_host if traced else call_placed)(function, args, {**(kwargs or {}), "device": context.device})
     return real(context, function, types, args, kwargs)
 
 

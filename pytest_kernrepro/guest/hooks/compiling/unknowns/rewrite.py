@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 import builtins
 import os
-from types import CodeType, SimpleNamespace
+from types import CodeType
 from typing import Any
 
 from ....case import imports
@@ -17,8 +17,8 @@ from ... import redirect
 from .. import compile_state
 from . import branches, calls, checks, guesses
 
-#: A rewritten script finds the functions of these modules under one built-in name.
-HELPERS = SimpleNamespace(**{**vars(compile_state), **vars(calls), **vars(checks)})
+#: A rewritten script finds the functions of these modules under one built-in name. Dynamo accepts only a callable there.
+HELPERS = type("Helpers", (), {**vars(compile_state), **vars(calls), **vars(checks)})
 
 
 def compile_script(source: str, filename: str) -> CodeType:
@@ -179,7 +179,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
-        node.func = _call_helper("call", node.func, at=node.func)
+        if called(node) != "super":  # which Dynamo knows by its place in the bytecode
+            node.func = _call_helper("call", node.func, at=node.func)
         return node
 
     def _test(self, node: ast.Assert | ast.If, outcome: bool) -> ast.AST:

@@ -1,0 +1,54 @@
+"""Has AOTAutograd and Inductor turn a traced graph into code for the presented card."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any
+
+from ....case.patch import wrap
+from ...device import modes, tensors
+from ...device.placement import tensors_in
+from . import card, native
+
+
+def adapt(compile_fx: Any) -> None:
+    wrap(compile_fx, "compile_fx", generate)
+    wrap(compile_fx, "_compile_fx_inner", _lower)  # A backward pass comes here when it first runs.
+    compile_fx.cudagraphify = lambda model, *args, **kwargs: model  # A CUDA graph replays the same kernels.
+
+
+def generate(compile_graph: Any, /, *args: Any, **kwargs: Any) -> Any:
+    native.load()
+    card.show()
+    with modes.lifted(), _mode(), card.only_triton_to_blame():
+        return compile_graph(*args, **kwargs)
+
+
+def _lower(lower: Any, graph: Any, /, *args: Any, **kwargs: Any) -> Any:
+    origins = {str(node.meta.get("original_aten")) for node in graph.graph.nodes}
+    if "aten._safe_softmax.default" in origins or sys.modules["torch._dynamo.utils"].counters["inductor"]["fuse_attention"]:
+        card.differs("a card runs attention in a kernel of torch's own, and here Inductor wrote kernels for it")
+    return generate(lower, graph, *args, **kwargs)
+
+
+@functools.lru_cache(maxsize=None)
+def _mode() -> Any:
+    """Return a mode that leaves fake tensors alone, and places the few real ones with which constants are folded."""
+    torch = sys.modules["torch"]
+
+    class PlacingConstants(torch.overrides.TorchFunctionMode):  # type: ignore[misc,name-defined]
+        def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            if _is_real(torch, tensors_in((args, kwargs))):
+                return tensors.call_placed(function, args, kwargs or {})
+            return function(*args, **(kwargs or {}))
+
+    return PlacingConstants()
+
+
+def _is_real(torch: Any, inputs: list[Any]) -> bool:
+    native = torch._C
+    if native._dispatch_tls_is_dispatch_key_excluded(native.DispatchKey.Python):
+        return True
+    is_faking = native._get_dispatch_mode(native._TorchDispatchModeKey.FAKE) is not None
+    return not is_faking and all(type(each) in (torch.Tensor, torch.nn.Parameter) for each in inputs)
