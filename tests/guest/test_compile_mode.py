@@ -174,7 +174,6 @@ def test_what_compile_mode_cannot_do_is_never_blamed_on_the_build(project):
     write(project, "sized", "copy[(1,)](x, out, 9)\ntorch.empty(int(out[0])).max()", anything)
     write(project, "block", "copy[(1,)](x, out, 9)\ncopy[(1,)](x, out, 9, triton.next_power_of_2(int(out[0])))")
     write(project, "target", OWN_TARGET, anything)
-    write(project, "inductor", "torch.compile(torch.sin)(x)", anything)
     write(
         project, "interpreter", 'os.environ["TRITON_INTERPRET"] = "1"\ntriton.jit(copy.fn)[(1,)](x, out, 9)', anything
     )
@@ -186,7 +185,6 @@ def test_what_compile_mode_cannot_do_is_never_blamed_on_the_build(project):
         "sized": ("error", "values that no kernel computed"),
         "block": ("error", "they decide the constexpr N"),
         "target": ("skip", "its own target, 90"),
-        "inductor": ("skip", "torch.compile needs the device"),
         "interpreter": ("skip", "never reaches the compiler"),
         "torch_alone": ("error", "uses no compiler"),
     }

@@ -1,6 +1,7 @@
-"""Trains one of ten small models for a step under `torch.compile`, and prints the kernels that Triton compiled.
+"""Trains a small model for a step under `torch.compile`, and lists the kernels that Triton compiled.
 
-The first argument names the model. Each kernel is printed as its name, its warps and a checksum of its PTX's source.
+The arguments are the model's name and the file for the list. A line has a kernel's name, its warps, its shared memory,
+and a checksum of its source and of what it was specialised on.
 """
 
 import hashlib
@@ -52,7 +53,11 @@ def mixed(x, weight, scale):
 
 def sorted_rows(x, weight):
     values, where = (x * weight).sort(-1)
-    return values * torch.tensor(0.5, device=x.device) + x.gather(-1, where) + torch.arange(64, device=x.device)
+    return (
+        values * torch.tensor(0.5, device=x.device)
+        + x.gather(-1, where)
+        + torch.tensor([1.0, 2.0] * 32, device=x.device)
+    )
 
 
 def images():

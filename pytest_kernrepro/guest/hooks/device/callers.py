@@ -40,7 +40,9 @@ def is_shown(depth: int = 2) -> bool:
     while frame.f_back and frame.f_globals.get("__name__") in (*_GO_BETWEENS, __name__):
         frame = frame.f_back
     module = f"{frame.f_globals.get('__name__')}."
-    return module == "torch." or not module.startswith("torch.") or (module.startswith(_shown) and module != _NEVER_SHOWN)
+    return (
+        module == "torch." or not module.startswith("torch.") or (module.startswith(_shown) and module != _NEVER_SHOWN)
+    )
 
 
 def either(shown: Callable[..., Any]) -> Callable[..., Any]:

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import importlib
 import sys
-from typing import Any, Iterator
+from typing import Iterator
 
 from ....case import giveup, notes
 from ...device import callers
@@ -21,7 +21,8 @@ _COMPILERS = (
 )  # fmt: skip
 #: What Dynamo copies from `torch.cuda` as it is imported, which a warm parent may have done before we adapted that.
 _COPIED = (
-    "device", "current_device", "set_device", "device_count", "synchronize", "get_device_properties", "is_bf16_supported",
+    "device", "current_device", "set_device", "device_count", "synchronize", "get_device_properties",
+    "is_bf16_supported",
 )  # fmt: skip
 #: Inductor's workers and its own launcher would go round the stand-in driver, and its cache round the compiler.
 _SETTINGS = {

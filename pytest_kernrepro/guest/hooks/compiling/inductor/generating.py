@@ -27,7 +27,10 @@ def generate(compile_graph: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _lower(lower: Any, graph: Any, /, *args: Any, **kwargs: Any) -> Any:
     origins = {str(node.meta.get("original_aten")) for node in graph.graph.nodes}
-    if "aten._safe_softmax.default" in origins or sys.modules["torch._dynamo.utils"].counters["inductor"]["fuse_attention"]:
+    if (
+        "aten._safe_softmax.default" in origins
+        or sys.modules["torch._dynamo.utils"].counters["inductor"]["fuse_attention"]
+    ):
         card.differs("a card runs attention in a kernel of torch's own, and here Inductor wrote kernels for it")
     return generate(lower, graph, *args, **kwargs)
 
@@ -41,9 +44,22 @@ def _mode() -> Any:
         def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             if _is_real(torch, tensors_in((args, kwargs))):
                 return tensors.call_placed(function, args, kwargs or {})
+            is_literal = function in (torch.tensor, torch.as_tensor) and not tensors_in(args)
+            if is_literal and tensors.kind_named((kwargs or {}).get("device")):
+                return _constant(torch, function, args, kwargs)
             return function(*args, **(kwargs or {}))
 
     return PlacingConstants()
+
+
+def _constant(torch: Any, make: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Trace the making of a tensor from Python's numbers, which torch would try to copy to a real card."""
+    with sys.modules["torch.utils._python_dispatch"]._disable_current_modes(), torch._C.DisableTorchFunction():
+        real = tensors.call_placed(make, args, kwargs)
+        value = real.item() if real.numel() == 1 else None
+    if value is None:
+        return torch.ops.aten.lift_fresh.default(real)
+    return torch.full(real.shape, value, dtype=real.dtype, device=kwargs["device"])  # as Inductor would fold it
 
 
 def _is_real(torch: Any, inputs: list[Any]) -> bool:

@@ -74,7 +74,7 @@ def _build(library: str) -> None:
     compiler = shutil.which(os.environ.get("CXX", "c++"))
     if not compiler:
         giveup.cannot_run("torch.compile needs a C++ compiler on a compile stack: install g++, or name one in CXX")
-    home = os.path.dirname(torch.__file__)
+    home = torch.__path__[0]
     abi = f"-D_GLIBCXX_USE_CXX11_ABI={int(torch._C._GLIBCXX_USE_CXX11_ABI)}"
     command = [compiler, "-xc++", "-", "-std=c++20", "-shared", "-fPIC", "-w", abi, f"-I{home}/include"]
     command += [f"-L{home}/lib", "-lc10", "-ltorch_cpu", "-o", f"{library}.part"]
@@ -85,6 +85,8 @@ def _build(library: str) -> None:
             built = subprocess.run(command, input=_SOURCE, capture_output=True, text=True)
             if built.returncode:
                 cause = next((line for line in built.stderr.splitlines() if "error" in line), built.stderr[-200:])
-                giveup.cannot_run(f"the helper for torch.compile does not build with torch {torch.__version__}: {cause}")
+                giveup.cannot_run(
+                    f"the helper for torch.compile does not build with torch {torch.__version__}: {cause}"
+                )
             os.replace(f"{library}.part", library)
     notes.compiled("the helper for torch.compile", time.monotonic() - began)

@@ -17,9 +17,11 @@ from . import card
 def adapt(heuristics: Any) -> None:
     torch = sys.modules["torch"]
     guards = torch._C._dynamo.guards
-    guards._empty_strided_cuda = lambda size, stride, dtype: torch.empty_strided(size, stride, dtype=dtype, device="cuda")
+    guards._empty_strided_cuda = lambda size, stride, dtype: torch.empty_strided(
+        size, stride, dtype=dtype, device="cuda"
+    )
     wrap(guards, "assert_size_stride", _assert_layout)
-    importlib.import_module("torch._inductor.runtime.triton_helpers").set_driver_to_gpu = card.show
+    heuristics.triton_helpers.set_driver_to_gpu = card.show
     benchmarker = importlib.import_module("torch._inductor.runtime.benchmarking").benchmarker
     benchmarker.benchmark_gpu = benchmarker.benchmark_gpu_with_cuda_graph = _time
     wrap(importlib.import_module("torch._inductor.async_compile").AsyncCompile, "triton", _compile_kernel)

@@ -17,7 +17,7 @@ from ... import redirect
 from .. import compile_state
 from . import branches, calls, checks, guesses
 
-#: A rewritten script finds the functions of these modules under one built-in name. Dynamo accepts only a callable there.
+#: A rewritten script finds the functions of these modules under one built-in name. Dynamo needs it to be callable.
 HELPERS = type("Helpers", (), {**vars(compile_state), **vars(calls), **vars(checks)})
 
 
