@@ -77,6 +77,7 @@ _OWN_DEVICE = re.compile(r"""\baddoption\(\s*(?:["'][^"'\n]*["']\s*,\s*)*["']--d
 class Setup:
     changed: list[tuple[str, Path]]  # "created" or "updated", and the file
     device_owner: Path | None  # a conftest that already defines `--device`, and keeps it
+    matrix: Path
 
 
 def init(root: Path) -> Setup:
@@ -98,7 +99,7 @@ def init(root: Path) -> Setup:
         edit.save(conftest, before, after)
     elif after != before:
         write_atomic(conftest, after)
-    return Setup(changed, _device_owner(root))
+    return Setup(changed, _device_owner(root), matrix)
 
 
 def _plan_corpus(root: Path) -> tuple[Path, Path, Path, dict[Path, str | bytes]]:

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# The two halves of a nightly run, for any CI (docs/ci.md). Call it in the root of a checkout.
+# The two halves of a nightly run, for any CI. Call it in the root of a checkout.
 #
-#   ci/nightly.sh run [kernrepro run's options]   run cases, and leave their results in nightly/results
-#   ci/nightly.sh publish [FOLDER...]             add results to the history, and write the site and the summary
+#   nightly.sh run [kernrepro run's options]   run cases, and leave their results in nightly/results
+#   nightly.sh publish [FOLDER...]             add results to the history, and write the site and the summary
 #
 # The history is the branch kernrepro-results of KERNREPRO_HISTORY, a git remote or URL (default: origin).
 set -euo pipefail
@@ -91,5 +91,5 @@ run | publish)
     mkdir -p "$out"
     "$@"
     ;;
-*) die "usage: ci/nightly.sh run [kernrepro run's options] | publish [FOLDER...]" ;;
+*) die "usage: nightly.sh run [kernrepro run's options] | publish [FOLDER...]" ;;
 esac

@@ -1,0 +1,1 @@
+../pytest_kernrepro/tools/init/templates/nightly.sh
