@@ -70,13 +70,18 @@ def only_triton_to_blame() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        chain: list[BaseException] = [error]
-        while chain[-1].__context__ is not None:
-            chain.append(chain[-1].__context__)
-        if not any(each in compile_state.failures or type(each).__module__.startswith("triton.") for each in chain):
+        if not _comes_from_triton(error):
             first = getattr(error, "inner_exception", error)
             cause = f"{type(first).__name__}: {str(first).strip()}".partition("\n")[0][:200]
             reason = f"torch.compile failed before it reached Triton, perhaps for want of a card ({cause})"
             # Dynamo gives up on some functions on a card too, and then runs them as they are.
             (giveup.error_if_it_fails if type(error).__name__ == "Unsupported" else differs)(reason)
         raise
+
+
+def _comes_from_triton(error: BaseException | None) -> bool:
+    """Whether Triton raised it or its cause. Inductor raises its own error when Triton rejects every configuration."""
+    if error is None:
+        return False
+    is_tritons = error in compile_state.failures or type(error).__module__.startswith("triton.")
+    return is_tritons or "No valid triton configs" in str(error) or _comes_from_triton(error.__context__)
