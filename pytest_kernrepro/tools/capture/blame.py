@@ -33,10 +33,15 @@ class Failure:
     step: Mapping[str, Any]
     observation: Observation
     process: Process
+    may_hang: bool = False  # the job stood still before it was ended
 
     @property
     def name(self) -> str:
         return str(self.step["name"])
+
+    @property
+    def is_interpreted(self) -> bool:
+        return bool(self.step.get("launch", {}).get("interpreted"))
 
     @property
     def is_seen(self) -> bool:
@@ -54,15 +59,15 @@ def has_failed(finished: Finished, argv: Sequence[str]) -> bool:
     return bool(last and last.of_kind("uncaught")) or any(process.unfinished for process in finished.processes[-1:])
 
 
-def suspects(finished: Finished, *, hung: bool) -> list[Failure]:
-    """Return the failures that ended a process, and then the steps in which one died or `hung`."""
+def suspects(finished: Finished, *, was_stalled: bool) -> list[Failure]:
+    """Return the failures that ended a process, and then the steps in which one died or hung."""
     job = replace(finished.observation, log=plain(finished.observation.log))
     uncaught = "\n".join(map(_uncaught_text, finished.processes))
     raised = [failure for process in finished.processes for failure in _fatal(process, uncaught, job.log)]
-    ending = Observation(log=job.log, timed_out=hung, signal=None if hung else crash_of(finished))
-    return raised + [
-        Failure(process.unfinished[-1], ending, process) for process in finished.processes if process.unfinished
-    ]
+    ending = Observation(log=job.log, timed_out=job.timed_out, signal=crash_of(finished))
+    may_hang = job.timed_out or (was_stalled and not ending.signal)
+    cut_short = (process for process in finished.processes if process.unfinished)
+    return raised + [Failure(process.unfinished[-1], ending, process, may_hang) for process in cut_short]
 
 
 def crash_of(finished: Finished) -> str | None:

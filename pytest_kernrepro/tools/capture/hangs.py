@@ -12,6 +12,8 @@ from pytest_kernrepro.model import DEFAULT_TIMEOUT
 
 #: A job that is stopped from outside may have hung if it had stood still for so many seconds.
 _SUSPICIOUS = 3.0
+#: The seconds after Ctrl-C within which a job that can respond shows that it does.
+_TIME_TO_RESPOND = 2.0
 #: The least seconds that a replay gets when the user has given no limit. An impatient Ctrl-C does not make a hang.
 _LEAST_LIMIT = 60
 
@@ -25,6 +27,7 @@ class Watch:
         self._longest_step = 0.0
         self._stalled = 0.0  # when the first signal came, or else at the last moment
         self._interrupts = 0  # how many there had been when we offered to stop the job
+        self._unsignalled_at = self._moved_at
         self._has_warned = False
 
     def __call__(self, moment: Moment) -> bool:
@@ -34,11 +37,12 @@ class Watch:
         name, seconds = max(moment.activity["busy"], key=lambda step: step[1], default=("", 0.0))
         stalled = max(seconds, now - self._moved_at)
         self._longest_step = max(self._longest_step, seconds)
-        self._stalled = self._stalled if moment.signals else stalled
+        if not moment.signals:
+            self._stalled, self._unsignalled_at = stalled, now
         if seconds > DEFAULT_TIMEOUT and not (self._has_warned or self._timeout):
             self._has_warned = True
             self._tell(f"{name} has not finished in {seconds:.0f} s; if it hangs, press Ctrl-C to capture it")
-        interrupts = moment.signals.count(signal.SIGINT)
+        interrupts = moment.signals.count(signal.SIGINT) if now - self._unsignalled_at > _TIME_TO_RESPOND else 0
         if stalled < _SUSPICIOUS:
             self._interrupts = 0
         elif self._interrupts and interrupts > self._interrupts:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import signal
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -57,9 +58,9 @@ class Run:
 
     @property
     def hung(self) -> bool:
-        """Whether we stopped the job as a hang, or something else ended it while it stood still."""
-        stopped = self.watch.was_stalled and not blame.may_have_faulted(self.finished)
-        return self.finished.observation.timed_out or stopped
+        """Whether we stopped the job as a hang, or a scheduler did. A job that Ctrl-C can end waits for no device."""
+        is_terminated = self.watch.was_stalled and signal.SIGTERM in self.finished.signals
+        return self.finished.observation.timed_out or is_terminated
 
 
 class Session(contextlib.ExitStack):
@@ -70,6 +71,7 @@ class Session(contextlib.ExitStack):
         self._request, self._tell = request, tell
         self._runner = self.enter_context(Runner(request.stack, progress=tell)) if request.stack else None
         self._guessed: dict[str, Runner] = {}
+        self._starts: list[Record] = []  # These stand in for a forked process, which has none.
         makers = [vendors.get(request.stack.vendor)] if request.stack else vendors.every()
         self.variables = sorted({pattern for vendor in makers for pattern in switches.patterns(vendor)})
 
@@ -84,7 +86,7 @@ class Session(contextlib.ExitStack):
         # Without synchronising, a fault of the device is raised by some innocent launch that comes later.
         suspects = [each for each in _suspects(first) if not _is_reported_late(each)]
         unreproduced = self._replay(suspects, first, findings)
-        reason = "" if findings.saved or findings.refused else self._rerun_reason(first, unreproduced)
+        reason = "" if findings.saved or findings.refused else self._rerun_reason(first, suspects, unreproduced)
         if reason and self._request.may_rerun(reason):
             unreproduced = self._follow_synchronised(first, findings) or unreproduced
         else:
@@ -98,7 +100,7 @@ class Session(contextlib.ExitStack):
         if self._runner:
             return self._runner
         vendor = "cpu" if interpreted else vendors.present() or "cpu"
-        start: Record = next(iter(process.of_kind("start") if process else ()), {})
+        start: Record = next(iter([*(process.of_kind("start") if process else ()), *self._starts]), {})
         env = {name: value for name, value in start.get("env", {}).items() if value != os.environ.get(name, "")}
         stack = Stack(vendor, vendor, vendors.default_mode(vendor), python=start.get("python"), env=env)
         if repr(stack) not in self._guessed:
@@ -109,18 +111,18 @@ class Session(contextlib.ExitStack):
         into = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="kernrepro-", ignore_cleanup_errors=True)))
         watch = Watch(timeout, self._tell)
         argv, runner = self._request.argv, self._runner
-        return Run(command.run(argv, hooks, into=into, runner=runner, stdout_to_stderr=is_rerun, hangs=watch), watch)
+        finished = command.run(argv, hooks, into=into, runner=runner, stdout_to_stderr=is_rerun, hangs=watch)
+        self._starts = [start for process in reversed(finished.processes) for start in process.of_kind("start")]
+        return Run(finished, watch)
 
-    def _rerun_reason(self, first: Run, unreproduced: Sequence[Reproducer]) -> str:
+    def _rerun_reason(self, first: Run, suspects: Sequence[Failure], unreproduced: Sequence[Reproducer]) -> str:
         if self._request.stack and self._request.stack.mode == "compile":  # No kernel runs there.
             return ""
-        if unreproduced:
-            return f"{unreproduced[0].kernel} may fail only with the job's own values"
-        is_stopped = first.finished.observation.timed_out or (first.hung and first.finished.signals)
-        if first.finished.pulse and is_stopped:
-            return "a kernel may have hung on the device, which shows only in a later call"
-        if first.finished.pulse and blame.may_have_faulted(first.finished):
-            return "a kernel may have faulted on the device, which shows only in a later call"
+        ran = [each.name for each in suspects if each.is_interpreted or each.step.get("computation", {}).get("runs")]
+        if set(ran) & {each.kernel for each in unreproduced}:
+            return f"{ran[0]} may fail only with the job's own values"
+        if first.finished.pulse and (first.hung or blame.may_have_faulted(first.finished)):
+            return f"a kernel may have {'hung' if first.hung else 'faulted'} on the device, which shows only later"
         return ""
 
     def _follow_synchronised(self, first: Run, findings: Findings) -> list[Reproducer]:
@@ -151,13 +153,13 @@ class Session(contextlib.ExitStack):
         unreproduced: list[Reproducer] = []
         known: set[tuple[str, Signature | None]] = set()
         for failure in distinct[:MOST_SUSPECTS]:
+            runner = self.runner_for(failure.process, interpreted=failure.is_interpreted)
             if "refusal" in failure.step:
-                findings.refused.update({failure.name: failure.step["refusal"]} if failure.is_seen else {})
+                if failure.is_seen:
+                    findings.refused[failure.name] = verify.scrubber(runner)(failure.step["refusal"])
                 continue
-            timeout = run.watch.limit if failure.observation.timed_out else self._request.timeout
+            timeout = run.watch.limit if failure.may_hang else self._request.timeout
             self._tell(f"running {failure.name} by itself" + f", for up to {timeout or 0:g} s" * bool(timeout))
-            interpreted = failure.step.get("launch", {}).get("interpreted", False)
-            runner = self.runner_for(failure.process, interpreted=interpreted)
             reproducer = verify.replayed(failure, runner, self._request.out, timeout)
             if reproducer.reproduced and (failure.name, reproducer.signature) not in known:
                 known.add((failure.name, reproducer.signature))
@@ -169,9 +171,9 @@ class Session(contextlib.ExitStack):
 
 def _suspects(run: Run) -> list[Failure]:
     """Return the job's suspects, but for those that a sick machine or a limit of the stack's mode has failed."""
-    suspects = blame.suspects(run.finished, hung=run.hung)
+    suspects = blame.suspects(run.finished, was_stalled=run.watch.was_stalled)
     if run.finished.signals:  # The user has stopped the job in the middle of a step, and wants the prompt back.
-        suspects = [each for each in suspects if each.is_seen]
+        suspects = [each for each in suspects if each.is_seen or each.may_hang]
     return [each for each in suspects if not each.process.fault and not _is_machines_fault(each)]
 
 

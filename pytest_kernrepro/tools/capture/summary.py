@@ -62,10 +62,8 @@ def of_nothing(finished: Finished, findings: Findings, *, failed: bool) -> str:
     elif fault:
         why = fault
     else:
-        caught = blame.outlived(finished)
-        why = "no Triton kernel or JAX computation is at fault" + f" ({', '.join(caught)} raised earlier)" * bool(
-            caught
-        )
+        caught = ", ".join(blame.outlived(finished))
+        why = f"no Triton kernel or JAX computation is at fault{caught and f' ({caught} raised, and it went on)'}"
     return f"the job ended with {ending}, and nothing was written: {why}"
 
 

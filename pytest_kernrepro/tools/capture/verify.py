@@ -68,12 +68,13 @@ def replayed(failure: Failure, runner: Runner, out: Path, timeout: float | None 
     stem = _free_stem(failure, out, scrub)
     unreproduced = []
     for candidate in candidates(failure, stem, scrub):
-        title = f"{scrub(failure.name)} {'hangs' if failure.observation.timed_out else 'fails'}"
+        title = f"{scrub(failure.name)} failed in a job, and was not seen to fail so by itself"
         candidate = replace(candidate, source=edit.describe(candidate.source, title=title, timeout=timeout))
         try:
-            source, signature = _declared(candidate, stem, failure.observation, runner, scrub)
+            source, signature = _declared(candidate, stem, failure, runner, scrub)
         except KernreproError as error:
-            unreproduced.append(Reproducer(failure.name, stem, candidate, None, str(error)))
+            unsaved = f"; its values are missing, as {failure.step['unsaved']}" if "unsaved" in failure.step else ""
+            unreproduced.append(Reproducer(failure.name, stem, candidate, None, f"{error}{unsaved}"))
         else:
             return Reproducer(failure.name, stem, replace(candidate, source=source), signature)
     return unreproduced[0]
@@ -99,7 +100,7 @@ def _free_stem(failure: Failure, out: Path, scrub: Callable[[str], str]) -> str:
 
 
 def _declared(
-    candidate: Candidate, stem: str, job: Observation, runner: Runner, scrub: Callable[[str], str]
+    candidate: Candidate, stem: str, failure: Failure, runner: Runner, scrub: Callable[[str], str]
 ) -> tuple[str, Signature]:
     """Return the script with its entry, and the signature. Raise `KernreproError` unless it fails as the job did."""
     with tempfile.TemporaryDirectory(prefix="kernrepro-") as folder:
@@ -109,12 +110,13 @@ def _declared(
             draft = confirmed_draft(repro, None, runner)
         except KernreproError as error:
             raise KernreproError(_without_advice(str(error), repro)) from None
-    if not _is_alike(job, draft.failure, draft.entry.signature):
+    if not _is_alike(failure, draft.failure, draft.entry.signature):
         raise KernreproError(f"by itself it fails in another way, with {summary(draft.failure)}")
     signature = replace(
         draft.entry.signature, match=tuple(each for each in draft.entry.signature.match if scrub(each) == each)
     )
-    source = edit.describe(candidate.source, dependencies=draft.repro.dependencies)
+    title = f"{scrub(failure.name)} " + ("hangs" if signature.hang else f"fails with {draft.failure.ending}")
+    source = edit.describe(candidate.source, title=title, dependencies=draft.repro.dependencies)
     return edit.add_entry(source, replace(draft.entry, signature=signature)), signature
 
 
@@ -125,10 +127,11 @@ def _without_advice(message: str, repro: Repro) -> str:
     return f"by itself it {reason}" if reason.startswith(("does ", "says ", "cannot ")) else reason
 
 
-def _is_alike(job: Observation, replay: Observation, signature: Signature) -> bool:
+def _is_alike(failure: Failure, replay: Observation, signature: Signature) -> bool:
     """Return whether the replay failed as the job did. The job's log may lack the compiler's words, or have more."""
+    job = failure.observation
     if job.timed_out or replay.timed_out:
-        return job.timed_out == replay.timed_out
+        return failure.may_hang and replay.timed_out
     if not (job.exception or job.signal or replay.exception):  # Its parent did not say how the process died.
         job = replace(job, signal=replay.signal, exit=replay.exit)
     if job.signal and is_silent(job):
