@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 import resource
 import signal
 import sys
@@ -25,9 +24,8 @@ EXIT_HANG = 124
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [OPTIONS] -- COMMAND..."
+    options.add_command(parser, "python train.py --lr 3e-4")
     add = parser.add_argument
-    add("argv", nargs=argparse.REMAINDER, metavar="COMMAND", help="the job, such as: python train.py --lr 3e-4")
     add("--device", metavar="STACK", help="the stack to run on (default: run the command as the shell would)")
     add("--out", type=Path, default=Path("captured"), metavar="DIR", help="where to write (default: captured/)")
     add(
@@ -53,10 +51,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     tell = options.progress("capture")
-    argv = args.argv[1:] if args.argv[:1] == ["--"] else args.argv
-    if not argv:
-        raise KernreproError("there is no command: put it after `--`, as in `kernrepro capture -- python train.py`")
-    _require_writable(args.out)
+    argv = options.command(args, "capture")
+    options.require_writable(args.out)
     stack = None if args.device is None else lookup.one_stack(options.matrix(args), args.device, args.configs)
     request = Request(argv, args.out, stack, args.timeout, lambda reason: _may_rerun(args.rerun, reason))
     with Session(request, tell) as session:
@@ -88,13 +84,6 @@ def _report(
         lines = [] if args.kernel else [summary.of_nothing(first.finished, findings, failed=failed)]
     for line in (*recording.lines(request.out), *lines, *summary.limits(first.finished, findings)):
         tell(line)
-
-
-def _require_writable(out: Path) -> None:
-    """Refuse a folder that cannot be made before the job runs, which may take hours."""
-    nearest = next(path for path in (out.absolute(), *out.absolute().parents) if os.path.lexists(path))
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-        raise KernreproError(f"{nearest} is not a folder that can be written to: choose another with --out")
 
 
 def _may_rerun(flag: bool | None, reason: str) -> bool:

@@ -23,6 +23,7 @@ class Process:
     unfinished: tuple[Record, ...]  # written ahead of steps in which the process died or hung, the outermost first
     files: Path  # the hooks' own files; the folder may be absent
     fault: str  # why its failure would say nothing about the build, as for a case
+    doubts: tuple[str, ...] = ()  # why, with no device, it may have missed launches or made other ones
 
     def of_kind(self, kind: str) -> list[Record]:
         return [record for record in self.records if record.get("kind") == kind]
@@ -37,8 +38,10 @@ def _read_process(folder: Path) -> Process:
     records = tuple(_records([folder / wire.RECORDS]))
     unfinished = [record["record"] for record in reversed(records) if record.get("kind") == wire.UNFINISHED]
     unfinished += _records(folder / wire.UNFINISHED / step for step in steps)
-    fault = next((note["fault"] for note in _records([folder / "notes"]) if note.get("fault")), "")
-    return Process(records, tuple(unfinished), folder / wire.FILES, fault)
+    notes = list(_records([folder / "notes"]))
+    fault = next((note["fault"] for note in notes if note.get("fault")), "")
+    doubts = {key: note[key] for note in notes for key in ("guess", "unlike_card") if key in note}
+    return Process(records, tuple(unfinished), folder / wire.FILES, fault, tuple(filter(None, doubts.values())))
 
 
 def _records(paths: Iterable[Path]) -> Iterator[Record]:

@@ -39,7 +39,7 @@ class CompileFailure(Ending, total=False):
 class OutcomeRecord(TypedDict, total=False):
     kind: Literal["outcome"]
     key: str
-    shared: int | None
+    shared: int | None  # present if there is a binary, even one that does not fit
     registers: int | None
     spills: int | None
     failure: CompileFailure

@@ -14,7 +14,6 @@ from pytest_kernrepro.history.display import count, one_line
 from pytest_kernrepro.history.inventory import Inventory, Variant
 from pytest_kernrepro.logs import faults
 from pytest_kernrepro.logs.derive import derive_broad
-from pytest_kernrepro.logs.excerpt import identifying_lines
 from pytest_kernrepro.model import EXIT_SKIP, Build, Observation, Verdict, from_plain
 from pytest_kernrepro.rules import grouping, signature
 
@@ -117,10 +116,11 @@ def _variant(
 
 def _cause(failure: Observation) -> str:
     """Return how the compile ended, with the line that says why."""
-    patterns = derive_broad(failure).match
-    lines = identifying_lines(signature.text_of(failure), patterns) if patterns else ()
-    line = lines[0] if lines else ""
-    return ": ".join(filter(None, [failure.ending, line.partition(f"{failure.ending}: ")[2] or line]))
+    text = signature.searched_text(failure)
+    hit = next(filter(None, (signature.found(pattern, text) for pattern in derive_broad(failure).match)), None)
+    line = text[hit.start() :].partition("\n")[0] if hit else ""
+    line = line[max(line.find("Assertion "), 0) :]  # A C++ function's whole prototype comes first.
+    return ": ".join(filter(None, [failure.ending, " ".join(line.split())]))
 
 
 def _gaps_of_command(finished: Finished, has_compiled: bool, env: Mapping[str, str]) -> Iterator[str]:
@@ -129,6 +129,8 @@ def _gaps_of_command(finished: Finished, has_compiled: bool, env: Mapping[str, s
     for process in finished.processes:
         if process.fault:
             yield f"The command met a limit of kernrepro: {secrets.redact(process.fault, env).rstrip('.')}."
+        for doubt in process.doubts:
+            yield f"On a card the command may launch other kernels: {secrets.redact(doubt, env).rstrip('.')}."
     if not has_compiled:
         yield "The command compiled no Triton kernel."
 

@@ -148,8 +148,8 @@ class _Batch:
         outcome: OutcomeRecord = {}
         try:
             kernel = task.compile()
-            if "stop_at_linalg" not in self._target["adapters"]:  # That stops before memory is laid out.
-                outcome["shared"] = variants.shared_of(kernel)
+            is_laid_out = "stop_at_linalg" not in self._target["adapters"]
+            outcome["shared"] = variants.shared_of(kernel) if is_laid_out else None
             outcome["registers"] = triton_driver.figure_if_known(self._target, "n_regs", kernel)
             outcome["spills"] = triton_driver.figure_if_known(self._target, "n_spills", kernel)
             kernel._init_handles()  # Here Triton compares the kernel's needs with what the card has.

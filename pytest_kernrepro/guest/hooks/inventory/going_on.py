@@ -6,6 +6,7 @@ configuration that fits. Code that catches one of Triton's errors waits for the 
 
 from __future__ import annotations
 
+import ast
 import copy
 import functools
 import importlib
@@ -46,7 +47,7 @@ class _Kernel:
 
     @functools.cached_property
     def real(self) -> Any:
-        return _loaded(self.task)
+        return _loaded(self.task, variants.caught_by_callers())
 
     @functools.cached_property
     def writes(self) -> Callable[[Any], None]:
@@ -78,20 +79,38 @@ def compile_kernel(compile_: Any, /, *args: Any, **kwargs: Any) -> Any:
     task = Task(variant, call, variants.step_of(_thread.launch, variant["name"]))
     if _thread.launch:
         return _Kernel(task)
-    variants.note_use(task.key, variants.caught_by_callers())
-    background.start([task], _settings)
-    return _loaded(task)
+    caught = variants.caught_by_callers()
+    variants.note_use(task.key, caught)
+    return _loaded(task, caught)
 
 
-def _loaded(task: Task) -> Any:
-    """Return the real kernel from Triton's cache, or raise what its compile does."""
+def _loaded(task: Task, caught: frozenset[str]) -> Any:
+    """Return the real kernel from Triton's cache. For one that does not compile, raise if the caller catches that."""
     background.start([task], _settings)
-    outcome = task.outcome()
-    if outcome.get("limit") or ("failure" in outcome and not errors_of(outcome)):  # It aborts or hangs.
-        raise RuntimeError(f"kernrepro: {task.variant['name']} could not be compiled, and the command needs its binary")
-    kernel = task.compile()
-    triton_driver.sources[kernel.kernel] = task.ttir()
+    if "shared" in task.outcome() or _is_caught(task, caught):
+        kernel = task.compile()
+        triton_driver.sources[kernel.kernel] = task.ttir()
+        return kernel
+    try:
+        kernel = _compile_without_body(task.compile)
+    except Exception:
+        raise RuntimeError(
+            f"kernrepro: {task.variant['name']} does not compile, and nothing can take its place"
+        ) from None
+    triton_driver.sources.pop(kernel.kernel, None)  # So its launch counts as writing every tensor.
     return kernel
+
+
+def _compile_without_body(compile_: Any) -> Any:
+    """Compile a kernel with the same parameters that does nothing, for code that needs a binary in order to go on."""
+    options = dict(compile_.keywords)
+    source, *others = compile_.args or [options.pop("src")]
+    tree, key = source.fn.parse(), source.fn.cache_key
+    tree.body[0].body = ast.parse("pass").body
+    source = copy.copy(source)
+    source.fn = copy.copy(source.fn)
+    source.fn.parse, source.fn.hash = lambda: tree, f"{key} without its body"
+    return compile_.func(source, *others, **options)
 
 
 def _launch(launch: Launch, carry_on: Callable[[], Any]) -> Any:

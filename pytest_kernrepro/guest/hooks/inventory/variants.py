@@ -15,7 +15,7 @@ from types import CodeType, FrameType
 from typing import Any, Callable, Mapping
 
 from ... import FOLDER, wire
-from ...case import notes, records
+from ...case import notes, records, triton_options
 from ...case.launches import Launch
 from ...case.patch import wrap
 from ...common.inventory_records import OUT_OF_RESOURCES, CompileFailure, UseRecord, VariantRecord
@@ -25,7 +25,6 @@ _CATCHABLE = frozenset({OUT_OF_RESOURCES, "CompileTimeAssertionFailure", "Compil
 _MAIN_OPTIONS = ("num_warps", "num_stages")
 _LONGEST_VALUE = 200
 
-_compiler: Any
 _settings: wire.InventorySettings
 _uses: set[tuple[str, frozenset[str]]] = set()
 
@@ -42,8 +41,8 @@ class _KeyFound(BaseException):
 
 
 def install(compiler: Any, settings: wire.InventorySettings) -> None:
-    global _compiler, _settings
-    _compiler, _settings = compiler, settings
+    global _settings
+    _settings = settings
     wrap(compiler, "get_cache_manager", _open_cache)
 
 
@@ -78,7 +77,9 @@ def of_compile(key: str, src: Any, target: Any = None, options: Any = None, **ot
     aligned = set(map(name, _aligned(getattr(src, "attrs", None))))
     types = {name(place): str(kind) for place, kind in getattr(src, "signature", {}).items()}
     signature = {each: kind + ":16" * (each in aligned) for each, kind in types.items() if each not in constexprs}
-    chosen, defaults = _parsed_options(target, options)
+    # Triton 3.9 prints a warning when it has to choose this option.
+    defaults = triton_options.backend_defaults(target, enable_fp_fusion=True)
+    chosen = triton_options.backend_defaults(target, **(options or {}))
     kernel = getattr(src, "name", None) or os.path.splitext(os.path.basename(str(src)))[0]
     return _record(key, kernel, signature, constexprs, chosen, defaults)
 
@@ -121,14 +122,6 @@ def _aligned(attrs: Any) -> list[Any]:
     if isinstance(attrs, dict):
         return [place for place, facts in attrs.items() if ["tt.divisibility", 16] in map(list, facts)]
     return list(getattr(attrs, "divisibility_16", None) or getattr(attrs, "divisible_by_16", None) or ())
-
-
-def _parsed_options(target: Any, options: Any) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
-    """Return the options of a compile as its backend completes them, and the backend's defaults."""
-    driver = sys.modules["triton"].runtime.driver
-    make_backend = getattr(_compiler, "make_backend", None) or _compiler.CUDABackend  # Triton 2 has only one.
-    backend = make_backend(target or getattr(driver, "active", driver).get_current_target())
-    return vars(backend.parse_options(dict(options or {}))), vars(backend.parse_options({}))
 
 
 def _spelled(value: Any) -> str:
