@@ -78,7 +78,9 @@ def test_awkward_launches_give_the_same_ir_and_keep_their_source(project, root):
     source = (project.path / "kept/both/_0_mix.py").read_text()
     assert "    # Größe: this comment stays, and so does the layout.\n" in source and "toolbox" not in source
     assert "mix[(4,)](" in source and "num_warps=1, num_stages=3,\n" in source and "num_ctas" not in source
-    assert "triton.set_allocator(" in (project.path / "kept/both/_10_copy_tile.py").read_text()
+    assert "torch.empty(536870916, " in (project.path / "kept/both/_7_scale.py").read_text()
+    source = (project.path / "kept/both/_10_copy_tile.py").read_text()
+    assert "triton.set_allocator(" in source and 'getattr(tl, "make_tensor_descriptor", None)' in source
 
 
 @pytest.mark.heavy
@@ -108,6 +110,16 @@ def test_other_releases_and_backends_give_the_same_ir(project, root, stack):
 def test_every_launch_of_a_library_gives_the_same_ir(project, root, job, packages, launches):
     said = fidelity(project, root, f"{SM90}, packages: [triton==3.6.0, {packages}]", LIBRARIES / f"{job}.py")
     assert int(said.split()[1]) >= launches and "rejection" not in said
+
+
+@pytest.mark.heavy
+def test_a_storage_of_over_2_gib_stays_one_for_amd(project, root):
+    shutil.copytree(JOBS, project.path / "jobs")
+    launches = "for size in (4, 2**29 + 4):\n    scaler(2)[(1,)](torch.empty(size, device='cuda')[:4])"
+    job = project.write("jobs/large.py", f"import torch\nfrom toolbox.kernels import scaler\n{launches}")
+    assert "{'same IR': 2}" in fidelity(project, root, "vendor: amd, mode: compile, arch: gfx942", job)
+    small, large = (project.path / "kept/large/scripts.jsonl").read_text().splitlines()
+    assert "tt.pointer_range" in small and "tt.pointer_range" not in large
 
 
 @pytest.mark.heavy

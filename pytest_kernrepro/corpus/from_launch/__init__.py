@@ -12,6 +12,11 @@ from pytest_kernrepro.corpus.from_launch.tensors import MISALIGNED, tensor_lines
 from pytest_kernrepro.guest.common.launch_record import LaunchRecord
 
 _ALLOCATOR = "triton.set_allocator(lambda size, alignment, stream: torch.empty(size, dtype=torch.int8, device=DEVICE))"
+_BUILT_IN = ("cpu", "cuda", "xpu")
+_LOAD_EXTENSION = (
+    "if not hasattr(torch, DEVICE):  # before 2.5, torch does not load a vendor's extension by itself",
+    '    __import__(f"torch_{DEVICE}")',
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ def script(
     misaligned = free_name(record, "misaligned")
     helpers = [MISALIGNED.format(name=misaligned)] if any(each["misalignment"] for each in record["storages"]) else []
     steps = [
+        [] if record["device"] in _BUILT_IN else _LOAD_EXTENSION,
         [*([_ALLOCATOR] if record["allocator"] else []), *tensor_lines(record, additions.contents, misaligned)],
         additions.before,
         _launch(record),

@@ -30,6 +30,7 @@ class Mode(enum.Enum):
 
 
 DOUBLED = tl.constexpr(Mode.DOUBLED)
+make_descriptor = tl.make_tensor_descriptor
 
 
 @triton.constexpr_function
@@ -48,7 +49,7 @@ def gather(pair, others, wide: tl.int64, APPLY: tl.constexpr, MODE: tl.constexpr
 
 @triton.jit
 def copy_tile(source, target):
-    made = tl.make_tensor_descriptor(target, [32, 32], [32, 1], [16, 16])
+    made = make_descriptor(target, [32, 32], [32, 1], [16, 16])
     made.store([0, 0], source.load([0, 0]))
 
 
@@ -60,7 +61,7 @@ def fill(out, LAYOUT: gl.constexpr):
 device = os.environ["KERNREPRO_DEVICE"]
 x, y = torch.zeros(32, 32, device=device), torch.zeros(32, 32, device=device)
 gather[(1,)](Pair(x, 16), (y[1], (x.t(), 1)), 16, activation, Mode.DOUBLED, tl.PropagateNan.ALL, maxnreg=64)
-scaler(3)[(1,)](x)
+scaler(3)[(1,)](torch.empty(2**29 + 4, device=device)[4:8])
 scaler(4).warmup(torch.float16, grid=(1,))
 fill[(1,)](x, gl.BlockedLayout([1], [32], [4], [0]))
 triton.set_allocator(lambda size, alignment, stream: torch.empty(size, dtype=torch.int8, device=device))

@@ -65,7 +65,7 @@ def _describe(launch: Launch, switches: Sequence[str]) -> Described:
         interpreted=launch.interpreted,
         device=memory.device,
         switches=settings.set_switches(switches),
-        allocator=settings.has_allocator() and any("tensor_descriptor(" in each for each in closure.definitions),
+        allocator=settings.has_allocator() and any("make_tensor_descriptor" in each for each in closure.definitions),
     )
     return Described(record, memory.live_storages)
 

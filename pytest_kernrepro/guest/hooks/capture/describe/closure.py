@@ -14,7 +14,7 @@ from typing import Any, Collection, Mapping
 
 from . import scopes
 from .kernels import CannotStandAlone, as_written, is_kernel, read_kernel, source_of, symbol_of
-from .public import home_of, may_import, public_name
+from .public import home_of, is_in_some_releases, may_import, public_name
 from .values import is_constexpr, spell
 
 #: The modules that every script has, under their usual names.
@@ -117,6 +117,11 @@ class Closure:
                 except CannotStandAlone as refusal:
                     raise CannotStandAlone(f"{reading.name} uses {'.'.join(use.parts)}, and {refusal}") from None
             last, name = found[use.parts]
+            if (last, name) == (0, use.parts[0]):
+                continue
+            if b"".join(text[use.start : use.ends[last]].split()).decode() != ".".join(use.parts[: last + 1]):
+                # Before Python 3.12, the positions inside some f-strings are wrong.
+                raise CannotStandAlone(f"{reading.name} uses {use.parts[last]} in a place where it cannot be renamed")
             pieces += [text[done : use.start], name.encode()]
             done = use.ends[last]
         return b"".join([*pieces, text[done:]]).decode()
@@ -134,6 +139,9 @@ class Closure:
                 raise CannotStandAlone(f"a script cannot import {value.__name__}")
             return last, self.module(value.__name__, wanted, avoid)
         public = public_name(value) if callable(value) and not is_constexpr(value) else None
+        if public and is_in_some_releases(*public):  # the script must load there too, as the launch may not need it
+            expression = f'getattr({self.module(public[0])}, "{public[1]}", None)  # not in every release'
+            return last, self.assign(wanted, expression, avoid)
         if public and public[0] not in (*_ALIASES, "triton.language.math"):
             return last, self._imported(*public, wanted, avoid)
         expression = self.define(value, wanted) if is_kernel(value) and not public else spell(value, self)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from typing import Any
 
@@ -12,12 +13,21 @@ _STANDARD = frozenset(
 _LANGUAGE, _GLUON = "triton.language", "triton.experimental.gluon"
 #: Where names are looked for first. They move between releases less than the modules that define them do.
 _PREFERRED = (_LANGUAGE, f"{_LANGUAGE}.math", f"{_GLUON}.language", "triton", _GLUON)
+#: The functions of `triton.language` that came or went between 3.0 and 3.9.
+_COME_AND_GO = re.compile(
+    r".*descriptor.*|advance|make_block_ptr|add|sub|mul|assume|atomic_(load|store|poll)|bitonic_merge|dot_scaled"
+    r"|gather|map_elementwise|reduce_or|(un)?squeeze|topk"
+)
 
 
 def may_import(module: str) -> bool:
     """Return whether a script may import a module. torch's inner modules, such as Inductor's, count as a library."""
     package = module.partition(".")[0]
     return module == "torch" or package == "triton" or package.lstrip("_") in _STANDARD
+
+
+def is_in_some_releases(module: str, name: str) -> bool:
+    return module == _LANGUAGE and bool(_COME_AND_GO.fullmatch(name))
 
 
 def home_of(value: Any) -> str:
