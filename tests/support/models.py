@@ -20,7 +20,7 @@ class Function(nn.Module):
         self.function, self.weights = function, nn.ParameterList(torch.randn(shape) for shape in shapes)
 
     def forward(self, x):
-        return self.function(x, *self.weights)
+        return self.function(x, *[weight for weight in self.weights])
 
 
 def gated(x, scale, up, gate):

@@ -7,6 +7,7 @@ body of a custom operator would all run without ours.
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import sys
 import threading
 from typing import Any, Iterator
@@ -14,6 +15,7 @@ from typing import Any, Iterator
 from ...case.patch import wrap
 
 _modes: list[Any] = []
+_is_lifted = contextvars.ContextVar("is_lifted", default=False)
 
 
 def enter(mode: Any) -> None:
@@ -30,7 +32,7 @@ def call_in_force(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     present = sys.modules["torch"].overrides._get_current_function_mode_stack()
     with contextlib.ExitStack() as stack:
         for mode in _modes:
-            if mode not in present:
+            if mode not in present and not _is_lifted.get():
                 stack.enter_context(mode)
         return function(*args, **kwargs)
 
@@ -45,9 +47,11 @@ def lifted() -> Iterator[None]:
     """Take our modes away for a while, and leave the others in force."""
     before = sys.modules["torch"].overrides._get_current_function_mode_stack()
     _set_stack(others())
+    token = _is_lifted.set(True)
     try:
         yield
     finally:
+        _is_lifted.reset(token)
         _set_stack(before)
 
 

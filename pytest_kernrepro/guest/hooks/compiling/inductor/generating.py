@@ -64,7 +64,7 @@ def _constant(torch: Any, make: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 
 def _is_real(torch: Any, inputs: list[Any]) -> bool:
     native = torch._C
-    if native._dispatch_tls_is_dispatch_key_excluded(native.DispatchKey.Python):
-        return True
     is_faking = native._get_dispatch_mode(native._TorchDispatchModeKey.FAKE) is not None
-    return not is_faking and all(type(each) in (torch.Tensor, torch.nn.Parameter) for each in inputs)
+    if is_faking and not native._dispatch_tls_is_dispatch_key_excluded(native.DispatchKey.Python):
+        return False
+    return all(type(each) in (torch.Tensor, torch.nn.Parameter) for each in inputs)
