@@ -49,7 +49,7 @@ class Scale(torch.autograd.Function):
 # No release aborts or hangs on a kernel for good. So this does, in front of the real ptxas, where a kernel asks for it.
 FAKE_PTXAS = """#!/bin/sh
 for word; do case $word in *.ptx)
-    grep -q 'hang here' "$word" && exec sleep 600
+    grep -q 'hang here' "$word" && trap '' INT && exec sleep 600
     grep -q 'abort here' "$word" && echo 'LLVM ERROR: Cannot select: shuffle' >>/proc/$PPID/fd/2 && kill -ABRT $PPID
 esac; done
 exec {real} "$@"
@@ -207,7 +207,27 @@ def test_a_fault_that_depends_on_indices_needs_a_rerun_and_keeps_only_the_indice
     done, summary = capture(project, "--rerun", device="cpu", env={"PYTHONUNBUFFERED": "1"})
     assert (done.returncode, done.stdout) == (-signal.SIGSEGV, "started\n")
     assert 'signal = "SIGSEGV"' in only_script(project, summary, "gather")
-    assert [path.name for path in project.path.glob("captured/_*/*")] == ["rows.gz"]
+    assert [path.name.partition(".")[0] for path in project.path.glob("captured/_*/*")] == ["rows"]
+    assert [path.name for path in project.path.glob("captured/*.py")] == ["gather.py"]
+
+
+@heavy
+def test_a_fault_at_an_address_from_the_data_is_refused_since_zeros_would_fault_too(project, job):
+    project.write(
+        "job.py", GATHER.replace("table + tl.load(rows + at)", "tl.load(rows + at).to(tl.pointer_type(tl.float32))")
+    )
+    summary = capture(project, device="cpu")[1]
+    assert summary["reproducers"] == []
+    assert "it takes addresses from its data" in summary["refused"][0]["reason"]
+
+
+@heavy
+def test_on_a_card_an_illegal_access_is_traced_from_a_later_call_to_its_launch(project, nvidia_card):
+    project.write("job.py", GATHER + "print(out.sum().item())\n")
+    done = project.kernrepro("capture", "--rerun", "--", sys.executable, "job.py")
+    assert done.returncode == 1
+    script = only_script(project, json.loads((project.path / "captured/capture.json").read_text()), "gather")
+    assert "illegal memory access" in script
 
 
 @heavy

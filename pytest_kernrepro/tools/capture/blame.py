@@ -40,6 +40,14 @@ class Failure:
         return str(self.step["name"])
 
     @property
+    def refusal(self) -> str:
+        """Return why the step cannot stand alone, or ""."""
+        makes_pointers = any("pointer_type" in each for each in self.step.get("launch", {}).get("definitions", ()))
+        if makes_pointers and (self.is_interpreted or is_late_fault(self.observation)):
+            return "it takes addresses from its data, which would make any other process fault"
+        return str(self.step.get("refusal", ""))
+
+    @property
     def is_interpreted(self) -> bool:
         return bool(self.step.get("launch", {}).get("interpreted"))
 

@@ -8,7 +8,7 @@ import os
 import signal
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -18,6 +18,7 @@ from pytest_kernrepro.engine.command import Finished, Process
 from pytest_kernrepro.engine.command.processes import Record
 from pytest_kernrepro.engine.jobs import Hooks
 from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.logs.derive import derive
 from pytest_kernrepro.logs.faults import classify
 from pytest_kernrepro.model import Signature, Stack
 from pytest_kernrepro.rules.signature import text_of
@@ -154,9 +155,9 @@ class Session(contextlib.ExitStack):
         known: set[tuple[str, Signature | None]] = set()
         for failure in distinct[:MOST_SUSPECTS]:
             runner = self.runner_for(failure.process, interpreted=failure.is_interpreted)
-            if "refusal" in failure.step:
+            if failure.refusal:
                 if failure.is_seen:
-                    findings.refused[failure.name] = verify.scrubber(runner)(failure.step["refusal"])
+                    findings.refused[failure.name] = verify.scrubber(runner)(failure.refusal)
                 continue
             timeout = run.watch.limit if failure.may_hang else self._request.timeout
             self._tell(f"running {failure.name} by itself" + f", for up to {timeout or 0:g} s" * bool(timeout))
@@ -187,11 +188,11 @@ def _is_reported_late(failure: Failure) -> bool:
 
 
 def _distinct(suspects: Sequence[Failure]) -> Iterator[Failure]:
-    """Yield each step once. Ranks run the same kernel with the same constants, though perhaps on other sizes."""
+    """Yield one of the steps that are equal, or that have one name and raised alike but for paths and addresses."""
     seen = set()
     for failure in suspects:
-        observed = failure.observation
-        step = failure.step if not observed.exception else [failure.name, observed.exception, observed.message]
-        if (key := json.dumps(step, sort_keys=True)) not in seen:
+        raised = replace(failure.observation, log="")
+        key = (failure.name, derive(raised)) if raised.exception else json.dumps(failure.step, sort_keys=True)
+        if key not in seen:
             seen.add(key)
             yield failure

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.corpus import edit
+from pytest_kernrepro.corpus.from_launch import data
 from pytest_kernrepro.engine.bug_check import summary
 from pytest_kernrepro.engine.drafts import confirmed_draft
 from pytest_kernrepro.engine.runner import Runner
@@ -62,14 +63,12 @@ def scrubber(runner: Runner, *texts: str) -> Scrubber:
 def replayed(failure: Failure, runner: Runner, out: Path, timeout: float | None = None) -> Reproducer:
     """Return the script with the least data that reproduces the failure, or else the one with no data.
 
-    It is named so that it replaces no other script in `out`.
+    It is named so that it replaces no script in `out`, except itself as an earlier capture saved it, unreproduced.
     """
     scrub = scrubber(runner, failure.observation.log)
-    stem = _free_stem(failure, out, scrub)
+    stem = _free_stem(failure, out, scrub, timeout)
     unreproduced = []
-    for candidate in candidates(failure, stem, scrub):
-        title = f"{scrub(failure.name)} failed in a job, and was not seen to fail so by itself"
-        candidate = replace(candidate, source=edit.describe(candidate.source, title=title, timeout=timeout))
+    for candidate in _titled(failure, stem, scrub, timeout):
         try:
             source, signature = _declared(candidate, stem, failure, runner, scrub)
         except KernreproError as error:
@@ -92,11 +91,24 @@ def save(reproducer: Reproducer, out: Path) -> Path:
     return path
 
 
-def _free_stem(failure: Failure, out: Path, scrub: Callable[[str], str]) -> str:
+def _titled(failure: Failure, stem: str, scrub: Callable[[str], str], timeout: float | None) -> list[Candidate]:
+    """Return the step's scripts with the header of one that is not reproduced."""
+    title = f"{scrub(failure.name)} failed in a job, and was not seen to fail so by itself"
+    scripts = candidates(failure, stem, scrub)
+    return [replace(each, source=edit.describe(each.source, title=title, timeout=timeout)) for each in scripts]
+
+
+def _free_stem(failure: Failure, out: Path, scrub: Callable[[str], str], timeout: float | None) -> str:
+    def is_free(stem: str) -> bool:
+        path = out / f"{stem}.py"
+        if not path.is_file():
+            return not os.path.lexists(path) and not os.path.lexists(data.folder_beside(path))
+        return path.read_bytes() == _titled(failure, stem, scrub, timeout)[0].source.encode()
+
     name = re.sub(r"\W+", "_", scrub(failure.name)).lstrip("_")[:_LONGEST_NAME]
     name = f"{name}_kernel".lstrip("_") if name in _TAKEN else name
     stems = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
-    return next(stem for stem in stems if not os.path.lexists(out / f"{stem}.py"))
+    return next(filter(is_free, stems))
 
 
 def _declared(
@@ -112,9 +124,8 @@ def _declared(
             raise KernreproError(_without_advice(str(error), repro)) from None
     if not _is_alike(failure, draft.failure, draft.entry.signature):
         raise KernreproError(f"by itself it fails in another way, with {summary(draft.failure)}")
-    signature = replace(
-        draft.entry.signature, match=tuple(each for each in draft.entry.signature.match if scrub(each) == each)
-    )
+    fit_to_post = tuple(pattern for pattern in draft.entry.signature.match if scrub(pattern) == pattern)
+    signature = replace(draft.entry.signature, match=fit_to_post)
     title = f"{scrub(failure.name)} " + ("hangs" if signature.hang else f"fails with {draft.failure.ending}")
     source = edit.describe(candidate.source, title=title, dependencies=draft.repro.dependencies)
     return edit.add_entry(source, replace(draft.entry, signature=signature)), signature
