@@ -4,13 +4,14 @@
     python benchmarks/capture.py --peers /tmp/peers [--rounds 3]
 
 It needs an NVIDIA card and liger-kernel. The ways of running take turns, and each figure is the median of the rounds.
+Processes differ by more than capture costs, so what it adds is measured within one, by lifting its wrapper for every
+other batch. The same figure for the bare job shows the noise of that.
 """
 
 from __future__ import annotations
 
 import argparse
 import json
-import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -18,6 +19,8 @@ from pathlib import Path
 import timing
 
 from pytest_kernrepro.cli.table import Page
+
+Figures = dict[str, list[float]]
 
 JOB = [Path(__file__).with_name("capture_job.py").absolute(), "figures.json"]
 WAYS: dict[str, list[object]] = {
@@ -32,7 +35,7 @@ def main() -> None:
     parser.add_argument("--peers", type=Path, help="the folder with tritonparse; without it that row is left out")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    rounds: dict[str, list[dict[str, float]]] = {way: [] for way in WAYS if args.peers or way != "tritonparse"}
+    rounds: dict[str, list[Figures]] = {way: [] for way in WAYS if args.peers or way != "tritonparse"}
     for _ in range(args.rounds):
         for way, figures in rounds.items():
             with tempfile.TemporaryDirectory() as folder:
@@ -40,19 +43,18 @@ def main() -> None:
                 timing.run(WAYS[way], Path(folder), env)
                 figures.append(json.loads(Path(folder, "figures.json").read_text()))
             print(way, figures[-1], file=sys.stderr)
-    steps = {way: [each["step"] * 1e3 for each in figures] for way, figures in rounds.items()}
-    launches = {way: [each["launch"] * 1e6 for each in figures] for way, figures in rounds.items()}
-    rows = [
-        (
-            way,
-            timing.spread(steps[way], 2),
-            f"{statistics.median(steps[way]) / statistics.median(steps['bare']) - 1:+.1%}",
-            timing.spread(launches[way]),
-            f"{statistics.median(launches[way]) - statistics.median(launches['bare']):+.1f}",
-        )
-        for way in rounds
+    rows = [(way, *_columns(figures, is_paired=way != "tritonparse")) for way, figures in rounds.items()]
+    Page(as_markdown=True).table(("Run", "Step, ms", "Launch, µs", "Added to a step, %", "Added to a launch, µs"), rows)
+
+
+def _columns(figures: list[Figures], is_paired: bool) -> list[str]:
+    steps, launches = ([each[name] for each in figures] for name in ("step", "launch"))
+    return [
+        timing.spread([seconds * 1e3 for seconds, _ in steps], 2),
+        timing.spread([seconds * 1e6 for seconds, _ in launches]),
+        timing.spread([100 * (seconds / lifted - 1) for seconds, lifted in steps]) if is_paired else "",
+        timing.spread([1e6 * (seconds - lifted) for seconds, lifted in launches]) if is_paired else "",
     ]
-    Page(as_markdown=True).table(("Run", "Step, ms", "Against bare", "Launch, µs", "Against bare"), rows)
 
 
 if __name__ == "__main__":

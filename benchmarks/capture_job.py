@@ -44,16 +44,21 @@ def axpy(x, y, out, factor, size, x_stride, y_stride, BLOCK: tl.constexpr):
     tl.store(out + at, factor * tl.load(x + at * x_stride) + tl.load(y + at * y_stride), at < size)
 
 
-def steady_seconds(work: Callable[[], object], calls: int, seconds: float) -> float:
-    """Return the median time of a call, over batches of `calls` that follow one to warm up."""
-    times: list[float] = []
-    while len(times) < 4 or sum(times[1:]) < seconds:
-        began = time.perf_counter()
-        for _ in range(calls):
-            work()
-        torch.cuda.synchronize()
-        times.append(time.perf_counter() - began)
-    return statistics.median(times[1:]) / calls
+def steady_seconds(work: Callable[[], object], calls: int, seconds: float) -> list[float]:
+    """Return the median time of a call as the job is, and with any wrapper around Triton's launches lifted.
+
+    The two take turns in batches of `calls`, so that they meet the same clocks and the same memory.
+    """
+    run = triton.JITFunction.run
+    ways, times = (getattr(run, "__wrapped__", run), run), ([], [])
+    while len(times[0]) < 4 or sum(times[0][1:] + times[1][1:]) < seconds:
+        for triton.JITFunction.run, batches in zip(ways, times, strict=True):
+            began = time.perf_counter()
+            for _ in range(calls):
+                work()
+            torch.cuda.synchronize()
+            batches.append(time.perf_counter() - began)
+    return [statistics.median(batches[1:]) / calls for batches in reversed(times)]
 
 
 def main() -> None:
@@ -78,7 +83,7 @@ def main() -> None:
 
     x = torch.zeros(128, device="cuda")
     figures = {
-        "step": steady_seconds(step, 5, 1.5),
+        "step": steady_seconds(step, 3, 2.0),
         "launch": steady_seconds(lambda: axpy[(1,)](x, x, x, 2.0, 128, 1, 1, BLOCK=128, num_warps=4), 200, 0.3),
     }
     args.out.write_text(json.dumps(figures))
