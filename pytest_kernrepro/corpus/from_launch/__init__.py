@@ -89,6 +89,6 @@ def _launch(record: LaunchRecord) -> list[str]:
     grid = layout.as_tuple(record["grid"])
     if record["compile_only"]:
         call = layout.call(f"{record['kernel']}.warmup", positional, named, [f"grid={grid}", *options])
-        return ["# This compiles the kernel, and does not run it.", *call]
+        return ["# This only compiles the kernel, so the tensors need no more than their type and alignment.", *call]
     call = layout.call(f"{record['kernel']}[{grid}]", positional, named, options)
     return [*call, "getattr(torch, DEVICE).synchronize()"]

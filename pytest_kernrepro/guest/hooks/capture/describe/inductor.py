@@ -49,7 +49,8 @@ def _as_launch(tuner: Any, config: Any, args: Sequence[Any] | None) -> Launch:
         if name in constants:
             source = source if constants[name] is None else _annotated(source, parameter, "constexpr")
         elif kind != "constexpr":
-            values[name] = _value(kind, given.get(name))
+            fixed = re.search(rf"(?m)^    {name} = (\d+)$", source)  # a size that the kernel has built in
+            values[name] = _value(kind, given.get(name, fixed and int(fixed[1])))
             is_pointer = kind.startswith("*")
             if re.fullmatch(r"(i|u|fp|bf)\d+", kind) and kind not in _IMPLIED:
                 source = _annotated(source, parameter, _dtype_name(kind))
