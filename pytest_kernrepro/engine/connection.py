@@ -32,7 +32,7 @@ _CLOSE_TIME = 20.0
 _SLOW_START = 15.0
 _NOISE_KEPT = 4096
 #: These start the variables of the host's pytest. Those of pytest-cov would put every case under a tracer.
-_HOSTS_OWN = ("PYTEST_", "COV_CORE_", "COVERAGE_PROCESS_")
+HOSTS_OWN = ("PYTEST_", "COV_CORE_", "COVERAGE_PROCESS_")
 _GARBLED = "an answer came garbled; the launcher must not allocate a terminal, label lines or start several copies"
 
 # A shell may read ahead on stdin, so the source is sent only after Python has asked for it.
@@ -98,7 +98,7 @@ class Connection:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 bufsize=0,
-                env={name: value for name, value in os.environ.items() if not name.startswith(_HOSTS_OWN)},
+                env={name: value for name, value in os.environ.items() if not name.startswith(HOSTS_OWN)},
                 start_new_session=True,
             )
         except OSError as error:

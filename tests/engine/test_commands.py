@@ -13,6 +13,7 @@ import pytest
 
 from support import far_sides
 from support.far_sides import processes_with, wait_until
+from support.pythons import python
 
 CAPTURE = [sys.executable, "-m", "pytest_kernrepro", "capture"]
 COUNTS_SIGNALS = """
@@ -132,3 +133,25 @@ def test_behind_ssh_the_job_gets_the_stack_its_output_comes_back_and_ctrl_c_reac
         running.communicate()
         assert running.returncode == 41
         wait_until(lambda: not os.listdir(far.folder / "tmp"), 20)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("minor", [8, "newest"])
+def test_a_script_that_a_compile_stack_rewrites_still_runs_as_python_would_run_it(project, minor):
+    project.matrix(f"sm80: {{vendor: nvidia, mode: compile, arch: 80, python: {python(minor)}}}")
+    project.write(
+        "jobs/job.py",
+        """
+        import multiprocessing, os, sys  # This names torch, so it is rewritten.
+        def where():
+            print(__name__, os.path.abspath(__file__), sys.argv, sys.path[0], sys.version, flush=True)
+        if __name__ == "__main__":
+            where()
+            print(__spec__, flush=True)
+            print("__kernrepro__" in where.__code__.co_names, file=sys.stderr)
+            multiprocessing.get_context("spawn").Process(target=where).start()
+        """,
+    )
+    done = project.kernrepro("capture", "--device=sm80", "--", "python", "jobs/job.py", "--lr=1")
+    assert done.stdout == project.run(python(minor), "jobs/job.py", "--lr=1").stdout
+    assert done.stderr.startswith("True\n")

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from pytest_kernrepro.engine.command.processes import Process, read_processes
 from pytest_kernrepro.engine.command.transports import Local, Remote, Transport
+from pytest_kernrepro.engine.connection import HOSTS_OWN
 from pytest_kernrepro.engine.jobs import Env, Hooks, ProbedStack
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.guest import wire
@@ -103,7 +104,7 @@ def _stack_env(runner: Runner, probed: ProbedStack) -> Env:
     masks = {name for card in probed.cards for name in card.env}
     cards = {name: ",".join(card.env[name] or "" for card in probed.cards) for name in masks}
     # The guest is started without these, which a local command had from the user.
-    users = {name: value for name, value in os.environ.items() if name.startswith("PYTEST_ADDOPTS")}
+    users = {name: os.environ[name] for name in os.environ.keys() - runner.stack.env if name.startswith(HOSTS_OWN)}
     return {**({} if runner.stack.launcher else users), **probed.env, **cards}
 
 

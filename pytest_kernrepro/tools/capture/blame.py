@@ -118,11 +118,10 @@ def _fatal(process: Process, uncaught_anywhere: str, log: str) -> list[Failure]:
     fatal = [raised for raised, _ in every if raised["in_test"] and _is_printed(raised, log)]
     for raised, went_on in reversed(every):
         words = _words(raised)
-        is_passed_on = raised["in_worker"] and (words in uncaught_anywhere or (not went_on and words in log))
-        is_last_words = not (own or went_on) and words in log[-len(raised["message"]) - _LAST_WORDS :]
-        is_killed_after = not (went_on or process.of_kind("exit")) and _is_printed(raised, log)
-        is_compile_worker = not (own or went_on) and words in uncaught_anywhere
-        if words in own or is_passed_on or is_last_words or is_killed_after or is_compile_worker:
+        is_uncaught = words in (own or uncaught_anywhere)  # A worker may pass its exception on to another process.
+        has_ended_a_worker = raised["in_worker"] and _is_printed(raised, log)
+        is_last_words = not own and words in log[-len(raised["message"]) - _LAST_WORDS :]
+        if is_uncaught or (not went_on and (has_ended_a_worker or is_last_words)):
             fatal.append(raised)
             break
     return [Failure(raised["step"], _observation(raised, log), process) for raised in fatal]

@@ -46,10 +46,11 @@ def raised(error: BaseException, step: Mapping[str, Any]) -> None:
     _pending = described["message"]
     if not _numbers:
         wrap(sys, "exit", _exit)
+        wrap(sys, "excepthook", _print_uncaught)
     key = (os.getpid(), step["name"], _pending)
     details = {} if key in _numbers else {"step": step, **described}
     number = _numbers.setdefault(key, len(_numbers))
-    in_test = "PYTEST_CURRENT_TEST" in os.environ
+    in_test = "PYTEST_CURRENT_TEST" in os.environ and "_pytest.runner" in sys.modules
     records.add({"kind": "raised", "number": number, "in_test": in_test, "in_worker": _is_worker(), **details})
 
 
@@ -67,7 +68,15 @@ def does_not_fit(package: str, missing: str) -> None:
 def _is_worker() -> bool:
     """Return whether this is a thread or a child of multiprocessing, whose uncaught exception is only printed."""
     parent_process = getattr(sys.modules.get("multiprocessing"), "parent_process", lambda: None)
-    return parent_process() is not None or threading.current_thread() is not threading.main_thread()
+    thread = threading.current_thread()
+    is_autograds = type(thread).__name__ == "_DummyThread"  # It hands its exception to the caller of `backward`.
+    return parent_process() is not None or not (thread is threading.main_thread() or is_autograds)
+
+
+def _print_uncaught(excepthook: Any, kind: Any, error: BaseException, traceback: Any) -> None:
+    """Record it at once, as the process may be killed or may hang before its exit handlers run."""
+    _record_uncaught(error)
+    excepthook(kind, error, traceback)
 
 
 def _exit(exit_: Any, status: Any = None, /) -> Any:
