@@ -1,5 +1,5 @@
 """Show the hardware and software of each stack, run tiny torch, Triton and JAX programs on it, and suggest a remedy for
-what fails. It records nothing. The exit status is 1 if a check fails."""
+what fails. It records no result. The exit status is 1 if a check fails."""
 
 from __future__ import annotations
 
@@ -7,27 +7,33 @@ import argparse
 import dataclasses
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from pytest_kernrepro import vendors
 from pytest_kernrepro.cli import options
+from pytest_kernrepro.engine.lookup import one_stack
 from pytest_kernrepro.engine.probe.hardware import WARNINGS
 from pytest_kernrepro.files.text import flattened
 from pytest_kernrepro.matrix.load import select
 from pytest_kernrepro.model import CORE_PACKAGES, Build
 from pytest_kernrepro.rules.signature import plain
-from pytest_kernrepro.tools.doctor import Examination, default_stacks, examine
+from pytest_kernrepro.tools.doctor.examine import Examination, default_stacks, examine
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add(parser, "matrix", "json")
     default = "the accelerator that is present, and the matrix's stacks that have no `packages`"
     parser.add_argument("--device", metavar="STACKS", help=f"{options.STACKS} (default: {default})")
+    evidence = "also run the founding reproducers on one stack, and write all readings and results, without private "
+    parser.add_argument("--evidence", type=Path, metavar="FILE", help=f"{evidence}details, to a file that you can post")
 
 
 def run(args: argparse.Namespace) -> int:
     matrix = options.matrix(args)
     stacks = default_stacks(matrix) if args.device is None else select(matrix, args.device)
+    if args.evidence:
+        stacks = (one_stack(matrix, args.device),)
     examinations = []
     for stack in stacks:
         examinations.append(examine(stack, _say))
@@ -35,8 +41,13 @@ def run(args: argparse.Namespace) -> int:
             print("\n".join(map(_printable, _lines(examinations[-1]))), end="\n\n", flush=True)
     if args.json:
         options.print_json([_as_json(examination) for examination in examinations])
+    if args.evidence:
+        from pytest_kernrepro.tools.doctor import evidence
+
+        evidence.write(examinations[0], args.evidence, _say)
+        _say(f"Wrote {args.evidence}. Nothing was sent: read it, and attach it to an issue of pytest-kernrepro.")
     others = [name for name in (*matrix.stacks, *matrix.incomplete) if name not in {stack.name for stack in stacks}]
-    if args.device is None and matrix.path and others:
+    if args.device is None and not args.evidence and matrix.path and others:
         _say(f"Not examined unless --device names them: {', '.join(others)}")
     return 0 if all(examination.healthy for examination in examinations) else 1
 

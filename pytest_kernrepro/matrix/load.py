@@ -116,12 +116,16 @@ def _is_our_matrix(path: Path) -> bool:
     return has("version") and (has("vendor") or (path.parent / "repros").is_dir())
 
 
-def _shipped_matrix() -> Matrix:
+def shipped_folder() -> Path:
+    """Return the folder of the shipped matrix and reproducers: in a wheel, or in an editable checkout."""
     package = Path(__file__).resolve().parent.parent
-    for folder in (package / "shipped", package.parent):  # a wheel, or an editable install
-        if (folder / "matrix.yaml").is_file():
-            return load_matrix(folder / "matrix.yaml")
-    return Matrix(None, package / "shipped" / "repros", Path(), {})
+    in_wheel = package / "shipped"
+    return next((folder for folder in (in_wheel, package.parent) if (folder / "matrix.yaml").is_file()), in_wheel)
+
+
+def _shipped_matrix() -> Matrix:
+    path = shipped_folder() / "matrix.yaml"
+    return load_matrix(path) if path.is_file() else Matrix(None, path.with_name("repros"), Path(), {})
 
 
 def select(matrix: Matrix, spec: str | None, configs: Configs | None = None) -> tuple[Stack, ...]:

@@ -88,6 +88,9 @@ def test_a_clean_install_runs_the_shipped_reproducers_and_starts_a_corpus(projec
     assert bare.returncode == 1 and "skipped: needs " in bare.stdout and "site-packages" not in bare.stdout
     assert set(project.verdicts().values()) == {"skip"} and "mamba/layer_norm::rms[cpu]" in project.verdicts()
 
+    assert env.run("kernrepro", "doctor", "--device=cpu", "--evidence=evidence.json").returncode == 0
+    assert "fla/kkt" in {each["repro"] for each in json.loads((project.path / "evidence.json").read_text())["results"]}
+
     (env.site / "frameworks.pth").write_text(sysconfig.get_path("purelib"))  # this Python's torch, Triton and JAX
     env.run("kernrepro", "run", "--device=cpu", "mamba/layer_norm", "interp/dot_bf16", "jax/abs_complex_iota")
     assert {r["repro"] for r in project.results() if r["verdict"] in ("pass", "xfail")} == {

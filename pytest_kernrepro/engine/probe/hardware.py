@@ -184,8 +184,11 @@ def _devices_to_lease(stack: Stack, visible: list[cards.VisibleDevice]) -> tuple
 
 def strip_private_details(screen: str) -> str:
     """Return a tool's output without others' processes, and without the cards' unique ids."""
-    devices = re.split(r"(?m)^\|.*\bProcess", screen)[0]
-    return re.sub(r'(?<=GPU-)[0-9a-f-]{36}|(?<="Unique ID": ")\w+', "...", devices).strip("\n")
+    return re.sub(r'(?<=GPU-)[0-9a-f-]{36}|(?<="Unique ID": ")\w+', "...", without_processes(screen)).strip("\n")
+
+
+def without_processes(screen: str) -> str:
+    return re.split(r"(?m)^\|.*\b(?:Process|PID\b)", screen)[0]
 
 
 def _hooks(stack: Stack, vendor: Vendor, build: Build, view: FrameworkView) -> Hooks:
