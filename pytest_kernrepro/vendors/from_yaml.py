@@ -1,9 +1,8 @@
 """Reads a vendor that is declared in YAML. Its `sdk` and `driver` say where to find what a module's `read` would."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_kernrepro.files.yaml_fields import Fields
 from pytest_kernrepro.files.yaml_nodes import Node, read_document
@@ -23,8 +22,7 @@ VENDOR_KEYS = (*_PLAIN_TYPES, *VERSION_TYPES)
 _ANY_VERSION = r"\d+(?:\.\w+)+(?:[+-]\w[\w.]*)*"
 
 
-@dataclass(frozen=True)
-class _Version:
+class _Version(NamedTuple):
     """Says where one version is found."""
 
     key: str
@@ -61,11 +59,11 @@ def _text_of(kind: str, source: Any, facts: Facts) -> str | None:
     return {"command": facts.tools, "file": facts.files, "attribute": facts.attributes}[kind].get(tool_key(source))
 
 
-@dataclass(frozen=True)
 class _Read:
-    """Is a declared vendor's `read`."""
+    """Serves as the `read` of a vendor in YAML."""
 
-    versions: tuple[_Version, ...]
+    def __init__(self, versions: list[_Version]) -> None:
+        self.versions = versions
 
     def __call__(self, facts: Facts) -> Reading:
         found = {version.key: version.find(facts) for version in self.versions}
@@ -95,7 +93,7 @@ def read_vendor(name: str, fields: Fields, check: Check, *, shipped: bool = Fals
         used = [version.sources[kind] for version in versions if kind in version.sources]
         values[key] = tuple(dict.fromkeys([*values.get(key, ()), *used]))
     values = {**_defaults(name, values, "" if shipped else f" ({_place(fields, 'marker')})"), **values}
-    return Vendor(name.lower(), sdk=Sdk(**layout), read=_Read(tuple(versions)), **values)
+    return Vendor(name.lower(), sdk=Sdk(**layout), read=_Read(versions), **values)
 
 
 def read_shipped(path: Path) -> Vendor:

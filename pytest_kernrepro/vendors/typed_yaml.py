@@ -23,12 +23,11 @@ def types_of(kind: Any) -> dict[str, Any]:
     return {field.name: field.type for field in dataclasses.fields(kind)}
 
 
-@dataclasses.dataclass(frozen=True)
 class TypedReader:
     """Reads the values under one table of a file. Each method takes the dotted key of its node, for messages."""
 
-    top: Fields
-    check: Check
+    def __init__(self, top: Fields, check: Check) -> None:
+        self.top, self.check = top, check
 
     def table(self, node: Node, types: Mapping[str, Any], key: str) -> dict[str, Any]:
         """Return the values of those keys of `types` that have one, in the order in which they are written."""
@@ -37,6 +36,8 @@ class TypedReader:
         return {name: self.value(inner, types[name], f"{key}.{name}") for name, inner in given.items()}
 
     def value(self, node: Node, kind: Any, key: str) -> Any:
+        if kind is str:
+            return self._checked(node, key, self.top.text_of(node, key))
         parts = get_args(kind)
         if kind == Command:
             return self._command(node, key)
@@ -85,7 +86,7 @@ class TypedReader:
         if kind is Any and node.value is None:
             return None
         text = self._checked(node, key, self.top.text_of(node, key))
-        if kind is str or (kind is Any and node.in_quotes):
+        if kind is Any and node.in_quotes:
             return text
         if kind is bool or (kind is Any and text.lower() in ("true", "false")):
             if text.lower() not in _FLAGS:
