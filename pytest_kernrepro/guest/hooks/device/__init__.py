@@ -42,7 +42,7 @@ def install(settings: DeviceSettings) -> None:
         imports.after("pytest", lambda _: present())
         if not _imported(sources) <= _NEUTRAL:
             present()
-    extension.offer(card, settings["extensions"], named, present)
+    extension.offer(card, settings, named, present)
 
 
 def _imported(sources: Iterable[str]) -> set[str]:

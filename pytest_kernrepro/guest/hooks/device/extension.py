@@ -12,20 +12,22 @@ import linecache
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any, Callable, Collection, Mapping
+from typing import Any, Callable, Collection
 
 from ...case import giveup, imports
+from ...wire import DeviceSettings
 from . import api, tensors
 from .card import Card
 
 
-def offer(card: Card, extensions: Mapping[str, str], named: Collection[str], present: Callable[[], None]) -> None:
-    """Let the script import the `extensions`, which are the packages for each kind of device.
+def offer(card: Card, settings: DeviceSettings, named: Collection[str], present: Callable[[], None]) -> None:
+    """Let the script import the settings' `extensions`, which are the packages for each kind of device.
 
     `named` has the kinds that the script mentions, and `present` makes torch ready for marked tensors.
     """
+    extensions = settings["extensions"]
     wanted = [kind for kind in extensions if kind == card.kind or kind in named]
-    sys.meta_path.insert(0, _Finder(card, extensions, wanted[:1], present))
+    sys.meta_path.insert(0, _Finder(card, settings, wanted[:1], present))
     if wanted:  # torch loads an installed extension by itself, so `.npu()` needs no import
         imports.after("torch", lambda torch: importlib.import_module(extensions[wanted[0]]))
 
@@ -41,11 +43,10 @@ def _name_device(torch: Any, kind: str) -> None:
 
 
 class _Finder:
-    def __init__(
-        self, card: Card, extensions: Mapping[str, str], wanted: list[str], present: Callable[[], None]
-    ) -> None:
+    def __init__(self, card: Card, settings: DeviceSettings, wanted: list[str], present: Callable[[], None]) -> None:
         self._card, self._wanted, self._present = card, wanted, present
-        self._kinds = {package: kind for kind, package in extensions.items()}
+        self._kinds = {package: kind for kind, package in settings["extensions"].items()}
+        self._answers = settings["answers"]
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         package = name.partition(".")[0]
@@ -66,8 +67,11 @@ class _Finder:
             torch = importlib.import_module("torch")
             self._present()
             vars(module).update({kind: _add_device(torch, self._card, kind), "__version__": torch.__version__})
-            # A cast to another layout skips the case, so every tensor has the plain one, whose number is 2.
-            vars(module)[f"get_{kind}_format"] = lambda tensor: 2
+            vars(module).update({name: _always(answer) for name, answer in self._answers[module.__name__].items()})
+
+
+def _always(answer: Any) -> Callable[..., Any]:
+    return lambda *args, **kwargs: answer
 
 
 def _is_imported_outright(package: str) -> bool:
