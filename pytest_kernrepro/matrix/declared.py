@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from pytest_kernrepro import vendors
@@ -34,13 +35,26 @@ _SHAPES = {
 }
 _FILES = ("files", "sdk.file", "driver.file", "sdk.folders")
 _PROGRAMS = ("tools", "sdk.command", "driver.command", "compilers", "support_files", "signs")
+#: The keys that other vendors' stacks depend on: to refuse this one's cards, and to read headers that name it.
+_IDENTITY = (
+    "title",
+    "aliases",
+    "marker",
+    "marker_packages",
+    "attributes",
+    "torch_device",
+    "extension",
+    "distributions",
+)
 #: Every torch that sees a card through CUDA has these marks.
 _COMMON_MARKS = ("", "torch.cuda", "torch.version.cuda", "torch.version.git_version")
 
 
-def read_vendors(top: Fields) -> dict[str, Vendor | str]:
-    """Return each vendor. One that needs an unset variable is that reason instead, which matters only if it is used."""
-    found: dict[str, Vendor | str] = {}
+def read_vendors(top: Fields) -> tuple[dict[str, Vendor], dict[str, str]]:
+    """Return each vendor, and the message for each that needs an unset variable, which matters only if it is used."""
+    found: dict[str, Vendor] = {}
+    incomplete = {}
+    imitated = {vendor.name for vendor in vendors.every() if vendor.imitated}
     misplaced = {"read": "a function cannot be declared; say where the versions are in `sdk` and `driver`"}
     for name, node in top.table_of(top["vendors"], "vendors").items():
         if not _NAME.fullmatch(name):
@@ -52,13 +66,16 @@ def read_vendors(top: Fields) -> dict[str, Vendor | str]:
         if name.lower() == "cpu":
             raise top.error(node, "cpu stands for every machine with no accelerator: give your vendor another name")
         fields = Fields(top.path, node, VENDOR_KEYS, f"the vendor {name}", misplaced)
+        check = functools.partial(_checked, fields.beside)
         try:
-            found[name.lower()] = vendor = read_vendor(name, fields, functools.partial(_checked, fields.beside))
+            vendor = read_vendor(name, fields, check)
         except UnsetVariable as error:
-            found[name.lower()] = str(error)
-        else:
-            _check_whole(vendor, fields)
-    return found
+            incomplete[name.lower()] = str(error)
+            fields.nodes = {key: inner for key, inner in fields.nodes.items() if key in _IDENTITY}
+            vendor = read_vendor(name, fields, check)
+        _check_whole(vendor, fields)
+        found[vendor.name] = replace(vendor, imitated=True) if vendor.name in imitated else vendor
+    return found, incomplete
 
 
 def _checked(beside: Callable[[str], str], key: str, text: str) -> str:

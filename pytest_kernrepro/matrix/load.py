@@ -69,11 +69,11 @@ def load_matrix(path: Path) -> Matrix:
 
 
 def _declare_vendors(top: Fields) -> None:
-    vendors.declare({})
+    vendors.declare({}, {})
     if top["vendors"].value is not None:
         from pytest_kernrepro.matrix.declared import read_vendors  # most matrices declare none
 
-        vendors.declare(read_vendors(top))
+        vendors.declare(*read_vendors(top))
 
 
 def find_matrix(explicit: Path | None, start: Path) -> Matrix:

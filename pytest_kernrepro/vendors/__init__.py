@@ -25,16 +25,15 @@ _RESERVED = (
 #: These give way to an entry point, since somebody may have added a vendor of that name before we shipped it.
 _REPLACEABLE = ("tsingmicro", "kunlunxin", "sunrise", "enflame", "thead")
 
-#: Each of the matrix's vendors, or the reason why it cannot be used.
-_declared: dict[str, Vendor | str] = {}
+_declared: Mapping[str, Vendor] = {}
+_incomplete: Mapping[str, str] = {}
 
 
-def declare(from_matrix: Mapping[str, Vendor | str]) -> None:
-    """Make these the matrix's vendors for the whole process."""
-    if from_matrix or _declared:
-        _declared.clear()
-        _declared.update(from_matrix)
-        distributions.cache_clear()
+def declare(from_matrix: Mapping[str, Vendor], incomplete: Mapping[str, str]) -> None:
+    """Make these the matrix's vendors for the whole process. `incomplete` says why some of them can run nothing."""
+    global _declared, _incomplete
+    _declared, _incomplete = from_matrix, incomplete
+    distributions.cache_clear()
 
 
 def names() -> tuple[str, ...]:
@@ -43,7 +42,7 @@ def names() -> tuple[str, ...]:
 
 
 def get(name: str) -> Vendor:
-    vendor = _vendor_or_reason(name)
+    vendor = _incomplete.get(name) or _vendor_or_reason(name)
     if isinstance(vendor, str):
         raise KernreproError(vendor)
     return vendor

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from pytest_kernrepro import vendors
 from pytest_kernrepro.matrix.load import find_matrix, load_matrix
 from pytest_kernrepro.model import KernreproError
-from pytest_kernrepro.vendors import Compile, Facts, Sdk
+from pytest_kernrepro.vendors import Compile, Facts, Sdk, identity
 from pytest_kernrepro.vendors.from_yaml import VENDOR_KEYS, VERSION_TYPES
 from support.fake_hardware import Machine
 from support.properties import mangled, seeded
@@ -215,6 +215,12 @@ def test_an_unset_variable_fails_only_that_vendor(load):
     assert load(ACME.replace("driver.txt", "${KERNREPRO_UNSET}/x") + STACK).stacks
     with pytest.raises(KernreproError, match="matrix.yaml:8: the vendor acme needs the environment variable"):
         vendors.get("acme")
+    assert "torch-acme" in vendors.distributions() and identity.owner(["Acme X1"]).name == "acme"
+
+
+def test_imitators_are_still_asked_before_an_nvidia_that_the_matrix_replaces(load):
+    load("vendors:\n  nvidia: {marker: ^NVIDIA}")
+    assert identity.owner(["NVIDIA A100", "torch 2.8.0+metax3"]).name == "metax"
 
 
 def test_a_matrix_that_only_declares_vendors_is_found(load):

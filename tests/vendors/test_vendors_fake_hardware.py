@@ -141,6 +141,7 @@ def test_a_fake_look_alike_is_refused(machine, real, asked, owner, changes):
     assert owner in refusal(machine.doctor(asked)).rpartition("which")[2]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("vendor", "kind", "driver"),
     [("tsingmicro", "txda", None), ("sunrise", "ptpu", None), ("enflame", "gcu", "1.7.2.14")],
