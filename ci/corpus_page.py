@@ -1,4 +1,4 @@
-"""Writes docs/corpus.md from the reproducers' headers and tests/repros/seen.toml."""
+"""Writes docs/corpus.md from the reproducers' headers and the files in tests/repros/seen."""
 
 from __future__ import annotations
 
@@ -15,15 +15,16 @@ from pytest_kernrepro.model import Repro
 
 ROOT = Path(__file__).resolve().parent.parent
 REPROS = ROOT / "repros"
-SEEN = "tests/repros/seen.toml"
+SEEN = "tests/repros/seen"
 PAGE = "docs/corpus.md"
 
 TEMPLATE = """\
-<!-- Written by `python ci/corpus_page.py`. Edit the headers, tests/repros/seen.toml or that script. -->
+<!-- Written by `python ci/corpus_page.py`. Edit the headers, tests/repros/seen/ or that script. -->
 # The corpus
 
 This page lists every reproducer in `repros/`, and where its bug was seen. [Reproducers](reproducers.md) shows how to
-write another. Unless a note says otherwise, each was written from the facts of a public report.
+write another. A title links to the public report from whose facts the script was written. A bug for which no report was
+found links to its post in [`posts/`](../posts), which is ready to send to the vendor.
 
 - **Where** is a GPU (`H100`, `H200`), a real compiler with no device (`sm_90`, `gfx942`, `Ascend910B4`), Triton's
   interpreter, or the CPU (x86-64). On a compiler alone, "fixed" means only that [the kernel compiles](modes.md).
@@ -51,15 +52,40 @@ Some bugs do not show every time, or on every processor. Their entries say `flak
 |---|---|
 {notes}
 
+## Adding a bug
+
+1. Put the script in the folder of `repros/` for its vendor or framework. `triton/` is for bugs that several of Triton's
+   backends share.
+2. Add a table named after its id to that folder's file in `tests/repros/seen/`.
+3. If it has no public report, run `kernrepro report ID --device=STACK --out DIR`, fill in what is marked `TODO`, and
+   keep `DIR/github.md` as `posts/ID.md`.
+4. Run `python ci/corpus_page.py`, which writes this page.
+
+| Key | Meaning |
+|---|---|
+| `where`, `fails_on`, `fixed_in` | The columns above. Leave out `fixed_in` if no later release was seen to pass |
+| `also` | A second bug that the same script shows: its `title` and those three keys |
+| `note` | Sentences for this page, such as why the script is skipped somewhere |
+| `xfail`, `pass` | The stacks on which the test below expects each verdict of the `bug` cases. Other cases must pass there |
+
+| A stack's name | Means |
+|---|---|
+| `sm90-3.6`, `gfx950-3.9`, `sm120-3.3.1` | That release of Triton, compiling for that target |
+| `cpu-3.6` | That release's interpreter |
+| `jax-0.10.2` | That release of JAX, on the CPU |
+| `hopper` | A Hopper card with Triton 3.6.0. It is skipped elsewhere |
+| Any other name | That stack of `matrix.yaml` |
+
 ## Checking the table
 
 ```sh
 pytest tests/repros/test_corpus.py --heavy
+pytest tests/repros/test_corpus.py --heavy -k cumsum_two_ctas
 ```
 
-This runs each reproducer on a release that has its bug and, where one is known, on a release without it. It also checks
-that no reproducer's signature matches another's failure. It downloads four releases of Triton and three of JAX, needs
-`python3.12` on the path for the newest JAX, and skips the GPU rows without a Hopper card and Triton 3.6.0.
+This runs each reproducer, or the one that is named, on a release that has its bug and, where one is known, on a release
+without it. It also checks that no reproducer's signature matches another's failure. It downloads the releases that it
+needs, and wants `python3.12` on the path for JAX 0.11 and later.
 
 Other files check the rest: `tests/guest/test_compile_mode.py` has the `ascend` scripts, and
 `tests/repros/test_founding*.py` have `fla`, `mamba`, `spacemit` and `jax/zero_size_namedtuple`.
@@ -68,7 +94,8 @@ Other files check the rest: `tests/guest/test_compile_mode.py` has the `ascend` 
 
 def page() -> str:
     """Return the text that the page should have."""
-    observed = tomlkit.parse((ROOT / SEEN).read_text(encoding="utf-8")).unwrap()
+    files = (tomlkit.parse(path.read_text(encoding="utf-8")).unwrap() for path in (ROOT / SEEN).glob("*.toml"))
+    observed = {name: seen for tables in files for name, seen in tables.items()}
     paths = {corpus.repro_id(path, REPROS): path for path in corpus.discover(REPROS)}
     if unmatched := sorted(paths.keys() ^ observed.keys()):
         sys.exit(f"{SEEN} needs one table for each script in repros/: add or remove {', '.join(unmatched)}")
@@ -86,6 +113,8 @@ def page() -> str:
 
 def _bug_rows(repro: Repro, seen: Mapping[str, Any]) -> Iterator[str]:
     title = f"[{repro.title}]({repro.url})" if repro.url else repro.title
+    if (ROOT / "posts" / f"{repro.id}.md").exists():
+        title += f" ([post](../posts/{repro.id}.md))"
     yield _row(f"[`{repro.id}`](../repros/{repro.id}.py)", title, *_releases(seen))
     if also := seen.get("also"):
         yield _row("The same script", also["title"], *_releases(also))

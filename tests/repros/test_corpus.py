@@ -1,57 +1,65 @@
 """The shipped reproducers, through the real engine, on releases that have each bug and on releases that fixed it."""
 
+import functools
 import json
 import platform
+import re
 import sys
 from importlib import metadata
 from pathlib import Path
 
 import pytest
 import tomlkit
+import yaml
+from packaging.version import Version
 
 from pytest_kernrepro import corpus, vendors
 from pytest_kernrepro.history import folder as results_folder
 from pytest_kernrepro.rules import signature
+from support.project import Project
 from support.pythons import python
 
 # These have tests of their own.
-FOUNDING = ("fla/", "spacemit/", "mamba/", "ascend/", "jax/zero_size_namedtuple")
+FOUNDING = (
+    "fla/",
+    "spacemit/",
+    "mamba/",
+    "ascend/pypto_lambda_call",
+    "ascend/where_of_pointers",
+    "jax/zero_size_namedtuple",
+)
 
-
-def triton(version, vendor="cpu", arch=None):
-    target = {"mode": "compile", "arch": arch} if arch else {}
-    return {"vendor": vendor, "packages": [f"triton=={version}"], **target}
-
-
-def jax(version, **more):
-    return {"vendor": "cpu", "packages": [f"jax=={version}", f"jaxlib=={version}"], **more}
-
-
-# torch and NumPy are this Python's: the README's pins, or on the GPU torch 2.11, Triton 3.6 and JAX 0.11.
-STACKS = {
-    "cpu": {"vendor": "cpu"},
-    "cpu-3.1": triton("3.1.0"),
-    "cpu-3.6": triton("3.6.0"),
-    "cpu-3.9": triton("3.9.0"),
-    "sm80-3.1": triton("3.1.0", "nvidia", 80),
-    "sm90-3.1": triton("3.1.0", "nvidia", 90),
-    "sm90-3.6": triton("3.6.0", "nvidia", 90),
-    "sm90-3.9": triton("3.9.0", "nvidia", 90),
-    "sm120-3.1": triton("3.1.0", "nvidia", 120),
-    "sm120-3.6": triton("3.6.0", "nvidia", 120),
-    "gfx942-3.6": triton("3.6.0", "amd", "gfx942"),
-    "gfx942-3.8": triton("3.8.0", "amd", "gfx942"),
-    "gfx942-3.9": triton("3.9.0", "amd", "gfx942"),
-    "jax-0.4.31": jax("0.4.31"),
-    "jax-0.10.2": jax("0.10.2"),
-    "jax-0.12.0": jax("0.12.0", python=12),
-    "hopper": {"vendor": "nvidia"},
+OBSERVED = {
+    name: seen
+    for path in sorted(Path(__file__).with_name("seen").glob("*.toml"))
+    for name, seen in tomlkit.parse(path.read_text(encoding="utf-8")).unwrap().items()
 }
-
-OBSERVED = tomlkit.parse(Path(__file__).with_name("seen.toml").read_text(encoding="utf-8")).unwrap()
-# reproducer: (the stacks where it is `xfail`, the stacks where it is `pass`)
-SEEN = {name: (seen["xfail"], seen["pass"]) for name, seen in OBSERVED.items() if "xfail" in seen}
+EXPECTED = sorted(
+    (stack, name, verdict)
+    for name, seen in OBSERVED.items()
+    for verdict in ("xfail", "pass")
+    for stack in seen.get(verdict, [])
+)
 RACE = "jax/callback_reentry_hang"
+
+
+def definition(stack):
+    """The keys of a stack that is named after a release or a card, or None for a stack of the shipped matrix."""
+    if stack == "hopper":
+        return {"vendor": "nvidia"}
+    named = re.fullmatch(r"(jax|cpu|sm\d+|gfx\w+)-([\d.]+)", stack)
+    if not named:
+        return None
+    target, release = named[1], named[2] + ".0" * (2 - named[2].count("."))
+    if target == "jax":
+        newer_python = {"python": 12} if Version(release) >= Version("0.11") else {}
+        return {"vendor": "cpu", "packages": [f"jax=={release}", f"jaxlib=={release}"], **newer_python}
+    keys = {"vendor": "cpu", "packages": [f"triton=={release}"]}
+    if target.startswith("sm"):
+        return keys | {"vendor": "nvidia", "mode": "compile", "arch": target.removeprefix("sm")}
+    if target.startswith("gfx"):
+        return keys | {"vendor": "amd", "mode": "compile", "arch": target}
+    return keys
 
 
 @pytest.fixture(scope="module")
@@ -70,32 +78,50 @@ def absent(stack):
     return ""
 
 
-def claimants(failed, repros, project):
-    """The reproducers whose signatures take this one's failure for theirs."""
-    history = results_folder.load(project.path / "results")
-    seen = history.result(next(history.refs_of(failed))).observation
-    return {name for name, repro in repros.items() if any(signature.matches(e.signature, seen) for e in repro.entries)}
+@pytest.fixture(scope="module")
+def run_on(request, tmp_path_factory, root, repros):
+    """Runs all the selected reproducers of a stack together, so that the stack starts only once."""
+    selected = [
+        item.callspec.params
+        for item in request.session.items
+        if getattr(item, "function", None) is test_a_bug_gets_its_verdict
+    ]
+
+    @functools.cache
+    def run_on(stack):
+        project = Project(tmp_path_factory.mktemp(stack))
+        matrix = root / "matrix.yaml"
+        if keys := definition(stack):
+            keys = {key: python(value) if key == "python" else value for key, value in keys.items()}
+            text = json.dumps({"version": 1, "repros": str(root / "repros"), "stacks": {stack: keys}})
+            matrix = project.write("matrix.yaml", text)
+        paths = [repros[test["name"]].path for test in selected if test["stack"] == stack]
+        project.kernrepro("run", *paths, f"--matrix={matrix}", "--results=results", f"--device={stack}", timeout=1800)
+        return project.results(), results_folder.load(project.path / "results")
+
+    return run_on
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("stack", STACKS)
-def test_each_bug_gets_its_verdict(project, root, repros, stack):
+@pytest.mark.parametrize(("stack", "name", "verdict"), EXPECTED)
+def test_a_bug_gets_its_verdict(run_on, repros, stack, name, verdict):
     if reason := absent(stack):
         pytest.skip(reason)
-    want = {name: "xfail" for name, (failing, _) in SEEN.items() if stack in failing}
-    want |= {name: "pass" for name, (_, passing) in SEEN.items() if stack in passing}
-    keys = {key: python(value) if key == "python" else value for key, value in STACKS[stack].items()}
-    project.write("matrix.yaml", json.dumps({"version": 1, "repros": str(root / "repros"), "stacks": {stack: keys}}))
 
-    done = project.kernrepro("run", *(repros[name].path for name in want), f"--device={stack}", timeout=1800)
+    results, history = run_on(stack)
 
-    got = {result["repro"]: result["verdict"] for result in project.results()}
-    if want.get(RACE) == "xfail" and got[RACE] == "flaky":
-        want[RACE] = "flaky"
-    assert got == want
-    assert done.returncode == 0
-    for name in (name for name, verdict in want.items() if verdict == "xfail"):
-        assert claimants(name, repros, project) == {name}
+    ran = [result for result in results if result["repro"] == name and result["verdict"] != "skip"]
+    of_bugs = {result["verdict"] for result in ran if result["role"] == "bug"}
+    assert of_bugs == {verdict} or (name, verdict, of_bugs) == (RACE, "xfail", {"flaky"})
+    assert {result["verdict"] for result in ran if result["role"] != "bug"} <= {"pass"}
+    for result in map(history.result, history.refs_of(name)):
+        if result.verdict == "xfail":
+            assert claimants(result.observation, repros) == {name}
+
+
+def claimants(seen, repros):
+    """The reproducers whose signatures take this failure for theirs."""
+    return {name for name, repro in repros.items() if any(signature.matches(e.signature, seen) for e in repro.entries)}
 
 
 @pytest.mark.heavy
@@ -120,11 +146,18 @@ def test_an_inductor_bug_is_skipped_without_a_compiler(project, root):
     assert list(project.verdicts().values()) == ["skip"]
 
 
-def test_every_reproducer_has_a_stack_where_it_fails(repros):
+def test_every_reproducer_has_a_stack_where_it_fails(root, repros):
     assert set(OBSERVED) == set(repros)
-    assert set(SEEN) == {name for name in repros if not name.startswith(FOUNDING)}
-    for failing, passing in SEEN.values():
-        assert failing and {*failing, *passing} <= set(STACKS)
+    assert [name for name in repros if not name.startswith(FOUNDING) and not OBSERVED[name].get("xfail")] == []
+    shipped = yaml.safe_load((root / "matrix.yaml").read_text(encoding="utf-8"))["stacks"]
+    assert {stack for stack, _, _ in EXPECTED if not definition(stack)} <= set(shipped)
+
+
+def test_every_bug_without_a_report_has_a_finished_post(root, repros):
+    posts = {path.relative_to(root / "posts").with_suffix("").as_posix(): path for path in root.glob("posts/*/*.md")}
+    assert {name for name, repro in repros.items() if not repro.url and not name.startswith(FOUNDING)} <= set(posts)
+    assert set(posts) <= set(repros)
+    assert [name for name, path in posts.items() if "TODO" in path.read_text(encoding="utf-8")] == []
 
 
 def test_the_docs_list_every_reproducer_with_its_link(root, repros):
