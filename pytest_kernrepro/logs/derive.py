@@ -21,6 +21,9 @@ _ASSERTION = re.compile(r"(?::\d+: (?P<function>.*): )?Assertion [`'](?P<claim>.
 _MARKER = re.compile(r"LLVM ERROR|RET_CHECK|Check failed|UNREACHABLE|errorStr|Err[Cc]ode: ?F|\b(?:error|fatal) *:")
 _LOG_RECORD = re.compile(r"\[|\d{4}-\d\d-\d\d|[EF]\d{4} |Aborted|Segmentation fault|Killed")
 _VALUES = re.compile(r"Mismatched elements|Greatest absolute difference|Max absolute difference|Absolute difference")
+_QUOTES_KERNEL = re.compile(r": at \d+:\d+:")
+#: The statement at which Triton's listing of a kernel ends, and the line below its caret.
+_MARKED_STATEMENT = re.compile(r": at \d+:\d+:.*\n(?:.*\n){0,40}?(.*)\n *\^$\n?(.*)", re.MULTILINE)
 _PASS = re.compile(r"Pipeline failed while executing \[`(\w+)`")
 _KERNEL = re.compile(r"tt\.func public (@\w+)\(")
 
@@ -110,7 +113,7 @@ def _diagnostic(failure: Observation) -> list[str]:
         return []
     marker = None if _ASSERTION.search(candidates[0]) else _MARKER.search(candidates[0])
     line = candidates[0][marker.start() if marker else 0 :]
-    return [re.sub(r"\]: reproducer generated.*| +that was explicitly marked illegal", "", line)]
+    return [re.sub(r"\]: reproducer generated.*| +that was explicitly marked illegal.*", "", line)]
 
 
 def _context(failure: Observation) -> list[str]:
@@ -140,9 +143,18 @@ def _message(failure: Observation) -> list[str]:
     if values := [re.sub(r" at index .*| \(.*", "", line) for line in lines if _VALUES.match(line)]:
         return [lines[0], *values]
     if re.match(r"at \d+:\d+:", message):  # Triton quotes the kernel, and gives the reason last
-        return [line.text for line in read(message) if not line.text.startswith("at ")][-1:]
+        reasons = [line.text for line in read(message) if not line.text.startswith("at ")]
+        return reasons[-1:] or _reason_in_cause(failure)
     # A first line such as "backend='inductor' raised:" or "Errcode: F21004!" only announces the second.
     return lines[:2] if lines and (lines[0].endswith(":") or "code: F" in lines[0]) else lines[:1]
+
+
+def _reason_in_cause(failure: Observation) -> list[str]:
+    """Return why Triton refused a kernel, from the exceptions that led to one with no reason, or else the statement."""
+    log = text_of(failure)
+    raised = [line.text for line in read(log) if line.kind == "exception" and not _QUOTES_KERNEL.search(line.text)]
+    marked = _MARKED_STATEMENT.findall(log)
+    return raised[-1:] or [reason.strip() or statement.strip() for statement, reason in marked[:1]]
 
 
 def _raising_source(failure: Observation) -> list[str]:

@@ -10,9 +10,8 @@ import functools
 import sys
 from typing import Any
 
-from ...case import notes
 from ...case.patch import wrap
-from . import modes
+from . import modes, replaced
 from .placement import kind_among
 
 _ACCELERATOR_KEYS = ("CUDA", "PrivateUse1")
@@ -29,7 +28,7 @@ def _register(impl: Any, library: Any, op_name: Any, fn: Any, dispatch_key: str 
         return impl(library, op_name, fn, dispatch_key, **options)
     if library.ns == "aten":
         if key in _ACCELERATOR_KEYS:
-            notes.note(fault=f"a library replaces torch's own {op_name} on the device, which takes a real device")
+            return replaced.register(impl, library, op_name, fn, options)
         return impl(library, op_name, fn, dispatch_key, **options)
     if key not in (*_ACCELERATOR_KEYS, "CPU"):
         in_force = functools.partial(modes.call_in_force, fn) if key in _ANY_DEVICE_KEYS else fn

@@ -10,7 +10,7 @@ from typing import Any, Callable
 
 from ...case import giveup
 from ...case.patch import wrap
-from . import autocast, callers, modes
+from . import autocast, callers, modes, replaced
 from .placement import kind_among, kind_of, kind_of_storage, place, place_storage, storage_of, tensors_in
 
 #: The kinds of accelerator that are presented. A bare index, as in `device=0`, means the first.
@@ -132,7 +132,9 @@ def call_placed(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if name in ("backward", "grad"):
         function = functools.partial(_differentiate, source, function)
     try:
-        result = autocast.call(source, function, args, kwargs)
+        moves = destination is not None and destination != source and (not destination or name in ("to", *kinds))
+        with replaced.running_on("" if moves else source or destination or "", inputs):
+            result = autocast.call(source, function, args, kwargs)
     except RuntimeError as error:
         fault_if_only_on_device(error)
         raise

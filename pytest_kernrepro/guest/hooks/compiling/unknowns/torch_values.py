@@ -40,8 +40,14 @@ def adapt(torch: Any) -> None:
 
 def tensors_in(value: Any) -> list[Any]:
     """Return the tensors in a value. Triton's descriptors and reinterpreted tensors count as what they wrap."""
-    found = (leaf if _is_tensor(leaf) else getattr(leaf, "base", None) for leaf in values.leaves(value))
+    found = (leaf if _is_tensor(leaf) else _wrapped_by(leaf) for leaf in values.leaves(value))
     return [tensor for tensor in found if _is_tensor(tensor)]
+
+
+def _wrapped_by(thing: Any) -> Any:
+    """Return the tensor behind a descriptor, or behind any object with `data_ptr`, which Triton takes as a pointer."""
+    held = getattr(thing, "__dict__", {}).values() if hasattr(type(thing), "data_ptr") else ()
+    return next(filter(_is_tensor, [getattr(thing, "base", None), *held]), None)
 
 
 def written(tensors: list[Any]) -> None:
