@@ -55,7 +55,7 @@ class Unskip:
         for (stack, reason), tests in sorted(self._tests.items()):
             counts = Counter(tests.values())
             tally = ", ".join(f"{number:,} {verdict}" for verdict, number in counts.most_common())
-            advice = ", so this stack no longer needs the mark" if set(counts) == {"pass"} else ""
+            advice = ", so none of them needs the mark there" if set(counts) == {"pass"} else ""
             yield f'"{one_line(reason, 200)}" on {stack}: {tally}{advice}'
             for verdict, meaning in _CLEAN.items():
                 if names := _names(tests, verdict):

@@ -31,7 +31,8 @@ def neg(x):
 
 def zeros(size, **options):
     calls.append("zeros")
-    return torch.empty(size, device="cuda").fill_(0)
+    keys = torch._C.DispatchKeySet(torch._C.DispatchKey.CompositeExplicitAutograd)
+    return torch.ops.aten.full.default.redispatch(keys, size, 0.0, device=torch.device("cuda"))
 
 def add(x, y, alpha=1):
     calls.append("add")

@@ -137,7 +137,7 @@ def test_unskip_runs_only_the_tests_of_the_chosen_marks_and_stays_out_of_history
     assert status == 1 and "1 failed, 2 passed" in said
     assert '"issue 12: wrong on this vendor" on cpu: 1 pass, 1 fail\n' in said
     assert "These now pass:\n    tests/test_skipped.py::test_sum[1]\n" in said
-    assert '"issue 13: in the skip list" on cpu: 1 pass, so this stack no longer needs the mark' in said
+    assert '"issue 13: in the skip list" on cpu: 1 pass, so none of them needs the mark there' in said
     assert "has no results yet" in project.kernrepro("status").stderr
     assert run(project, "--unskip=issue 13", *workers)[0] == 0
     assert run(project, "--unskip=issue 14", *workers)[0] == 5

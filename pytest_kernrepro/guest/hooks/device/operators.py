@@ -11,7 +11,7 @@ import sys
 from typing import Any
 
 from ...case.patch import wrap
-from . import modes, replaced
+from . import modes, replaced, tensors
 from .placement import kind_among
 
 _ACCELERATOR_KEYS = ("CUDA", "PrivateUse1")
@@ -20,6 +20,14 @@ _ANY_DEVICE_KEYS = ("CompositeExplicitAutograd", "CompositeImplicitAutograd", ""
 
 def adapt(torch: Any) -> None:
     wrap(torch.library.Library, "impl", _register)
+    wrap(torch._ops.OpOverload, "redispatch", _redispatch, optional=True)
+
+
+def _redispatch(redispatch: Any, operator: Any, keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Keep a `device` from reaching C++ when a kernel hands its call on, which no function mode sees."""
+    if not tensors.kind_named(kwargs.get("device")):
+        return redispatch(operator, keys, *args, **kwargs)
+    return tensors.call_placed(functools.partial(redispatch, operator, keys), args, kwargs)
 
 
 def _register(impl: Any, library: Any, op_name: Any, fn: Any, dispatch_key: str = "", **options: Any) -> Any:

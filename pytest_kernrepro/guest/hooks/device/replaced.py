@@ -7,12 +7,13 @@ is meant: a factory has none, and torch makes temporaries in C++. What tells is 
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 import threading
 import warnings
 from typing import Any, Iterator
 
-from ...case import notes
+from ...case import launches, notes
 from . import modes
 from .placement import kind_of, place, storage_of, tensors_in
 
@@ -45,6 +46,7 @@ def register(impl: Any, library: Any, op_name: Any, kernel: Any, options: dict[s
     if not hasattr(torch.library, "get_kernel"):
         notes.note(fault=f"a library replaces torch's own {op_name} on the device, which takes torch 2.9 or a device")
         return
+    _keep_out_of_launches()
     name = op_name if isinstance(op_name, str) else op_name.name()
     name = name if "::" in name else f"aten::{name}"
     try:
@@ -62,6 +64,17 @@ def register(impl: Any, library: Any, op_name: Any, kernel: Any, options: dict[s
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that the processor's kernel is overridden
         impl(library, op_name, choose, "CPU", **{**options, "with_keyset": True})
+
+
+@functools.lru_cache(maxsize=None)
+def _keep_out_of_launches() -> None:
+    """Leave torch's own kernels to the copies that Triton's interpreter makes, also during a backward pass."""
+
+    def launch(_: launches.Launch, carry_on: Any) -> Any:
+        with running_on("", []):
+            return carry_on()
+
+    launches.subscribe(launches.CHANGE, launch)
 
 
 def _numbers_as_tensors(name: str, args: Any) -> list[Any]:

@@ -126,14 +126,15 @@ def call_placed(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if name in ("to", "type_as") and len(inputs) == 2:
         destination = kind_of(inputs[1])
     if not (source or destination):
-        return function(*args, **kwargs)
+        with replaced.running_on("", []):
+            return function(*args, **kwargs)
     if name in _HOOKS:
         args = (args[0], functools.partial(_call_with_placed, source, args[1]), *args[2:])
     if name in ("backward", "grad"):
         function = functools.partial(_differentiate, source, function)
+    is_transfer = destination not in (None, source) and (not destination or name in ("to", *kinds))
     try:
-        moves = destination is not None and destination != source and (not destination or name in ("to", *kinds))
-        with replaced.running_on("" if moves else source or destination or "", inputs):
+        with replaced.running_on("" if is_transfer else source or destination or "", inputs):
             result = autocast.call(source, function, args, kwargs)
     except RuntimeError as error:
         fault_if_only_on_device(error)
