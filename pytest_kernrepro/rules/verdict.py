@@ -96,13 +96,13 @@ def single_run(*, fresh: bool = False) -> Policy:
 def expected_failures(repro: Repro, case: Case, build: Build, stack_name: str) -> tuple[ExpectedFailure, ...]:
     """Return the entries that apply to the case on the build. Raise `conditions.Unprobed` rather than guess."""
     return tuple(
-        ExpectedFailure(index, entry, conditions.is_fixed(entry, build, stack_name), _is_visible(entry, build))
+        ExpectedFailure(index, entry, conditions.is_fixed(entry, build, stack_name), is_visible(entry, build))
         for index, entry in enumerate(repro.entries)
         if entry.covers(case) and conditions.applies(entry, build, stack_name)
     )
 
 
-def _is_visible(entry: Entry, build: Build) -> bool:
+def is_visible(entry: Entry, build: Build) -> bool:
     return build.mode != "compile" or "mode" in entry.when or "stack" in entry.when
 
 

@@ -77,6 +77,12 @@ def satisfies(version: str, spec: str) -> bool:
     return not spec.strip() or all(compare(version, sign, bound) for sign, bound in clauses(spec))
 
 
+def has_ordered_local(version: str) -> bool:
+    """Return whether the part after `+` is a version, as `+metax3.8.1.0` is. `+cpu` and `+git89458660` are not."""
+    local = version.partition("+")[2]
+    return bool(re.search(r"\d\.\d|\.a?\d|dtk\d", local)) and not re.search(r"git|[0-9a-f]{7}", local)
+
+
 def is_glob(text: str) -> bool:
     return any(character in text for character in "*?[")
 

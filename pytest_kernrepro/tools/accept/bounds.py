@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import glob
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from pytest_kernrepro import vendors
 from pytest_kernrepro.guest.wire import CHECKOUT
-from pytest_kernrepro.model import CORE_PACKAGES, Build, Case, Condition, Entry, Repro
-from pytest_kernrepro.rules import conditions, versions
-
-#: Components that decide how another behaves: jaxlib holds XLA, and torch.compile writes Triton.
-_DEPENDS_ON = {"jax": ("jaxlib",), "torch": ("triton",)}
+from pytest_kernrepro.model import Build, Case, Condition, Entry, Repro
+from pytest_kernrepro.rules import conditions, relevant, versions
 
 
 class BuildOnStack(NamedTuple):
@@ -25,13 +21,7 @@ class BuildOnStack(NamedTuple):
 
 def components(repro: Repro, case: Case, build: Build) -> list[str]:
     """Return the condition keys of the parts of a build that can decide how this case behaves."""
-    used = {conditions.dependency_name(each) for each in (*repro.dependencies, *case.dependencies)}
-    used.update(re.findall(rf"\b(?:import|from)\s+({'|'.join(CORE_PACKAGES)})\b", repro.source))
-    used = used or set(CORE_PACKAGES)
-    if "triton" in used and build.mode == "interpret":
-        used.add("numpy")
-    used.update(other for name in list(used) for other in _DEPENDS_ON.get(name, ()))
-    used.update(key for entry in repro.entries for key in entry.when if key not in conditions.FACT_KEYS)
+    used = relevant.packages(repro, [case], interpreted=build.mode == "interpret")
     return [*sorted(used.union(vendors.distributions())), "sdk", "driver", "python"]
 
 
@@ -49,9 +39,7 @@ def version_changes(keys: Sequence[str], before: Build, after: Build) -> dict[st
 
 def _bound(old: str, new: str) -> str | None:
     public, _, local = new.partition("+")
-    # `+metax3.8.1.0` is a version too. `+cpu` and `+git89458660` have no order.
-    ordered = re.search(r"\d\.\d|\.a?\d|dtk\d", local) and not re.search(r"git|[0-9a-f]{7}", local)
-    lowest = new if ordered and local != old.partition("+")[2] else public
+    lowest = new if versions.has_ordered_local(new) and local != old.partition("+")[2] else public
     for bound in (f">={lowest}", f"<={lowest}", f"=={new}"):
         try:
             if versions.satisfies(new, bound) and not (old and versions.satisfies(old, bound)):
