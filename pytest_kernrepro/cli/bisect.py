@@ -53,19 +53,20 @@ def run(args: argparse.Namespace) -> int:
     answer = bisect(request, candidates, tell)
     (_print_json if args.json else _print)(answer)
     if args.record and answer.change:
-        tell(f"recorded in {shown_path(_record(args, candidates[0], answer))}")
+        tell(f"recorded in {shown_path(_record(args, candidates, answer))}")
     elif args.record:
         tell("there is no answer, so nothing was recorded")
     return 0 if answer.change else 1
 
 
-def _record(args: argparse.Namespace, first: Release, answer: Answer) -> Path:
+def _record(args: argparse.Namespace, candidates: list[Release], answer: Answer) -> Path:
     assert answer.change and answer.last_old and answer.first_new
     matrix = options.matrix(args)
     repro = lookup.find_repro(args.script, matrix)  # as it is written, since --timeout would change its hash
     folder = options.results(args)
     repro = replace(repro, id=Ids(matrix.repros, folder).of(repro.path, claim=True))
-    script = kept_of(repro, {**os.environ, **first.stacks[0].env})
+    ends = [each for each in candidates if each.name in (answer.last_old, answer.first_new)]
+    script = kept_of(repro, {**os.environ, **ends[0].stacks[0].env, **ends[1].stacks[0].env})
     found = bisections.Bisection(
         repro=repro.id,
         case=answer.case,
@@ -75,7 +76,9 @@ def _record(args: argparse.Namespace, first: Release, answer: Answer) -> Path:
         old_build=answer.builds[0].id,
         new_build=answer.builds[1].id,
         script=script.hash,
-        package=first.holds[0] if first.holds else "",
+        former_script=script.former_hash,
+        stacks=list(dict.fromkeys(each.stacks[0].name for each in ends)),
+        package=ends[0].holds[0] if ends[0].holds else "",
         between=answer.between,
         tried={name: check.outcome for name, check in answer.tried.items()},
     )

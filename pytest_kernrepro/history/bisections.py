@@ -25,6 +25,8 @@ class Bisection:
     old_build: str
     new_build: str
     script: str = ""  # `Script.hash`
+    former_script: str = ""  # `Script.former_hash`
+    stacks: Sequence[str] = ()  # those of the two releases
     package: str = ""  # whose releases were tried; "" if stacks were
     between: Sequence[str] = ()  # none of these could be judged
     tried: Mapping[str, str] = field(default_factory=dict)  # each release's outcome, oldest first
@@ -42,7 +44,8 @@ def record(folder: Path, found: Bisection, script: Script, builds: Iterable[Buil
 
 
 def read(history: History) -> Iterator[tuple[RunShard, Bisection]]:
-    """Yield each answer with the shard that holds it, oldest first."""
+    """Yield each answer on the wanted stacks with the shard that holds it, oldest first."""
     names = {each.name for each in dataclasses.fields(Bisection)}
     for shard, line in history.notes("bisection"):
-        yield shard, Bisection(**{name: line[name] for name in names & line.keys()})
+        if all(map(history.wants, line.get("stacks", ()))):
+            yield shard, Bisection(**{name: line[name] for name in names & line.keys()})

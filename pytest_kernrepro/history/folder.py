@@ -15,6 +15,9 @@ from pytest_kernrepro.history.display import shown_verdict, with_configs
 from pytest_kernrepro.history.records import ResultBatch, ResultRef, RunShard, State
 from pytest_kernrepro.model import Build, KernreproError, Result, Script, digest, from_plain
 
+LOG_IS_MISSING = "The log is not in the results folder; these are its identifying lines."
+LOG_IS_ANOTHER_RUNS = "Addresses, temporary names, process ids and times are those of another run with the same log."
+
 
 def load(folder: Path, wanted: Callable[[str], bool] | None = None) -> History:
     """Read the wanted stacks' results from the folder and its subfolders. A folder that does not exist has none."""
@@ -41,6 +44,7 @@ class History:
 
     def __init__(self, folder: Path, wanted: Callable[[str], bool] | None) -> None:
         self.folder = folder
+        self.wants = wanted or (lambda stack: True)
         self.states, scanned = index.read(folder, result_files(folder))
         self.checksums = {name: file.checksum for name, file in scanned.items()}
         self._converted = {name for name, file in scanned.items() if file.converted}
@@ -130,9 +134,9 @@ class History:
             return ""
         log = self._text(ref, name)
         if not log:
-            return "The log is not in the results folder; these are its identifying lines."
+            return LOG_IS_MISSING
         if digest(log) != observation.get("log_hash", name):
-            return "Addresses, temporary names, process ids and times are those of another run with the same log."
+            return LOG_IS_ANOTHER_RUNS
         return ""
 
     def source(self, ref: ResultRef) -> str:

@@ -59,8 +59,8 @@ FIELDS: dict[str, dict[str, tuple[type, ...]]] = {
     },
     "bisection": {
         **dict.fromkeys(("repro", "case", "script", "package", "change", "last_old", "first_new"), _TEXT),
-        **dict.fromkeys(("old_build", "new_build"), _TEXT),
-        "between": _LIST,
+        **dict.fromkeys(("old_build", "new_build", "former_script"), _TEXT),
+        **dict.fromkeys(("stacks", "between"), _LIST),
         "tried": _TABLE,
     },
     "end": {"whole": _FLAG, "finished": _FLAG},
