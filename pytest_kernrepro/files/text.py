@@ -80,7 +80,7 @@ def _common_length(one: list[str], other: list[str]) -> int:
     return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
 
 
-def write_atomic(path: Path, data: bytes | str) -> None:
+def write_atomic(path: Path, data: bytes | Iterable[str]) -> None:
     """Replace the file whole or not at all. Its permissions stay, and a symbolic link stays one."""
     target = Path(os.path.realpath(path))
     scratch = target.with_name(f".kernrepro-{os.urandom(6).hex()}.tmp")
@@ -88,7 +88,8 @@ def write_atomic(path: Path, data: bytes | str) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with open(scratch, "xb") as file:
-                file.write(data.encode("utf-8", "backslashreplace") if isinstance(data, str) else data)
+                for piece in [data] if isinstance(data, bytes | str) else data:
+                    file.write(piece.encode("utf-8", "backslashreplace") if isinstance(piece, str) else piece)
             if target.exists():
                 scratch.chmod(stat.S_IMODE(target.stat().st_mode))
             scratch.replace(target)

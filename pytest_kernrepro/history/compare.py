@@ -71,7 +71,7 @@ def compare(history: History, a: Side, b: Side, *, in_time: bool = False) -> Com
     """Compare each case's last result on two sides. With `in_time`, it is only their dates that put A before B."""
     old, new = newest(history, a.batches, OBSERVED), newest(history, b.batches, OBSERVED)
     now_full = {key for key in old.keys() & new.keys() if old[key].state.partial and new[key].state.configs == "all"}
-    old.update(_full_runs(history, a, now_full))
+    old.update(full_runs(history, a, now_full))
     both = [
         key
         for key in sorted(old.keys() & new.keys())
@@ -103,7 +103,7 @@ def compare(history: History, a: Side, b: Side, *, in_time: bool = False) -> Com
     )
 
 
-def _full_runs(history: History, side: Side, wanted: set[Key]) -> dict[Key, ResultRef]:
+def full_runs(history: History, side: Side, wanted: set[Key]) -> dict[Key, ResultRef]:
     """Return the side's last observed result of each wanted case, leaving out partial ones."""
     found: dict[Key, ResultRef] = {}
     for ref in last_of_each_state(history, side.batches) if wanted else ():

@@ -54,8 +54,12 @@ def differing(before: Build | None, after: Build | None) -> list[Component]:
     return [Component(name, old.get(name), new.get(name)) for name in {**new, **old} if old.get(name) != new.get(name)]
 
 
+def foremost(changed: list[Component], limit: int = 3) -> tuple[tuple[Component, ...], int]:
+    """Return the first few changes, and count the others. Compilers' hashes are named only if nothing else changed."""
+    named = ([each for each in changed if not each.name.startswith("compiler ")] or changed)[:limit]
+    return tuple(named), len(changed) - len(named)
+
+
 def summary(changed: list[Component], limit: int = 3) -> str:
-    """Put the first few changes on one line. Compilers' hashes are named only if nothing else changed."""
-    named = [component for component in changed if not component.name.startswith("compiler ")] or changed
-    rest = len(changed) - len(named[:limit])
-    return ", ".join(map(str, named[:limit])) + (f" and {rest} more" if rest else "")
+    named, rest = foremost(changed, limit)
+    return ", ".join(map(str, named)) + (f" and {rest} more" if rest else "")

@@ -30,11 +30,11 @@ def status(history: History, cells: Iterable[Cell], now: float, stale_before: fl
         }
         for each in stack_statuses(history)
     ]
-    results = [_cell(history, cell, now, stale_before) for cell in cells]
+    results = [latest_result(history, cell, now, stale_before) for cell in cells]
     return {"time": iso(now), "stacks": stacks, "results": results, "problems": history.problems}
 
 
-def _cell(history: History, cell: Cell, now: float, stale_before: float) -> Plain:
+def latest_result(history: History, cell: Cell, now: float, stale_before: float) -> Plain:
     state, batch, line = cell.ref.state, cell.ref.batch, history.line(cell.ref)
     time = batch.time if batch.misdated else seconds(line.get("time", "")) or batch.time
     error = cell.error and {**_result(cell.error), "reason": history.line(cell.error).get("reason", "")}

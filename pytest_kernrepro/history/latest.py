@@ -14,7 +14,7 @@ _DECLARES_DEFAULT = re.compile(r"""^#.*\bdefault["']?\s*[=.\]]""", re.MULTILINE)
 STALE_DAYS = 3.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Cell:
     """One case on one stack."""
 

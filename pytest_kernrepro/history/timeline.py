@@ -58,7 +58,7 @@ class Change:
         return CAUSE_NOTES[self.cause]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Timeline:
     """One case on one track, for as long as its stack kept its vendor and mode."""
 
@@ -73,6 +73,10 @@ class Timeline:
     @property
     def stack(self) -> str:
         return self.spans[0].first.batch.stack
+
+    @property
+    def place(self) -> tuple[str, str, str]:
+        return self.track, self.vendor, self.mode
 
     @property
     def observed(self) -> int:

@@ -226,3 +226,14 @@ def test_other_peoples_text_stays_text(project, command):
     pieces = [child for token in tokens for child in token.children or ()]
     assert "table_open" in {token.type for token in tokens} and {piece.type for piece in pieces} == {"text"}
     assert any("<img src=x> ![a](b) *c* _d_ `e` | f # g @\u200bteam" in piece.content for piece in pieces)
+
+
+def test_diff_lists_the_cases_that_only_one_side_ran(project):
+    many = {f"new{number}": "pass" for number in range(40)}
+    night(project, 2, {"both": "pass", "dropped": "pass"}, OLD, stack="old")
+    night(project, 1, {"both": "pass", "added": "xfail", **many}, NEW, stack="new")
+    [found] = ask(project, "diff", "old", "new")["comparisons"]
+    listed = [{result["repro"] for result in found[key]} for key in ("only_in_a", "only_in_b", "clean_only_in_b")]
+    assert listed == [{"dropped"}, {"added"}, set(many)]
+    table = " ".join(project.kernrepro("diff", "old", "new").stdout.split())
+    assert "dropped::default pass not run" in table and all(f"{name}::default not run pass" in table for name in many)
