@@ -28,12 +28,12 @@ def add_stale_after(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--stale-after", type=float, default=STALE_DAYS, metavar="DAYS", help=meaning)
 
 
-def history(args: argparse.Namespace) -> History:
-    """Load the results that the options select, and warn about files with problems."""
+def history(args: argparse.Namespace, enough: Callable[[History], bool] = lambda found: False) -> History:
+    """Load the selected results, and warn about files with problems. `enough` can accept a folder with no verdicts."""
     folder = options.results(args)
     found = load(folder, stack_filter(args) if args.device else None)
     warn(found.problems)
-    if not any(run.stacks for run in found.runs):
+    if not any(run.stacks for run in found.runs) and not enough(found):
         if args.device and found.runs:
             raise KernreproError(f"{folder} has no results for {args.device}: leave out --device to see every stack")
         raise KernreproError(f"{folder} has no results yet: run `kernrepro run`, or name another folder with --results")

@@ -1,107 +1,169 @@
-"""Works out which bugs each vendor has had open, and for how long."""
+"""Divides the results into bugs. A script is one bug, and in test files each entry and each unknown failure is one."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import accumulate
-from math import inf
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 
-from pytest_kernrepro.dashboard.names import MODES
-from pytest_kernrepro.history.records import CLEAN, DAY, FAILING, ResultRef
+from pytest_kernrepro.dashboard.columns import Columns, Place
+from pytest_kernrepro.dashboard.names import Link
+from pytest_kernrepro.dashboard.reproducers import Reproducer
+from pytest_kernrepro.history.bisections import Bisection
+from pytest_kernrepro.history.display import one_line
+from pytest_kernrepro.history.folder import History
+from pytest_kernrepro.history.latest import Cell
+from pytest_kernrepro.history.records import CLEAN, FAILING, State
 from pytest_kernrepro.history.timeline import Timeline
+from pytest_kernrepro.model import Case, Entry, digest
+from pytest_kernrepro.rules import grouping
+from pytest_kernrepro.rules.grouping import BugKey
+from pytest_kernrepro.rules.signature import describe
 
-#: A case that its stack has not run for this long is taken to be removed, and is no longer counted.
-RETIRED_DAYS = 30
-#: On a shorter axis, the order in which one night's stacks ran would look like a trend.
-SHORTEST_AXIS = 7 * DAY
-WIDTH, HEIGHT = 300, 100
+_LONGEST_TITLE = 140
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Bug:
-    """Describes a reproducer whose bug is open for one vendor in one mode."""
+    """Holds one bug with the results that bear on it."""
 
-    vendor: str
-    mode: str
-    since: float
-    last: ResultRef
-    stacks: list[str]
+    link: Link
+    url: str = ""
+    key: BugKey | None = None  # None for a script
+    reproducers: list[Reproducer] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
+    cells: list[Cell] = field(default_factory=list)  # of every case of a script, or of the tests that have shown it
+    timelines: list[Timeline] = field(default_factory=list)  # of the same cases
+    masked: list[Cell] = field(default_factory=list)  # those tests' results that show some other failure
+    bisections: list[Bisection] = field(default_factory=list)
 
+    @cached_property
+    def packages(self) -> frozenset[str]:
+        return frozenset().union(*(each.packages for each in self.reproducers))
 
-@dataclass(frozen=True)
-class Plot:
-    vendor: str
-    mode: str
-    steps: list[tuple[float, int]]  # from this time on, this many were open
-    end: float  # the last result
+    @cached_property
+    def tests(self) -> int:
+        return len({cell.ref.state[:2] for cell in (*self.cells, *self.masked)})
 
-    @property
-    def peak(self) -> int:
-        return max(count for _, count in self.steps)
+    def is_about_this_version(self, bisection: Bisection) -> bool:
+        hashes = {each.line.get(key) for each in self.reproducers for key in ("hash", "former_hash")} - {""}
+        return bool(hashes & {bisection.script, bisection.former_script})
 
-    def path(self, start: float, end: float, top: int) -> tuple[str, tuple[float, float]]:
-        """Return the SVG path of the step line in a box of WIDTH by HEIGHT, and the point where it ends."""
-        steps = [*self.steps, (self.end, self.steps[-1][1])]
-        xs = {round(WIDTH - (end - time) / (end - start or 1) * WIDTH): count for time, count in steps}
-        corners = [(x, round(HEIGHT - count / top * HEIGHT, 1)) for x, count in xs.items()]
-        return "M{} {}".format(*corners[0]) + "".join(f"H{x}V{y}" for x, y in corners[1:]), corners[-1]
-
-
-def open_periods(line: Timeline, latest: float) -> Iterator[tuple[float, float]]:
-    """Yield each period from a first failure to the next clean run. One still open at `latest` ends at `inf`."""
-    since = None
-    for span in line.spans:
-        state, time = span.first.state, span.first.batch.time
-        if since is None:
-            failing = state.verdict in FAILING or (state.verdict == "flaky" and state.declared_flaky)
-            since = time if failing and state.role == "bug" else None
-        elif state.verdict in CLEAN or (state.verdict == "skip" and span is line.spans[-1]):
-            yield since, time
-            since = None
-    if since is not None:
-        retired = line.spans[-1].last.batch.time + RETIRED_DAYS * DAY
-        yield since, retired if retired < latest else inf
+    def entries_for(self, state: State) -> list[Entry]:
+        """Return the entries that cover a case. An entry's own tests are the only ones that its bug holds."""
+        return self.entries if self.key else [e for e in self.entries if e.covers(Case(state.case, role=state.role))]
 
 
-def open_bugs(timelines: Iterable[Timeline]) -> tuple[list[Bug], list[Plot]]:
-    """Return the open bugs, oldest first, and a plot for each vendor and mode."""
-    groups: dict[tuple[str, str], list[Timeline]] = {}
-    for line in timelines:
-        groups.setdefault((line.vendor, line.mode), []).append(line)
-    bugs, plots = [], []
-    for (vendor, mode), lines in sorted(groups.items(), key=lambda item: (list(MODES).index(item[0][1]), item[0][0])):
-        start = min(line.spans[0].first.batch.time for line in lines)
-        end = max(line.spans[-1].last.batch.time for line in lines)
-        periods: dict[str, list[tuple[float, float]]] = {}
-        still_open: dict[str, list[Timeline]] = {}
-        for line in lines:
-            for period in open_periods(line, end):
-                periods.setdefault(line.repro, []).append(period)
-                if period[1] == inf:
-                    still_open.setdefault(line.repro, []).append(line)
-        joined = {repro: _union(each) for repro, each in periods.items()}
-        for repro, where in still_open.items():
-            last = max((line.spans[-1].last for line in where), key=lambda ref: ref.batch.time)
-            bugs.append(Bug(vendor, mode, joined[repro][-1][0], last, sorted({line.track for line in where})))
-        plots.append(Plot(vendor, mode, _steps(start, [period for each in joined.values() for period in each]), end))
-    return sorted(bugs, key=lambda bug: (bug.since, bug.last.state.repro)), plots
+class Bugs:
+    """Holds every bug, and says which one a result shows."""
 
+    def __init__(self, history: History, reproducers: Sequence[Reproducer], columns: Columns) -> None:
+        self._history = history
+        self._key_of = cache(self._find_key)
+        self._reproducers = {each.id: each for each in reproducers}
+        self._scripts: dict[str, Bug] = {}
+        self._in_tests: dict[BugKey, Bug] = {}
+        #: For each reproducer, the places whose results are left out of its bugs.
+        self.left_out = {each.id: columns.beside_the_point(each) for each in reproducers}
+        for each in reproducers:
+            left_out: Collection[Place] = self.left_out[each.id]
+            cells = [cell for cell in each.cells if not left_out or columns.of(cell).place not in left_out]
+            lines = [line for line in each.timelines if line.place not in left_out]
+            if each.is_test_file:
+                self._add_tests(each, cells, lines)
+            else:
+                entries, found = list(each.repro.entries), list(each.bisections)
+                self._scripts[each.id] = Bug(each.link, each.repro.url, None, [each], entries, cells, lines, [], found)
+        for key, bug in list(self._in_tests.items()):
+            self._finish(key, bug)
 
-def _union(periods: list[tuple[float, float]]) -> list[tuple[float, float]]:
-    joined: list[tuple[float, float]] = []
-    for start, end in sorted(periods):
-        if joined and start <= joined[-1][1]:
-            joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+    def __iter__(self) -> Iterator[Bug]:
+        return iter((*self._scripts.values(), *self._in_tests.values()))
+
+    def of(self, state: State) -> Bug | None:
+        """Return the bug of a script's result, or the one that a test's result shows."""
+        key = None if state.repro in self._scripts else self._key_of(state)
+        return self._in_tests.get(key) if key else self._scripts.get(state.repro)
+
+    def in_file(self, reproducer: Reproducer) -> list[Bug]:
+        if script := self._scripts.get(reproducer.id):
+            return [script]
+        return [bug for bug in self._in_tests.values() if reproducer in bug.reproducers]
+
+    def link_of(self, state: State) -> Link:
+        """Return the page of the result's bug, or else that of its file."""
+        return bug.link if (bug := self.of(state)) else self.file_link(state.repro)
+
+    def file_link(self, repro: str) -> Link:
+        return self._reproducers[repro].link
+
+    def shows(self, bug: Bug, state: State) -> bool:
+        """Whether a result is a failure of that bug, and not of a control, a workaround or some other bug."""
+        return state.verdict in FAILING | {"flaky"} and state.role == "bug" and self.of(state) is bug
+
+    def _find_key(self, state: State) -> BugKey | None:
+        if state.verdict in ("pass", "skip", "error"):
+            return None
+        if key := grouping.key_of(state):
+            return key
+        # Older results do not name their bugs.
+        if state.expected and state.verdict != "changed":
+            entries = self._reproducers[state.repro].repro.entries
+            entry = next((entry for entry in entries if describe(entry.signature) == state.expected), None)
+            return BugKey(entry.bug if entry else f"{state.repro} {state.expected}", "")
+        return BugKey("", f"{state.ending} {state.failure_checksum}") if state.red else None
+
+    def _add_tests(self, file: Reproducer, cells: Sequence[Cell], lines: Sequence[Timeline]) -> None:
+        names: dict[BugKey, set[str]] = defaultdict(set)
+        for state in {span.first.state for line in lines for span in line.spans}:
+            if key := self._key_of(state):
+                names[key].add(state.case)
+        cells_of, lines_of = _by_case(cells, lines)
+        entries = {BugKey(entry.bug, ""): entry for entry in file.repro.entries}
+        for key in entries.keys() - names.keys():  # no test has shown it, so any that it covers may
+            names[key] = {name for name in cells_of if entries[key].covers(Case(name))}
+        for key, cases in sorted(item for item in names.items() if item[1]):
+            bug = self._in_tests.setdefault(key, Bug(Link(f"bugs/{digest(repr(tuple(key)))[:12]}.html", ""), key=key))
+            bug.reproducers.append(file)
+            if key in entries:
+                bug.entries = [entries[key]]
+            bug.bisections += [each for each in file.bisections if each.case in cases]
+            for name in sorted(cases):
+                bug.timelines += lines_of[name]
+                for cell in cells_of[name]:
+                    state = cell.ref.state
+                    is_own = state.verdict in CLEAN | {"skip", "error"} or self._key_of(state) == key
+                    (bug.cells if is_own else bug.masked).append(cell)
+
+    def _finish(self, key: BugKey, bug: Bug) -> None:
+        """Give the bug its title. One without an entry is dropped once no test shows it, unless it was cured."""
+        shown = (span.last for line in bug.timelines for span in line.spans if self._key_of(span.last.state) == key)
+        ref = max(shown, key=lambda ref: ref.batch.time, default=None)
+        is_shown = any(self._key_of(cell.ref.state) == key for cell in bug.cells)
+        if not (bug.entries or is_shown) and (bug.masked or key.signature):
+            del self._in_tests[key]
+            return
+        entry, header = next(iter(bug.entries), None), bug.reproducers[0].repro
+        if entry:
+            title, bug.url = (entry.title, entry.url) if entry.prefix else (header.title, header.url)
         else:
-            joined.append((start, end))
-    return joined
+            assert ref
+            title, bug.url = ref.state.bug_title, ref.state.bug_url
+            if key.bug and not ref.state.bug:
+                title, bug.url = header.title, header.url
+        if not title and ref and ref.state.verdict != "fixed":
+            title = next(iter(self._history.line(ref).get("lines", ())), "") or ref.state.ending
+        title = title or (describe(entry.signature) if entry else ref.state.expected if ref else "")
+        bug.link = bug.link._replace(title=one_line(title or header.id, _LONGEST_TITLE))
 
 
-def _steps(start: float, periods: list[tuple[float, float]]) -> list[tuple[float, int]]:
-    deltas = Counter({start: 0})
-    deltas.update(opened for opened, _ in periods)
-    deltas.subtract(closed for _, closed in periods if closed != inf)
-    times = sorted(deltas)
-    return list(zip(times, accumulate(deltas[time] for time in times), strict=True))
+def _by_case(
+    cells: Iterable[Cell], lines: Iterable[Timeline]
+) -> tuple[dict[str, list[Cell]], dict[str, list[Timeline]]]:
+    cells_of, lines_of = defaultdict(list), defaultdict(list)
+    for cell in cells:
+        cells_of[cell.ref.state.case].append(cell)
+    for line in lines:
+        lines_of[line.case].append(line)
+    return cells_of, lines_of

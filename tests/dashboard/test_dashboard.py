@@ -27,7 +27,7 @@ def test_every_link_leads_somewhere_whatever_the_names(project):
     assert sum(name.startswith("repros/") for name in files) == len(names)
     assert {path.name for path in project.path.iterdir()} == {"matrix.yaml", "pytest.ini", "results", "site"}
     for name in (name for name in files if name.endswith(".html")):
-        for target, anchor in re.findall(r'(?:href|src)="([^"#]*)#?([^"]*)"', files[name]):
+        for target, anchor in re.findall(r'(?:href|src)="([^"#?]*)[^"#]*#?([^"]*)"', files[name]):
             page = (project.path / "site" / name).parent / target if target else project.path / "site" / name
             assert page.is_file()
             assert not anchor or f'id="{unquote(anchor)}"' in page.read_text(encoding="utf-8")
@@ -42,7 +42,8 @@ def test_a_reproducers_page_has_its_evidence_and_only_verified_workarounds(proje
     for fact in ("LLVM ERROR: boom", "in lowering", "print(&#39;a&#39;)", "NO_FUSION=1 python a.py --eager"):
         assert fact in page
     assert '<a href="https://example.org/1"' in page
-    assert "Verified workarounds" not in files["repros/b.html"]
+    assert "eager Verified It ran clean where the bug is present: gpu." in words(page)
+    assert "eager Not verified" in words(files["repros/b.html"]) and "It fails on other." in files["repros/b.html"]
     assert "values were not checked" in files["repros/c.html"] and "values were not checked" not in page
 
 
@@ -66,7 +67,8 @@ def test_a_passing_control_does_not_make_a_square_green(project):
         {"a": "skip", "a::control": "pass", "b": "xfail", "b::big": "pass", "c": "xfail", "c::control": "fail"},
     )
     rows = re.findall(r"<tbody>\s*<tr>(.*?)</tr>", site(project)["index.html"], re.DOTALL)
-    assert list(map(words, rows)) == ["c fail 1/2", "b xfail 1/2", "a skip"]
+    failing = "MetaX Seen failing"
+    assert list(map(words, rows)) == [f"c {failing} fail 1/2", f"b {failing} xfail 1/2", "a Never run skip"]
 
 
 def test_open_bugs_are_counted_per_vendor_and_mode_with_their_age(project):
@@ -77,8 +79,8 @@ def test_open_bugs_are_counted_per_vendor_and_mode_with_their_age(project):
     night(project, 1, {"old": "xfail"}, stack="second")
     night(project, 1, {"old": "pass"}, build(mode="compile"), stack="cross")
     page = site(project)["bugs.html"]
-    assert "metax Hardware 2 open" in words(page) and "metax Compile-only 0 open" in words(page)
-    assert re.findall(r"(\w+) (\d+) days metax", words(page)) == [("old", "90"), ("back", "10")]
+    assert "MetaX Hardware 2 open" in words(page) and "MetaX Compile-only 0 open" in words(page)
+    assert re.findall(r"(\w+) (\d+) days MetaX", words(page)) == [("old", "90"), ("back", "10")]
     assert re.search(r'aria-label="\d open on [\d-]+, at most 4, and 2 on', page)
 
 
@@ -99,15 +101,18 @@ def test_exports_and_badges_keep_text_as_text(project):
         "<b>& (compile-only): 1 open bug",
         "silent (hardware): stale",
         "=1+1: open on 1 of 1 stack",
-        "a: not seen on 1 stack",
+        "a: stale",
     }
+    assert [(row["verdict"], row["shown"]) for row in csv.DictReader(files["changes.csv"].splitlines())] == [
+        ("pass", "compiles"),
+        ("xfail", "xfail"),
+        ("pass", "pass"),
+    ]
 
 
 def test_an_updated_site_equals_a_new_one_and_spares_other_files(project):
     def pages():
-        return {
-            name: text for name, text in site(project).items() if name.startswith(("repros/", "builds/", "badges/"))
-        }
+        return {name: re.sub("<span data-written.*", "", text) for name, text in site(project).items() if "/" in name}
 
     dropped = night(project, 5, {"dropped": "xfail", "a": "pass"}, build("2.0"))
     night(project, 3, {"a": "xfail"})

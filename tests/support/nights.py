@@ -2,6 +2,7 @@
 
 import json
 import time
+from dataclasses import replace
 
 from pytest_kernrepro.history.display import iso
 from pytest_kernrepro.history.records import DAY
@@ -22,11 +23,21 @@ def build(triton="3.1.0", vendor="metax", mode="device", **facts):
     return Build(vendor, mode, packages={"triton": triton}, **{"device": "C500", **facts})
 
 
+def header(entry="", top=""):
+    """A header with one entry, whose signature is the one that `night` gives to known failures."""
+    lines = ["/// script", "[tool.kernrepro]", *top.splitlines(), "[[tool.kernrepro.xfail]]", 'signal = "SIGABRT"']
+    return "".join(f"# {line}\n" for line in [*lines, *entry.splitlines(), "///"])
+
+
 def night(project, days_ago, verdicts, on=None, *, stack="gpu", edit="", title="", url="", log=None, **options):
-    """One run. `verdicts` maps `repro` or `repro::case` to a verdict, or to `verdict signal`."""
+    """One run. `verdicts` maps `repro` or `repro::case` to a verdict, or to `verdict signal`.
+
+    `fields` maps the same names to other fields of their results.
+    """
     on = on or build()
     ending = options.pop("ending", {"whole": True})
     configs, kernel = options.pop("configs", "all"), options.pop("kernel", {})
+    header, fields, files = options.pop("header", HEADER), options.pop("fields", {}), options.pop("files", {})
     writer = RunWriter(options.pop("folder", project.path / "results"), **options)
     for name, outcome in verdicts.items():
         repro, _, case = name.partition("::")
@@ -50,7 +61,8 @@ def night(project, days_ago, verdicts, on=None, *, stack="gpu", edit="", title="
             observation=seen,
             configs=configs,
         )
-        writer.add(result, on, Script(repro, title, url, f"{HEADER}print({repro + edit!r})\n", f"hash{edit}"))
+        script = Script(repro, title, url, f"{header}print({repro + edit!r})\n", f"hash{edit}", files=files)
+        writer.add(replace(result, **fields.get(name, {})), on, script)
     if ending:
         writer.close(**ending)
     else:  # as if killed
