@@ -48,6 +48,8 @@ TREES_LOOKED_FOR = "source trees"
 SUPPORT, SUPPORT_LOOKED_FOR = "support ", "support files"
 #: These variables hold a vendor's `caches` and `helpers`, separated by blanks.
 DRIVER_CACHES, LAUNCHER_FILES = "KERNREPRO_DRIVER_CACHES", "KERNREPRO_LAUNCHER_FILES"
+#: Likewise: installed packages that a hook stands in for, and that a warm parent therefore must not hold.
+REPLACED_PACKAGES = "KERNREPRO_REPLACED_PACKAGES"
 
 #: The module of each probe, and of each hook whose module is not `hooks.NAME`.
 MODULES = {
@@ -290,6 +292,13 @@ class CompileTarget(TypedDict):
     memory: int | None  # the stack's, in bytes, which limits how many compiles run at once
     backend: str
     target: str
+    target_class: str
+    target_fields: Mapping[str, Any]  # all of them, for this architecture
+    triton_driver: str  # the vendor's, which a script may activate by itself
+    driver_answers: Mapping[str, Any]
+    driver_methods: Sequence[str]
+    torch_attributes: Mapping[str, Any]
+    loader: Sequence[str]  # its command, if the stack has one that knows this architecture
     resources: Mapping[str, tuple[str, str, int]]
     adapters: Sequence[str]  # those that serve this architecture
 

@@ -24,17 +24,22 @@ _SHAPES = {
     ("torch_device",): (r"[a-z][a-z0-9_]*", "the name of a torch device, such as cuda or npu"),
     ("extension",): (_MODULE, "the name under which a module is imported, such as torch_acme"),
     ("attributes", "*.attribute"): (r"torch(\.\w+)+", "a name below torch, such as torch.version.acme"),
-    ("triton_driver",): (rf"{_MODULE}:\w+", "module:Class"),
+    ("triton_driver", "compile.target_class"): (rf"{_MODULE}:\w+", "module:Class"),
     ("hooks",): ("devicelogs|lastlaunch|valuechecks", "devicelogs, lastlaunch or valuechecks"),
     ("masks", "outer_mask", "caches", "sdk.variables"): (r"[^\W\d]\w*", "one variable's name; write several as a list"),
     ("distributions", "marker_packages", "*.package"): (r"\w[\w.-]*", "one distribution's name"),
     ("compile.label",): (r"([^{}]|\{arch\})+", "a text in which only {arch} stands in braces"),
     ("compile.*name", "compile.*Name"): (r"([^{}]|\{(arch|name)\})+", "a text with only {arch} or {name} in braces"),
     ("compile.*_size", "compile.*memory*", "compile.*_count"): ("[0-9]{1,15}", "a whole number, with sizes in bytes"),
+    ("compile.driver_methods",): (r"[^\W\d]\w*", "one method's name; write several as a list"),
     ("compile.resources.*.2",): ("[1-9][0-9]{0,8}", "a divisor, such as 1"),
 }
+_MAY_BE_EMPTY = ("launch_options.*", "switches.*", "needs_options.*", "compile.env.*", "compile.driver_answers.*")
 _FILES = ("files", "sdk.file", "driver.file", "sdk.folders")
-_PROGRAMS = ("tools", "sdk.command", "driver.command", "compilers", "support_files", "signs")
+_PROGRAMS = (
+    "tools", "sdk.command", "driver.command", "compilers", "support_files", "signs",
+    "compile.loader.command", "compile.loader.knows", "compile.loader.version",
+)  # fmt: skip
 #: The keys that other vendors' stacks depend on: to refuse this one's cards, and to read headers that name it.
 _IDENTITY = (
     "title",
@@ -84,7 +89,7 @@ def _checked(beside: Callable[[str], str], key: str, text: str) -> str:
     def among(globs: tuple[str, ...]) -> bool:
         return any(fnmatchcase(key, glob) for glob in globs)
 
-    if not text.strip() and not among(("launch_options.*", "switches.*", "needs_options.*", "compile.env.*")):
+    if not text.strip() and not among(_MAY_BE_EMPTY):
         raise ValueError("is empty: give a value, or leave the key out")
     if among(_REGEXES) and (problem := regex_problem(text)):
         raise ValueError(problem)

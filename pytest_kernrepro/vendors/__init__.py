@@ -13,9 +13,9 @@ from pathlib import Path
 
 from pytest_kernrepro.guest.wire import canonical
 from pytest_kernrepro.model import KernreproError, Mode
-from pytest_kernrepro.vendors.base import Compile, Facts, Listed, Reading, Sdk, Vendor
+from pytest_kernrepro.vendors.base import Compile, Facts, Listed, Loader, Reading, Sdk, Vendor
 
-__all__ = ["Compile", "Facts", "Listed", "Reading", "Sdk", "Vendor"]
+__all__ = ["Compile", "Facts", "Listed", "Loader", "Reading", "Sdk", "Vendor"]
 
 ENTRY_POINT = "kernrepro.vendors"
 #: The first release's vendors, which no entry point can replace.

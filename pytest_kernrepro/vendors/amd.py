@@ -85,6 +85,7 @@ VENDOR = Vendor(
             "n_spills": ("amdgcn", r"\.private_segment_fixed_size:\s*(\d+)", 4),
         },
         adapters={"external_lld": "*", "inductor": "*"},
+        uses_sdk=False,
     ),
     aliases=("rocm",),
 )

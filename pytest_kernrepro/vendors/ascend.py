@@ -80,6 +80,7 @@ VENDOR = Vendor(
             "ASCEND_SLOG_PRINT_TO_STDOUT": "1",
         },
         adapters={"stop_at_linalg": "*", "pypto": "Ascend910B*"},
+        uses_sdk=False,
     ),
     aliases=("huawei", "cann", "npu", "昇腾", "华为"),
 )

@@ -10,6 +10,8 @@ from typing import Any
 Properties = Mapping[str, int | str]
 #: A program and its arguments, which no shell sees. One text is split at blanks.
 Command = str | tuple[str, ...]
+#: Finds the first number with a dot in it.
+ANY_VERSION = r"(\d+(?:\.\w+)+(?:[+-]\w[\w.]*)*)"
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,19 @@ class Sdk:
 
 
 @dataclass(frozen=True)
+class Loader:
+    """A program that makes machine code of Triton's binary, as the driver would when it loads the kernel.
+
+    It is used where it is installed and knows the architecture. Its version is then the build's `driver`.
+    """
+
+    command: Command  # may hold "{arch}", the file "{binary}", and keys of the kernel's metadata in braces
+    knows: Command  # prints a number with a dot in it only if the program can compile for "{arch}"
+    version: Command
+    version_file: str = ""  # where `version` writes, if it prints nothing
+
+
+@dataclass(frozen=True)
 class Compile:
     """How `mode: compile` reaches a vendor's compiler on a machine that has no device."""
 
@@ -81,13 +96,24 @@ class Compile:
     properties: Mapping[str, Properties] = field(default_factory=dict)
     torch_version: Mapping[str, str | None] = field(default_factory=dict)  # defaults in `torch.version`; None unsets
     libraries: tuple[str, ...] = ()  # the driver's, which a script that looks for the device may try to load
-    #: Variables to set in a case. None removes one, on every compile stack, as one Triton can hold several backends.
+    #: Variables to set in a case, which may hold "{arch}". None removes one, on every compile stack, as one Triton can
+    #: hold several backends.
     env: Mapping[str, str | None] = field(default_factory=dict)
     #: For `n_regs` and `n_spills`: the key in a kernel's `asm`, a regex that finds the figure there, and a divisor.
     resources: Mapping[str, tuple[str, str, int]] = field(default_factory=dict)
     #: The guest's code for particular compilers, each with a glob of the architectures that it serves:
-    #: "xla", "pypto", "external_lld" (Triton before 3.5 needs a linker) and "stop_at_linalg" (the rest needs an SDK).
+    #: "xla", "inductor", "pypto", "external_lld" (Triton before 3.5 needs a linker), "stop_at_linalg" (the rest needs
+    #: an SDK), "arch_parser" (the backend builds a module to name the device) and "thread_limit" (loading returns it).
     adapters: Mapping[str, str] = field(default_factory=dict)
+    uses_sdk: bool = True  # the vendor's `sdk`, `compilers` and `support_files` count, as they do on the device
+    requires: tuple[str, ...] = ()  # globs for the names of those files without which nothing compiles
+    loader: Loader | None = None
+    target_class: str = "triton.backends.compiler:GPUTarget"
+    #: Fields of that class besides `backend`, by a glob of architectures. They override `arch` and `warp_size`.
+    target_fields: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    driver_answers: Mapping[str, Any] = field(default_factory=dict)  # functions of Triton's driver, and their answers
+    driver_methods: tuple[str, ...] = ()  # methods of the backend's own driver that need only the card's properties
+    torch_attributes: Mapping[str, Any] = field(default_factory=dict)  # what the vendor's torch has, if Triton asks
 
 
 @dataclass(frozen=True)
@@ -137,11 +163,15 @@ class Vendor:
     @property
     def commands(self) -> dict[str, tuple[str, ...]]:
         """Return the words of each of the `tools`, under its key in `Facts.tools`."""
-        return {tool_key(tool): tuple(tool.split()) if isinstance(tool, str) else tuple(tool) for tool in self.tools}
+        return {tool_key(tool): words_of(tool) for tool in self.tools}
 
     def arch_label(self, arch: str | None) -> str:
         """Return an architecture as people write it, such as "sm_80" for "80"."""
         return (self.compile.label if self.compile else "{arch}").format(arch=arch)
+
+
+def words_of(command: Command) -> tuple[str, ...]:
+    return tuple(command.split() if isinstance(command, str) else command)
 
 
 def tool_key(command: Command) -> str:

@@ -16,3 +16,16 @@ sdk:
 driver: {command: cnmon, match: 'Driver\s*:?\s*v?(\d[\w.]*)'}
 compilers: ['{sdk}/bin/cncc', '{sdk}/bin/cnas']
 support_files: ['{sdk}/bin/cnlink']
+compile:
+  arch: '[3-9]\d\d' # the version of the instruction set
+  example: 592
+  backend: mlu
+  target: mlu
+  label: mtp_{arch}
+  properties:
+    '*': {warp_size: 0, total_memory: 51539607552, cluster_num: 8, core_num_per_cluster: 4}
+  libraries: [libcndrv.so, libcnrt.so]
+  requires: [cnas, cnlink]
+  # Triton turns these answers into options of the compiler.
+  driver_answers: {is_linear_pointer: true}
+  driver_methods: [launch_as_union_task]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pytest_kernrepro.files.yaml_fields import Fields
 from pytest_kernrepro.files.yaml_nodes import Node, read_document
 from pytest_kernrepro.guest.wire import canonical
-from pytest_kernrepro.vendors.base import Command, Facts, Reading, Sdk, Vendor, tool_key
+from pytest_kernrepro.vendors.base import ANY_VERSION, Command, Facts, Reading, Sdk, Vendor, tool_key
 from pytest_kernrepro.vendors.typed_yaml import Check, TypedReader, types_of
 
 #: The kinds of place where a version is looked for.
@@ -19,7 +19,6 @@ VERSION_TYPES = {
 }
 _PLAIN_TYPES = {key: kind for key, kind in types_of(Vendor).items() if key not in ("read", "sdk")}
 VENDOR_KEYS = (*_PLAIN_TYPES, *VERSION_TYPES)
-_ANY_VERSION = r"\d+(?:\.\w+)+(?:[+-]\w[\w.]*)*"
 
 
 class _Version(NamedTuple):
@@ -115,7 +114,7 @@ def _version(key: str, table: dict[str, Any], fields: Fields, shipped: bool) -> 
     if "match" in table and not sources:
         raise fields.error(fields[key], f"{key} has a match, and nothing to search: add one of {', '.join(_SOURCES)}")
     place = "" if shipped else _place(fields, key)
-    return _Version(key, sources, table.get("match") or (_ANY_VERSION,), place, _is_none(fields[key]))
+    return _Version(key, sources, table.get("match") or (ANY_VERSION,), place, _is_none(fields[key]))
 
 
 def _defaults(name: str, values: dict[str, Any], place: str) -> dict[str, Any]:

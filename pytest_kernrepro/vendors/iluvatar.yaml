@@ -18,3 +18,15 @@ driver: {command: ixsmi, match: 'Driver Version:\s*(\d[\w.]*)'}
 compilers: ['{sdk}/bin/clang', '{sdk}/bin/llc']
 support_files: ['{sdk}/nvvm/libdevice/libdevice.compute_bi*.bc', '$CUDA_HOME/nvvm/libdevice/libdevice.compute_bi*.bc']
 helpers: [main.c]
+compile:
+  arch: '(?P<major>[78])(?P<minor>\d)'
+  example: 71
+  backend: iluvatar
+  target: cuda
+  properties:
+    '*': {warp_size: 64, total_memory: 34359738368}
+  torch_version: {cuda: '10.2', hip: null}
+  requires: ['libdevice.compute_bi*.bc']
+  adapters: {thread_limit: '*'}
+  driver_answers: {get_cache_path: null}
+  torch_attributes: {corex: true}

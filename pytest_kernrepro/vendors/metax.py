@@ -2,7 +2,7 @@
 
 import re
 
-from pytest_kernrepro.vendors.base import Facts, Listed, Reading, Sdk, Vendor, find
+from pytest_kernrepro.vendors.base import Compile, Facts, Listed, Reading, Sdk, Vendor, find, gpu_card
 
 _RELEASE = "{sdk}/Version.txt"
 _SLICE = r"^\|\s*\d{3}\s+\d+\s+\d+\s+(\d+%)\s*\|\s*\d+/(\d+ MiB)"
@@ -103,6 +103,17 @@ VENDOR = Vendor(
             "TRITON_ENABLE_MACA_MERGE_CONVERT_LAYOUT",
         ),
         ("1",),
+    ),
+    compile=Compile(
+        arch=r"(?P<major>8)(?P<minor>\d)",
+        example="80",
+        backend="metax",
+        target="maca",
+        cards={"80": gpu_card("MetaX C500", 104, 64, 8, 2048, 64, 64)},
+        properties={"*": {"warp_size": 64}},
+        torch_version={"cuda": "11.6", "hip": None},
+        libraries=("libmcruntime.so",),
+        requires=("mxcc",),
     ),
     aliases=("maca", "muxi", "沐曦"),
 )

@@ -27,3 +27,13 @@ support_files:
   - $MTCC_BIN_PATH/ld.lld
   - $MUSA_LIBDEVICE_PATH
 variables: ['MUSA_ENABLE_*', MUSA_LAUNCH_BLOCKING]
+compile:
+  arch: '(?P<major>[2-9])(?P<minor>\d)'
+  example: 31
+  backend: mthreads
+  target: musa
+  properties:
+    '*': {warp_size: 32, total_memory: 51539607552}
+    '2?': {warp_size: 128}
+  libraries: [libmusa.so]
+  requires: [llc]

@@ -65,6 +65,7 @@ COMPILE = Compile(
     libraries=("libcuda.so", "libnvidia-ml.so"),
     resources={"n_regs": ("cubin", r"\bREG:(\d+)", 1), "n_spills": ("cubin", r"\bSTACK:(\d+)", 4)},
     adapters={"xla": "*", "inductor": "*"},
+    uses_sdk=False,
 )
 VENDOR = Vendor(
     name="nvidia",

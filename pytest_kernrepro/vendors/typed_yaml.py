@@ -85,6 +85,10 @@ class TypedReader:
     def _scalar(self, node: Node, kind: Any, key: str) -> Any:
         if kind is Any and node.value is None:
             return None
+        if kind is Any and isinstance(node.value, list):
+            return [self._scalar(item, Any, key) for item in node.value]
+        if kind is Any and isinstance(node.value, dict):
+            return {name: self._scalar(inner, Any, f"{key}.{name}") for name, inner in node.value.items()}
         text = self._checked(node, key, self.top.text_of(node, key))
         if kind is Any and node.in_quotes:
             return text

@@ -28,17 +28,20 @@ def probe(stack: Stack, guest: Guest) -> ProbedStack:
         "TRITON_INTERPRET": "1" if stack.mode == "interpret" else None,
         **_ON_CPU,
     }
-    build, found = survey(stack, vendor, guest)
-    build = replace(build, switches={name: value for name, value in build.switches.items() if name not in env})
     if stack.mode == "compile":
-        from pytest_kernrepro.engine.probe.compile import with_compile_target
+        from pytest_kernrepro.engine.probe.compile import probe_compiler
 
-        probed = with_compile_target(stack, build)
+        probed, found = probe_compiler(stack, vendor, guest)
     else:
+        build, found = survey(stack, vendor, guest)
         _require_vendors_packages(stack, vendor, build)
         build = replace(build, device=found["processor"], arch=found["machine"])
         probed = ProbedStack(build, hooks=presented.processor_hooks(stack))
-    build = replace(probed.build, properties=stack.properties)
+    switches = {name: value for name, value in probed.build.switches.items() if name not in env}
+    build = replace(probed.build, switches=switches, properties=stack.properties)
+    extensions = probed.hooks["device"]["extensions"].values()
+    if installed := [name for name in extensions if wire.canonical(name) in build.packages]:
+        env[wire.REPLACED_PACKAGES] = " ".join(installed)
     return replace(probed, build=build, env={**_for_vendors_packages(build, found, guest), **env, **probed.env})
 
 

@@ -9,10 +9,10 @@ from pytest_kernrepro import vendors
 from pytest_kernrepro.engine.client import Guest
 from pytest_kernrepro.engine.jobs import Card, Env, Hooks, ProbedStack
 from pytest_kernrepro.engine.probe import presented
-from pytest_kernrepro.engine.probe.survey import inspect_machine, survey
+from pytest_kernrepro.engine.probe.survey import facts_of, inspect_machine, read_facts, survey
 from pytest_kernrepro.guest import wire
 from pytest_kernrepro.model import Build, KernreproError, Stack
-from pytest_kernrepro.vendors import Facts, Reading, Vendor, cards, identity
+from pytest_kernrepro.vendors import Reading, Vendor, cards, identity
 from pytest_kernrepro.vendors.base import Device
 
 #: The key in `Build.details` of what `doctor` should pass on, one remark a line.
@@ -37,7 +37,6 @@ class FrameworkView:
 
 def probe_device(stack: Stack, vendor: Vendor, guest: Guest) -> ProbedStack:
     machine = inspect_machine(vendor, guest)
-    root = machine["root"]
     build, found = survey(stack, vendor, guest, machine)
     if vendor.processors and found["machine"] not in vendor.processors:
         raise KernreproError(
@@ -52,9 +51,8 @@ def probe_device(stack: Stack, vendor: Vendor, guest: Guest) -> ProbedStack:
 
     views = _ask_frameworks(vendor, guest, env, build, found["modules"])
     view = views[-1] if views else FrameworkView("")
-    variables = {**found["env"], **dict.fromkeys(vendor.sdk.variables[:1] if root else (), root)}
-    facts = Facts(build.packages, variables, machine["files"], machine["tools"], view.attributes, view.devices, root)
-    reading = _read_facts(vendor, facts)
+    facts = replace(facts_of(vendor, machine, found), attributes=view.attributes, devices=view.devices)
+    reading = read_facts(vendor, facts)
     if reason := wrong_vendor_reason(vendor, views, reading, found["env"]):
         raise KernreproError(f"stack {stack.name!r} has no {vendor.title}: looked for {vendor.looks_for}, but {reason}")
     if found["env"].get("TRITON_INTERPRET", "").lower() in ("1", "true", "on", "yes", "y"):
@@ -96,17 +94,6 @@ def _cache_variables(stack: Stack, vendor: Vendor) -> dict[str, str]:
         wire.LAUNCHER_FILES: list(vendor.helpers),
     }
     return {variable: " ".join(words) for variable, words in lists.items() if words}
-
-
-def _read_facts(vendor: Vendor, facts: Facts) -> Reading:
-    """Call the vendor's `read`, which may be somebody else's code and must not take the other stacks down."""
-    try:
-        reading = vendor.read(facts)
-        if not isinstance(reading, Reading):
-            raise TypeError(f"it must return a Reading, not {type(reading).__name__}")
-    except Exception as error:
-        raise KernreproError(f"the `read` of vendor {vendor.name!r} failed ({error!r}): repair its module") from None
-    return reading
 
 
 def _ask_frameworks(vendor: Vendor, guest: Guest, env: Env, build: Build, modules: list[str]) -> list[FrameworkView]:

@@ -87,6 +87,8 @@ def _warm_up(modules: list[str]) -> bool:
                 importlib.import_module(name)
     except BaseException:
         return False  # the script will meet the same failure by itself
+    if any(name in sys.modules for name in os.environ.get(wire.REPLACED_PACKAGES, "").split()):
+        return False
     mapped = (line for line in files.text("/proc/self/maps").splitlines() if "/dev/zero" not in line)
     if descriptors is None or _descriptors() != descriptors or any(" /dev/" in line for line in mapped):
         return False  # an import has opened a device, or a file whose position every case would share

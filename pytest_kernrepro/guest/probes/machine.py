@@ -23,8 +23,8 @@ def inspect_machine(sdk: Mapping[str, Any], files: Sequence[str], tools: Mapping
     root = named or next(filter(os.path.isdir, usual), "")
     env = _environment(sdk, root) if root and not named else {}
     os.environ.update(env)
-    paths = {pattern: sorted(glob.glob(pattern.replace("{sdk}", glob.escape(root or "/-")))) for pattern in files}
     outputs, hung = _run_tools({key: [word.replace("{sdk}", root or "/-") for word in tools[key]] for key in tools})
+    paths = {pattern: sorted(glob.glob(pattern.replace("{sdk}", glob.escape(root or "/-")))) for pattern in files}
     return {
         "root": os.path.realpath(root) if root else "",
         "env": env,

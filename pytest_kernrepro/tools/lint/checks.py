@@ -15,12 +15,12 @@ from pytest_kernrepro.corpus import project, xfail_file
 from pytest_kernrepro.corpus.block import find_block
 from pytest_kernrepro.corpus.files import read_source
 from pytest_kernrepro.corpus.xfail_file import XfailFile
-from pytest_kernrepro.engine.probe.compile import with_compile_target
+from pytest_kernrepro.engine.probe.compile import target_of
 from pytest_kernrepro.files.parsers import parse_quietly
 from pytest_kernrepro.files.text import quoted, read_text, suggest
 from pytest_kernrepro.logs.generic import identifies
 from pytest_kernrepro.matrix.load import Matrix, find_matrix, load_matrix
-from pytest_kernrepro.model import Build, Case, Condition, Entry, KernreproError, Mode, Repro, Signature, Stack
+from pytest_kernrepro.model import Case, Condition, Entry, KernreproError, Mode, Repro, Signature, Stack
 from pytest_kernrepro.rules import conditions
 from pytest_kernrepro.rules.signature import describe, found
 from pytest_kernrepro.tools.lint.examples import builds_on
@@ -129,7 +129,7 @@ def _check_matrix(path: Path) -> tuple[Matrix | None, list[LintProblem]]:
     for stack in matrix.stacks.values():
         try:
             if stack.mode == "compile":
-                with_compile_target(stack, Build(stack.vendor, stack.mode))
+                target_of(stack)
         except KernreproError as error:
             problems.append(LintProblem(path, matrix.lines[stack.name.lower()], str(error)))
     return matrix, problems

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import glob
+import importlib
 import os
 import re
 import subprocess
@@ -13,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any, Callable
 
 from ...case import giveup
+from ...common import installed
 from ...wire import CompileTarget
 from ..device import triton_driver
 from ..device.card import Card
@@ -37,10 +39,19 @@ class _Function:
 class Driver(triton_driver.Driver):
     def __init__(self, target: CompileTarget, release: Release) -> None:
         super().__init__(Card(target["card"]), functools.partial(release.describe, target), call_once)
-        self._release = release
+        self._release, self._target = release, target
+        own = release.own_driver(target)
+        for name, answer in target["driver_answers"].items():
+            setattr(self, name, lambda *args, _answer=answer, **kwargs: _answer)
+        for name in filter(functools.partial(hasattr, own), target["driver_methods"]):
+            setattr(self, name, functools.partial(getattr(own, name), self))
+        # FlagTree keeps a vendor's changes to Triton in this package, and reaches them through the driver.
+        changes = f"triton.backends.{target['backend']}.spec"
+        if own and installed.spec(changes):
+            self.spec = importlib.import_module(changes)
 
     def load_binary(self, name: str, binary: bytes, *args: Any) -> tuple[Any, ...]:
-        return self._release.loaded(_Function(sources.get(binary, "")), self._card)
+        return self._release.loaded(_Function(sources.get(binary, "")), self._target)
 
     unload_module = set_printf_fifo_size = triton_driver.Driver.clear_cache
 

@@ -6,6 +6,7 @@ import functools
 import importlib
 import math
 import re
+import sys
 from typing import Any, Callable
 
 from ...case import giveup, imports, launches
@@ -13,7 +14,7 @@ from ...case.launches import Launch
 from ...case.patch import wrap
 from ...wire import CompileTarget
 from ..device.triton_driver import replace_benchmarks, tune_with
-from . import compile_state, triton_ahead, triton_driver
+from . import compile_state, loader, triton_ahead, triton_driver
 from .triton_releases import Release, release_of
 from .unknowns import guesses
 from .unknowns.values import Unknown, leaves, plain
@@ -24,12 +25,24 @@ _TOO_BIG = re.compile(r"Insufficient registers|uses too much (shared|local|param
 on_ttir: Callable[[str], object] = lambda ttir: None  # noqa: E731
 
 
+def activate_early(target: CompileTarget, module: Any) -> None:
+    """Activate the stand-in while Triton is still being imported, since a fork may ask its driver by then."""
+    if hasattr(module.driver, "set_active"):
+        release = release_of(sys.modules["triton"])
+        release.activate(triton_driver.Driver(target, release))
+
+
 def adapt(target: CompileTarget, triton: Any) -> None:
     release = release_of(triton)
     compiler = importlib.import_module("triton.compiler.compiler")
     autotuner = importlib.import_module("triton.runtime.autotuner")
-    release.activate(triton_driver.Driver(target, release))
+    driver = triton_driver.Driver(target, release)
+    release.activate(driver)
+    if target["triton_driver"]:  # a script that makes the vendor's driver gets ours
+        module, _, name = target["triton_driver"].partition(":")
+        imports.after(module, lambda module: setattr(getattr(module, name), "__new__", lambda *args: driver))
     for backend in release.compilers():
+        release.adapt_backend(target, backend)
         wrap(backend, "add_stages", functools.partial(_add_stages, release, target))
     wrap(compiler.ASTSource, "make_ir", _make_ir)
     launches.subscribe(launches.RUN, functools.partial(_compile_launch, release))
@@ -98,12 +111,15 @@ def _tune_first_only(run: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _add_stages(release: Release, target: CompileTarget, add_stages: Any, /, *args: Any, **kwargs: Any) -> None:
-    arch = str(getattr(getattr(args[0], "target", None), "arch", target["arch"]))
-    if arch != target["arch"]:  # the result would be filed under the stack's
-        giveup.cannot_run(f"the script compiles for its own target, {arch}, and this stack's is {target['arch']}")
+    ours = {"backend": target["target"], "arch": target["target_fields"]["arch"]}
+    for name, value in ours.items():
+        theirs = getattr(getattr(args[0], "target", None), name, value)
+        if str(theirs) != str(value):  # the result would be filed under the stack's
+            giveup.cannot_run(f"the script compiles for its own target, {theirs}, and this stack's is {target['arch']}")
     add_stages(*args, **kwargs)
     stages = args[1]
     release.replace_sdk_stages(target, stages)
+    loader.add_to(stages, target)
     triton_ahead.share_stages(args[0], stages)
     pipeline = _Pipeline(list(stages)[-1])
     for name, stage in stages.items():
@@ -126,7 +142,8 @@ class _Pipeline:
         with compile_state.compiling(is_too_big):
             result = stage(module, metadata)
         if name == self._last:
-            triton_driver.sources[result] = self._ttir
+            if isinstance(result, bytes):  # otherwise every tensor of a launch counts as written
+                triton_driver.sources[result] = self._ttir
             compile_state.count_kernel()
             guesses.launched()
         else:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import importlib
 import os
 import re
+import sys
+import types
 from typing import Any
 
 from ...case import giveup, notes
 from ...wire import CompileTarget
-from ..device.card import Card
 
 _OLDEST, _NEWEST = (2, 3), (3, 9)
 
@@ -26,24 +27,38 @@ class Release:
         return [backend.compiler for backend in importlib.import_module("triton.backends").backends.values()]
 
     def activate(self, driver: Any) -> None:
-        self.triton.runtime.driver.set_active(driver)
+        sys.modules["triton.runtime.driver"].driver.set_active(driver)
+
+    def own_driver(self, target: CompileTarget) -> Any:
+        """Return the class of the driver that the stand-in replaces, or None if the backend is not installed."""
+        return getattr(importlib.import_module("triton.backends").backends.get(target["backend"]), "driver", None)
+
+    def adapt_backend(self, target: CompileTarget, backend: Any) -> None:
+        """Answer what a backend asks of the device as it is created."""
+        names = getattr(backend.__init__, "__globals__", {})
+        if "arch_parser" in target["adapters"] and "compile_module_from_src" in names:
+            parser = types.SimpleNamespace(parse_device_arch=lambda number: target["arch"])
+            names["compile_module_from_src"] = lambda *args, **kwargs: parser
 
     def describe(self, target: CompileTarget) -> Any:
         """Return the target as a driver reports it."""
-        if target["backend"] not in importlib.import_module("triton.backends").backends:
+        if not self.own_driver(target):
             _skip_for_want_of_backend(target)
         if "external_lld" in target["adapters"] and self.number < (3, 5) and not os.environ.get("TRITON_HIP_LLD_PATH"):
             giveup.raise_error(
                 "before 3.5, Triton needs a linker for this target: set TRITON_HIP_LLD_PATH to an ld.lld"
             )
-        arch = int(target["arch"]) if target["arch"].isdigit() else target["arch"]
-        gpu_target = importlib.import_module("triton.backends.compiler").GPUTarget
-        return gpu_target(target["target"], arch, target["card"]["properties"]["warp_size"])
+        module, _, name = target["target_class"].partition(":")
+        try:
+            return getattr(importlib.import_module(module), name)(backend=target["target"], **target["target_fields"])
+        except (AttributeError, ImportError, TypeError) as error:
+            giveup.raise_error(f"this Triton's target is not as {target['vendor']}'s `compile` describes it: {error}")
 
-    def loaded(self, function: Any, card: Card) -> tuple[Any, ...]:
+    def loaded(self, function: Any, target: CompileTarget) -> tuple[Any, ...]:
         """Return what `load_binary` does: module, function, registers, spills and, from 3.4, the most threads."""
-        most_threads = card.properties.get("max_threads_per_block", 1 << 30)  # an unknown limit rejects no kernel
-        return (0, function, 0, 0, most_threads)[: 5 if self.number >= (3, 4) else 4]
+        most_threads = target["card"]["properties"].get("max_threads_per_block", 1 << 30)  # if unknown, no limit
+        has_limit = self.number >= (3, 4) or "thread_limit" in target["adapters"]
+        return (0, function, 0, 0, most_threads)[: 5 if has_limit else 4]
 
     def replace_sdk_stages(self, target: CompileTarget, stages: dict[str, Any]) -> None:
         if "stop_at_linalg" in target["adapters"]:
@@ -55,6 +70,9 @@ class _Release2(Release):
 
     def compilers(self) -> list[Any]:
         return [importlib.import_module("triton.compiler.backends.cuda").CUDABackend]
+
+    def own_driver(self, target: CompileTarget) -> Any:
+        return None
 
     def activate(self, driver: Any) -> None:
         driver.binary_ext = "cubin"

@@ -18,6 +18,7 @@ _NO_EFFECT = (
     "reset_peak_memory_stats", "reset_max_memory_allocated", "reset_max_memory_cached",
     "reset_accumulated_memory_stats", "set_per_process_memory_fraction", "set_sync_debug_mode", "set_compile_mode",
 )  # fmt: skip
+_BUILT_IN = ("cuda", "xpu")
 _MEMORY_IN_USE = ("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved")
 _TENSOR_TYPES = ("Float", "Double", "Half", "BFloat16", "Byte", "Char", "Short", "Int", "Long", "Bool")
 
@@ -26,7 +27,7 @@ unmeasured: Callable[[Any], Any] = lambda figure: figure  # noqa: E731
 
 
 def adapt(torch: Any, card: Card) -> None:
-    """Make `torch.accelerator` answer for the card, and `torch.cuda` too if the card is of that kind."""
+    """Make `torch.accelerator` answer for the card, and the card's own module too if torch comes with it."""
     general = {
         **functions(torch, card),
         "current_accelerator": lambda **options: torch.device(card.kind),
@@ -36,13 +37,19 @@ def adapt(torch: Any, card: Card) -> None:
     }
     _replace(getattr(torch, "accelerator", None), general)
     wrap(torch, "get_device_module", lambda real, device=None: real(device or card.kind), optional=True)
-    if card.kind != "cuda":
+    if card.kind not in _BUILT_IN:
         return
+    module = getattr(torch, card.kind)
+    _replace(module, functions(torch, card))
+    vars(module).update(classes(torch, card.kind))
+    wrap(module, "_lazy_init", callers.either(refusal(f"what the script asks of torch.{card.kind}")))
+    if card.kind == "cuda":
+        _adapt_cuda(torch, card)
+
+
+def _adapt_cuda(torch: Any, card: Card) -> None:
     cuda = torch.cuda
-    _replace(cuda, functions(torch, card))
     _replace(cuda.nvtx, dict.fromkeys(("range_push", "range_pop", "range_start", "range_end", "mark"), _always(0)))
-    vars(cuda).update(classes(torch, card.kind))
-    wrap(cuda, "_lazy_init", callers.either(refusal("what the script asks of torch.cuda")))
     imports.after("torch.utils._triton", _answer_afresh)
     wrap(cuda.CUDAGraph, "__new__", refusal("a CUDA graph"))
     # Scripts tell the vendors apart by which of these is set.
@@ -166,7 +173,7 @@ class _Event:
 
 
 class _Stream(_Scope):
-    cuda_stream = npu_stream = stream_id = device_index = priority = 0
+    cuda_stream = npu_stream = sycl_queue = stream_id = device_index = priority = 0
     query = _Event.query
     synchronize = wait_stream = wait_event = _Event.synchronize
 

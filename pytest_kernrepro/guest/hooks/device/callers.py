@@ -22,8 +22,7 @@ _NEVER_SHOWN = "torch._dynamo.variables.streams."
 _GO_BETWEENS = (
     "torch.utils._triton",
     "torch._dynamo.device_interface",
-    "torch.cuda",
-    *(f"torch.cuda.{part}" for part in ("memory", "random", "streams")),
+    *(f"torch.{kind}{part}" for kind in ("cuda", "xpu") for part in ("", ".memory", ".random", ".streams")),
     patch.__name__,
 )
 

@@ -22,7 +22,11 @@ _PROPERTIES = {
     "arch": "gcnArchName",
     "num_aicore": "cube_core_num",
     "num_vectorcore": "vector_core_num",
+    "cluster_num": "cluster_num",
+    "core_num_per_cluster": "core_num_per_cluster",
 }
+#: Forks of Triton ask whether their driver has these, and do without.
+_OPTIONAL = ("spec", "get_last_selected_build_flags")
 
 
 class Driver:
@@ -34,7 +38,7 @@ class Driver:
         self.utils = self
 
     def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("_"):
+        if name.startswith("_") or name in _OPTIONAL:
             raise AttributeError(name)
         giveup.raise_error(f"this stack's stand-in for Triton's driver has no `{name}`: that needs a device")
 
