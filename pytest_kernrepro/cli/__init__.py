@@ -77,7 +77,8 @@ def _dispatch(parser: argparse.ArgumentParser, name: str, argv: list[str]) -> in
             stream.reconfigure(errors="backslashreplace")
     try:
         status: int = command.run(args)
-        sys.stdout.flush()
+        if sys.stdout:  # it may be closed
+            sys.stdout.flush()
         return status
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -42,6 +42,12 @@ def identifying_lines(text: str, patterns: Iterable[str] = ()) -> tuple[str, ...
     return tuple(dict.fromkeys(chosen))[:MAX_LINES]
 
 
+def headline(line: str) -> str:
+    """Return a line's message without the place before it, short enough for a title."""
+    message = re.sub(r"^.*?\b(?:error|fatal) *: |^.*(?=Assertion [`'])", "", line)
+    return message if len(message) <= 100 else f"{message[:97]}..."
+
+
 def causes(lines: list[Line]) -> list[str]:
     """Return what compilers and runtimes printed about the failure, in order and without repeats."""
     output = (line.text for line in lines if line.kind == "output")

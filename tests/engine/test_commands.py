@@ -44,6 +44,12 @@ def test_output_input_and_status_pass_unchanged_and_nothing_is_written(project):
     assert not (project.path / "captured").exists()
 
 
+@pytest.mark.parametrize("words", [["RATE=3", "sh", "train.sh"], ["./train.sh"]])
+def test_a_command_may_start_with_a_variable_or_be_a_script_that_names_no_interpreter(project, words):
+    project.write("train.sh", 'exit "${RATE:-3}"').chmod(0o755)
+    assert project.kernrepro("capture", "--", *words).returncode == 3
+
+
 def test_a_signal_that_ends_the_job_ends_capture(project):
     assert project.kernrepro("capture", "--", "sh", "-c", "kill -SEGV $$").returncode == -signal.SIGSEGV
 

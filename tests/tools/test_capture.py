@@ -1,17 +1,20 @@
 """`kernrepro capture` on jobs whose kernels fail in Triton's real compiler or its interpreter."""
 
 import importlib.util
-import json
 import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from pytest_kernrepro.logs.faults import catalogue
+from pytest_kernrepro.model import Observation
 from pytest_kernrepro.tools.capture.blame import LATE_FAULTS
+from pytest_kernrepro.tools.capture.hangs import stage_before_hang
+from support.capturing import capture, only_script
 from support.far_sides import processes_with
 
 heavy = pytest.mark.heavy
@@ -81,18 +84,6 @@ def job(project):
     return lambda body: project.write("job.py", START + body)
 
 
-def capture(project, *options, command=("python", "job.py"), device="sm80", **more):
-    done = project.kernrepro("capture", f"--device={device}", *options, "--", *command, **more)
-    summary = project.path / "captured" / "capture.json"
-    return done, json.loads(summary.read_text()) if summary.exists() else None
-
-
-def only_script(project, summary, kernel="_scale"):
-    [entry] = summary["reproducers"]
-    assert (entry["kernel"], entry["reproduced"]) == (kernel, True)
-    return (project.path / "captured" / entry["path"]).read_text()
-
-
 def test_a_failure_in_the_backward_pass_becomes_a_script_that_is_xfail_without_the_library(project, job):
     project.write("library.py", LIBRARY.replace("return 2 * x", "return 2 * x  # hunter2-of-ours, /home/alice/notes"))
     job("print('step 1')\nlibrary.Scale.apply(x.requires_grad_()).sum().backward()")
@@ -141,8 +132,19 @@ def test_ranks_that_abort_alike_in_a_fake_ptxas_give_one_script_and_leave_no_pro
             "    child.start(); child.join(); assert not child.exitcode, 'a worker died'",
             ["python", "job.py"],
         ),
+        (
+            "def work(rank):\n    library.scale(x, 'ptxas')\n"
+            "if __name__ == '__main__':\n    torch.multiprocessing.spawn(work, nprocs=2)",
+            ["python", "job.py"],
+        ),
+        (
+            "def work(size):\n    library.scale(x, 'ptxas', size)\n"
+            "if __name__ == '__main__':\n    multiprocessing.Pool(2).map(work, [16, 32])",
+            ["python", "job.py"],
+        ),
+        ("def test_scale():\n    library.scale(x, 'ptxas')", ["python", "-m", "pytest", "job.py"]),
     ],
-    ids=["a pipe loses the status", "a handler exits", "a worker dies"],
+    ids=["a pipe loses the status", "a handler exits", "a worker dies", "spawned ranks", "a pool", "a test"],
 )
 def test_a_failure_is_found_however_the_job_passes_it_on(project, job, body, command):
     job(body)
@@ -164,11 +166,21 @@ def test_hidden_trials_and_caught_failures_are_not_what_ended_the_job(project, j
 
 
 @heavy
+@pytest.mark.parametrize("call", ["[(1,)](x, x)", "[lambda meta: (meta['SIZE'],)](x, x, 'fine', 32)"])
+def test_a_mistake_in_the_jobs_own_call_is_no_kernels_fault(project, job, call):
+    job(f"library._scale{call}")
+    done, summary = capture(project)
+    assert summary is None
+    assert "nothing was written: the job's call of _scale is at fault" in done.stderr
+
+
+@heavy
 def test_the_configuration_that_aborts_in_a_fake_ptxas_is_pinned_and_not_the_first(project, job):
     job("library.tuned[(1,)](x, x, 'abort')")
-    done, summary = capture(project, device="fake")
+    done, summary = capture(project, "--timeout=200", device="fake")
     assert done.returncode == -signal.SIGABRT
-    assert "BLOCK=16" in only_script(project, summary)
+    script = only_script(project, summary)
+    assert "BLOCK=16" in script and "timeout" not in script
 
 
 @heavy
@@ -198,6 +210,34 @@ def test_a_second_ctrl_c_stops_a_job_that_hangs_in_a_fake_ptxas_and_does_not_res
 
 
 @heavy
+def test_the_time_for_which_a_job_was_suspended_is_no_hang(project):
+    project.write("job.py", GATHER.replace("1 << 40", "1") + "print('ready', flush=True); input()")
+    command = [sys.executable, "-m", "pytest_kernrepro", "capture", "--device=cpu", "--timeout=4", "python", "job.py"]
+    options = {"cwd": project.path, "env": project.env, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, start_new_session=True, **options) as running:
+        next(line for line in running.stdout if line == b"ready\n")
+        for number, seconds in ((0, 0.5), (signal.SIGSTOP, 5), (signal.SIGCONT, 0.5)):
+            os.killpg(running.pid, number)
+            time.sleep(seconds)
+        assert running.poll() is None
+
+
+@pytest.mark.parametrize(
+    ("callee", "on_device", "stage"),
+    [
+        ("<module>", False, "importing packages"),
+        ("<lambda>", True, "compiling"),
+        ("<lambda>", False, ""),
+        ("synchronize", True, ""),
+    ],
+)
+def test_a_replay_that_runs_out_of_time_before_the_jobs_hang_is_not_that_hang(callee, on_device, stage):
+    frames = f'  File "/site-packages/torch/a.py", line 1 in {callee}\n  File "scale.py", line 9 in main\n'
+    replay = Observation(timed_out=True, where=f"Current thread 0x7f (most recent call first):\n{frames}")
+    assert stage_before_hang(replay, "scale.py", on_device=on_device) == stage
+
+
+@heavy
 def test_a_fault_that_depends_on_indices_needs_a_rerun_and_keeps_only_the_indices(project, job):
     project.write("job.py", GATHER)
     done, summary = capture(project, device="cpu")
@@ -222,38 +262,10 @@ def test_a_fault_at_an_address_from_the_data_is_refused_since_zeros_would_fault_
 
 
 @heavy
-def test_on_a_card_an_illegal_access_is_traced_from_a_later_call_to_its_launch(project, nvidia_card):
-    project.write("job.py", GATHER + "print(out.sum().item())\n")
-    done = project.kernrepro("capture", "--rerun", "--", sys.executable, "job.py")
-    assert done.returncode == 1
-    script = only_script(project, json.loads((project.path / "captured/capture.json").read_text()), "gather")
-    assert "illegal memory access" in script
-
-
-@heavy
 def test_without_a_stack_the_job_runs_as_it_is_and_is_replayed_with_its_own_python(project, job):
     project.write("job.py", GATHER.replace('"cuda"', '"cpu"').replace("tl.arange(0, BLOCK)", "tl.arange(0, BLOCK - 1)"))
     bare = project.run(sys.executable, "job.py", env={"TRITON_INTERPRET": "1"})
-    done = project.kernrepro("capture", "--", sys.executable, "job.py", env={"TRITON_INTERPRET": "1"})
+    done, summary = capture(project, command=[sys.executable, "job.py"], device=None, env={"TRITON_INTERPRET": "1"})
     assert (done.returncode, done.stdout) == (bare.returncode, bare.stdout)
     assert done.stderr.startswith(bare.stderr)
-    only_script(project, json.loads((project.path / "captured/capture.json").read_text()), "gather")
-
-
-@heavy
-def test_a_real_librarys_failure_on_turing_is_reproduced_without_it_and_compiles_on_the_next_triton(project):
-    stack = "{{vendor: nvidia, mode: compile, arch: 75, packages: [{}]}}"
-    packages = {"job": "triton==3.2.0, fla-core==0.4.0", "bad": "triton==3.2.0", "good": "triton==3.3.0"}
-    project.matrix("\n".join(f"{name}: {stack.format(pins)}" for name, pins in packages.items()))
-    project.write(
-        "job.py",
-        """
-        import torch
-        from fla.ops.gla import fused_recurrent_gla
-        q, k, v, gate = torch.randn(1, 32, 4, 2, 64).to("cuda", torch.bfloat16).unbind(2)
-        fused_recurrent_gla(q, k, v, gk=gate, output_final_state=True)
-        """,
-    )
-    assert "import fla" not in only_script(project, capture(project, device="job")[1], "fused_recurrent_fwd_kernel")
-    project.kernrepro("run", "captured", "--device=bad,good")
-    assert {result["stack"]: result["verdict"] for result in project.results()} == {"bad": "xfail", "good": "fixed"}
+    only_script(project, summary, "gather")

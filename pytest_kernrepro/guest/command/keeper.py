@@ -7,6 +7,7 @@ order to kill everything. It answers with one line of JSON: the command's return
 from __future__ import annotations
 
 import contextlib
+import errno
 import json
 import os
 import select
@@ -37,7 +38,7 @@ def main() -> None:
             signal.signal(number, lambda caught, frame: _received.update({caught: time.monotonic()}))
     answer: int | str
     try:
-        command = subprocess.Popen(sys.argv[2:], close_fds=False)
+        command = _start(sys.argv[2:])
     except OSError as error:
         answer = str(error.strerror)
     else:
@@ -46,6 +47,20 @@ def main() -> None:
     with contextlib.suppress(OSError):
         os.write(control, json.dumps(answer).encode() + b"\n")
     os._exit(0)
+
+
+def _start(argv: list[str]) -> subprocess.Popen[bytes]:
+    """Start the command. `env` takes the two forms that only a shell would: `NAME=value` first, and no `#!` line."""
+    try:
+        return subprocess.Popen(argv, close_fds=False)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC and not is_assignment(argv[0]):
+            raise
+        return subprocess.Popen(["env", *argv], close_fds=False)
+
+
+def is_assignment(word: str) -> bool:
+    return "=" in word and word.partition("=")[0].isidentifier()
 
 
 def _wait(pid: int, control: int) -> int:

@@ -10,6 +10,7 @@ from typing import Any
 
 from pytest_kernrepro.engine.command import Finished, Process
 from pytest_kernrepro.engine.command.processes import Record
+from pytest_kernrepro.guest.command.keeper import is_assignment
 from pytest_kernrepro.logs.faults import classify
 from pytest_kernrepro.model import Observation
 from pytest_kernrepro.rules.signature import plain, text_of
@@ -48,6 +49,11 @@ class Failure:
         return str(self.step.get("refusal", ""))
 
     @property
+    def is_wrong_call(self) -> bool:
+        """Whether it raised because of a mistake in the job's call, such as a missing argument."""
+        return self.step.get("call_raises") == self.observation.ending
+
+    @property
     def is_interpreted(self) -> bool:
         return bool(self.step.get("launch", {}).get("interpreted"))
 
@@ -60,7 +66,8 @@ class Failure:
 
 def has_failed(finished: Finished, argv: Sequence[str]) -> bool:
     """Return whether the job failed. A shell may lose its Python's status, as in a pipe into `tee`."""
-    if finished.code or not argv[0].endswith("sh"):
+    program = next((word for word in argv if word != "env" and not is_assignment(word)), "")
+    if finished.code or not program.endswith("sh"):
         return bool(finished.code)
     ended = [process for process in finished.processes if process.of_kind("exit")]
     last = max(ended, key=lambda process: process.of_kind("exit")[-1]["time"], default=None)

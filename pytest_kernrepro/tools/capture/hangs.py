@@ -1,4 +1,4 @@
-"""Watches a running job, and says when it hangs."""
+"""Watches a running job, and says when it hangs, and whether a replay hangs as it did."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ import time
 from collections.abc import Callable
 
 from pytest_kernrepro.engine.command import Moment
-from pytest_kernrepro.model import DEFAULT_TIMEOUT
+from pytest_kernrepro.engine.reach.past import place_in
+from pytest_kernrepro.model import DEFAULT_TIMEOUT, Observation
 
 #: A job that is stopped from outside may have hung if it had stood still for so many seconds.
 _SUSPICIOUS = 3.0
@@ -16,6 +17,8 @@ _SUSPICIOUS = 3.0
 _TIME_TO_RESPOND = 2.0
 #: The least seconds that a replay gets when the user has given no limit. An impatient Ctrl-C does not make a hang.
 _LEAST_LIMIT = 60
+#: So many seconds between two moments show that we were held up with the job, as by Ctrl-Z or a pager.
+_PAUSE = 3.0
 
 
 class Watch:
@@ -28,6 +31,7 @@ class Watch:
         self._stalled = 0.0  # when the first signal came, or else at the last moment
         self._interrupts = 0  # how many there had been when we offered to stop the job
         self._unsignalled_at = self._moved_at
+        self._last_moment = self._resumed_at = self._moved_at
         self._has_warned = False
 
     def __call__(self, moment: Moment) -> bool:
@@ -35,6 +39,9 @@ class Watch:
         if moment.printed or moment.activity["pulse"] != self._pulse or not self._pulse:
             self._pulse, self._moved_at = moment.activity["pulse"], now
         name, seconds = max(moment.activity["busy"], key=lambda step: step[1], default=("", 0.0))
+        if now - self._last_moment > _PAUSE:
+            self._resumed_at = self._moved_at = now
+        self._last_moment, seconds = now, min(seconds, now - self._resumed_at)
         stalled = max(seconds, now - self._moved_at)
         self._longest_step = max(self._longest_step, seconds)
         if not moment.signals:
@@ -62,3 +69,13 @@ class Watch:
     def limit(self) -> float:
         """Return the seconds after which the replay of a step that seemed to hang is a hang."""
         return self._timeout or min(DEFAULT_TIMEOUT, max(_LEAST_LIMIT, math.ceil(2 * self._longest_step)))
+
+
+def stage_before_hang(replay: Observation, script: str, *, on_device: bool) -> str:
+    """Return what a replay was still doing if it ran out of time before it came to where the job hung, or else ""."""
+    if not replay.timed_out:
+        return ""
+    callee = place_in(replay, [script]).callee
+    if callee == "<module>":
+        return "importing packages"
+    return "compiling" if on_device and callee != "synchronize" else ""

@@ -20,7 +20,7 @@ from pytest_kernrepro.engine.jobs import Hooks
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.logs.derive import derive
 from pytest_kernrepro.logs.faults import classify
-from pytest_kernrepro.model import Signature, Stack
+from pytest_kernrepro.model import DEFAULT_TIMEOUT, Signature, Stack
 from pytest_kernrepro.rules.signature import text_of
 from pytest_kernrepro.tools.capture import blame, verify
 from pytest_kernrepro.tools.capture.blame import Failure
@@ -49,7 +49,7 @@ class Findings:
     refused: dict[str, str] = field(default_factory=dict)  # why each of these steps cannot stand alone
     rerun_reason: str = ""  # why a second run would help, if the user has not allowed one
     left_out: int = 0  # suspects beyond `MOST_SUSPECTS`
-    remark: str = ""  # what a second run showed, if it showed no step
+    remark: str = ""  # why no step is to blame, if more is known than that none was found
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,8 @@ class Session(contextlib.ExitStack):
             failed = blame.has_failed(run.finished, self._request.argv)
             found = self._replay(_suspects(run) if failed else [], run, findings)
             if not (found or findings.saved or findings.refused):
-                findings.remark = "it failed outside any launch" if failed else "it did not fail"
+                ending = "failed outside any launch" if failed else "did not fail"
+                findings.remark = f"when it ran again with synchronised launches it {ending}"
             unreproduced = found or unreproduced
             if findings.saved or not found or run.finished.signals:
                 break
@@ -154,12 +155,15 @@ class Session(contextlib.ExitStack):
         unreproduced: list[Reproducer] = []
         known: set[tuple[str, Signature | None]] = set()
         for failure in distinct[:MOST_SUSPECTS]:
+            if failure.is_wrong_call:
+                findings.remark = f"the job's call of {failure.name} is at fault, as {failure.refusal}"
+                continue
             runner = self.runner_for(failure.process, interpreted=failure.is_interpreted)
             if failure.refusal:
                 if failure.is_seen:
                     findings.refused[failure.name] = verify.scrubber(runner)(failure.refusal)
                 continue
-            timeout = run.watch.limit if failure.may_hang else self._request.timeout
+            timeout = run.watch.limit if failure.may_hang else _if_generous(self._request.timeout)
             self._tell(f"running {failure.name} by itself" + f", for up to {timeout or 0:g} s" * bool(timeout))
             reproducer = verify.replayed(failure, runner, self._request.out, timeout)
             if reproducer.reproduced and (failure.name, reproducer.signature) not in known:
@@ -168,6 +172,11 @@ class Session(contextlib.ExitStack):
             elif not reproducer.reproduced and failure.is_seen:
                 unreproduced.append(reproducer)
         return unreproduced
+
+
+def _if_generous(timeout: float | None) -> float | None:
+    """Return the limit for a script that does not hang. A short one would make it seem to, on a slower machine."""
+    return timeout if timeout and timeout > DEFAULT_TIMEOUT else None
 
 
 def _suspects(run: Run) -> list[Failure]:

@@ -56,9 +56,9 @@ def of_nothing(finished: Finished, findings: Findings, *, failed: bool) -> str:
     if findings.rerun_reason:
         why = findings.rerun_reason
     elif findings.remark:
-        why = f"when it ran again with synchronised launches {findings.remark}"
+        why = findings.remark
     elif not finished.processes:
-        why = "no Python process of it that has our hooks imported torch, Triton or JAX"
+        why = "none of its processes was seen to import torch, Triton or JAX"
     elif fault:
         why = fault
     else:

@@ -21,10 +21,12 @@ from pytest_kernrepro.engine.scrub import Scrubber
 from pytest_kernrepro.files.text import write_atomic
 from pytest_kernrepro.guest.probes import whoami
 from pytest_kernrepro.logs.derive import derive, is_silent
+from pytest_kernrepro.logs.excerpt import bounded, headline
 from pytest_kernrepro.model import CORE_PACKAGES, KernreproError, Observation, Repro, Signature
-from pytest_kernrepro.rules.signature import matches
+from pytest_kernrepro.rules.signature import found, matches, searched_text
 from pytest_kernrepro.tools.capture.blame import Failure
 from pytest_kernrepro.tools.capture.candidates import Candidate, candidates
+from pytest_kernrepro.tools.capture.hangs import stage_before_hang
 
 #: A script with one of these names would hide a module from itself, or be taken for something else.
 _TAKEN = {*sys.stdlib_module_names, *CORE_PACKAGES, "conftest", "sitecustomize", ""}
@@ -122,13 +124,23 @@ def _declared(
             draft = confirmed_draft(repro, None, runner)
         except KernreproError as error:
             raise KernreproError(_without_advice(str(error), repro)) from None
+    if stage := stage_before_hang(draft.failure, path.name, on_device=failure.step.get("on_device", False)):
+        raise KernreproError(f"by itself it was still {stage} when its time ran out; give a longer --timeout")
     if not _is_alike(failure, draft.failure, draft.entry.signature):
         raise KernreproError(f"by itself it fails in another way, with {summary(draft.failure)}")
     fit_to_post = tuple(pattern for pattern in draft.entry.signature.match if scrub(pattern) == pattern)
     signature = replace(draft.entry.signature, match=fit_to_post)
-    title = f"{scrub(failure.name)} " + ("hangs" if signature.hang else f"fails with {draft.failure.ending}")
+    title = scrub(f"{failure.name} {_predicate(signature, draft.failure)}")
     source = edit.describe(candidate.source, title=title, dependencies=draft.repro.dependencies)
     return edit.add_entry(source, replace(draft.entry, signature=signature)), signature
+
+
+def _predicate(signature: Signature, replay: Observation) -> str:
+    """Return how the script fails, to follow the kernel's name in its title."""
+    if signature.hang:
+        return "hangs"
+    hit = found(signature.match[0], searched_text(replay)) if signature.match else None
+    return f"fails: {headline(bounded(hit[0]))}" if hit else f"fails with {replay.ending}"
 
 
 def _without_advice(message: str, repro: Repro) -> str:
@@ -142,7 +154,7 @@ def _is_alike(failure: Failure, replay: Observation, signature: Signature) -> bo
     """Return whether the replay failed as the job did. The job's log may lack the compiler's words, or have more."""
     job = failure.observation
     if job.timed_out or replay.timed_out:
-        return failure.may_hang and replay.timed_out
+        return (job.timed_out or failure.may_hang) and replay.timed_out
     if not (job.exception or job.signal or replay.exception):  # Its parent did not say how the process died.
         job = replace(job, signal=replay.signal, exit=replay.exit)
     if job.signal and is_silent(job):

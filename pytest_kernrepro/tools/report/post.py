@@ -18,7 +18,7 @@ from pytest_kernrepro.files.text import UNPRINTABLE
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import good_and_bad
 from pytest_kernrepro.history.records import ResultRef
-from pytest_kernrepro.logs.excerpt import identifying_lines
+from pytest_kernrepro.logs.excerpt import headline, identifying_lines
 from pytest_kernrepro.model import CORE_PACKAGES, Build, Case, KernreproError, Repro
 from pytest_kernrepro.rules import conditions
 from pytest_kernrepro.rules.signature import matches, text_of
@@ -111,7 +111,7 @@ def _facts(data: ReportData, history: History) -> dict[str, Any]:
     vendor = vendor_of(build)
     unchanged = build.mode == "compile" or not data.self_contained
     return {
-        "title": title or f"{repro.id}: {_headline(lines[0]) if lines else failure.ending}",
+        "title": title or f"{repro.id}: {headline(lines[0]) if lines else failure.ending}",
         "target": vendor.arch_label(build.arch),
         "url": url if re.fullmatch(r"https?://[^\s<>`]+", url) else "",
         "build": {**facts, "label": build.label},
@@ -132,12 +132,6 @@ def _facts(data: ReportData, history: History) -> dict[str, Any]:
         "good": good,
         "bad": [build.label, *bad],
     }
-
-
-def _headline(line: str) -> str:
-    """Return the message without the place before it."""
-    message = re.sub(r"^.*?\b(?:error|fatal) *: |^.*(?=Assertion [`'])", "", line)
-    return message if len(message) <= 100 else f"{message[:97]}..."
 
 
 def _labels(history: History, refs: list[ResultRef], reported: Build) -> list[str]:

@@ -86,7 +86,8 @@ def _run_written_ahead(launch: Launch, carry_on: Callable[[], Any]) -> Any:
         try:
             result = carry_on()
             if wait:
-                wait()
+                with records.ahead(launch.name, {**step, "on_device": not launch.interpreted}):
+                    wait()
         except Exception as error:
             outcomes.raised(error, step)
             raise
@@ -109,6 +110,8 @@ def _step(launch: Launch, *, with_data: bool = False) -> dict[str, Any]:
 
     try:
         described = describe.describe(launch, _settings["variables"])
+    except describe.WrongCall as refusal:
+        return {"name": launch.name, "refusal": str(refusal), "call_raises": type(refusal.__cause__).__name__}
     except describe.CannotStandAlone as refusal:
         return {"name": launch.name, "refusal": str(refusal)}
     step: dict[str, Any] = {"name": launch.name, "launch": described.record}

@@ -14,6 +14,7 @@ from . import settings
 from .closure import Closure
 from .kernels import CannotStandAlone as CannotStandAlone
 from .kernels import Kernel, refusing
+from .kernels import WrongCall as WrongCall
 from .tensors import Memory
 from .values import spell
 
@@ -40,13 +41,13 @@ def _describe(launch: Launch, switches: Sequence[str]) -> Described:
     try:
         bound = signature.bind(*launch.args, **keywords)
     except TypeError as error:
-        raise CannotStandAlone(f"its arguments do not fit its parameters: {error}") from None
+        raise WrongCall(f"its arguments do not fit its parameters: {error}") from error
     defaults = settings.default_options(launch.interpreted, launch.kernel.target if is_generated else None)
     arguments = _arguments(bound, {*defaults, *settings.RESERVED} - {*launch.kwargs}, closure, memory)
     options = settings.options_to_keep(options, defaults)
     spelled_options = {key: spell(value, closure) for key, value in options.items()}
     bound.apply_defaults()
-    grid = (1,) if compile_only else grid(dict(bound.arguments)) if callable(grid) else grid
+    grid = (1,) if compile_only else _evaluated(grid, bound)
     # Triton reads some annotations differently as text. An aggregate, which may be from another file, needs real ones.
     has_class = any(re.search(r"(?m)^class ", each) for each in closure.definitions)
     if function.__code__.co_flags & __future__.annotations.compiler_flag and not has_class:
@@ -68,6 +69,13 @@ def _describe(launch: Launch, switches: Sequence[str]) -> Described:
         allocator=settings.has_allocator() and any("make_tensor_descriptor" in each for each in closure.definitions),
     )
     return Described(record, memory.live_storages)
+
+
+def _evaluated(grid: Any, bound: inspect.BoundArguments) -> Any:
+    try:
+        return grid(dict(bound.arguments)) if callable(grid) else grid
+    except Exception as error:
+        raise WrongCall(f"the function that gives its grid raised {type(error).__name__}") from error
 
 
 def _size(size: Any) -> int:

@@ -18,6 +18,10 @@ class CannotStandAlone(Exception):
     """Says why no script could repeat a launch without the job's own code."""
 
 
+class WrongCall(CannotStandAlone):
+    """Says what is wrong with the job's call of a kernel. Its cause is the exception that such a call raises."""
+
+
 @contextlib.contextmanager
 def refusing() -> Iterator[None]:
     """Turn any failure into a refusal. A fork of Triton or torch may differ anywhere, and the job must go on."""

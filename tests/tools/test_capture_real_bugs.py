@@ -1,0 +1,110 @@
+"""`kernrepro capture` on failures of real compilers, in pinned releases, and on a card."""
+
+import re
+import sys
+
+import pytest
+
+from support import far_sides
+from support.capturing import capture, only_script
+
+pytestmark = pytest.mark.heavy
+
+ROW_SUM = """
+import torch, triton, triton.language as tl
+
+@triton.jit
+def row_sum(x, out, WIDTH: tl.constexpr):
+    tl.store(out, tl.sum(tl.load(x + tl.arange(0, WIDTH))))
+
+row_sum[(1,)](torch.ones(128, device="cuda"), torch.empty(1, device="cuda"), 128)
+"""
+#: Triton cannot convert float64 to float8, and Inductor asks it to.
+QUANTISE = """
+import torch
+torch.compile(lambda x: (x.double() * 3).to(torch.float8_e4m3fn))(torch.randn(64, 512, device="cuda"))
+"""
+#: The second forest has a cycle, or a parent that is far out of bounds. Another launch follows before the job waits.
+FOREST = """
+import sys, torch, triton, triton.language as tl
+
+@triton.jit
+def find_root(parents, roots):
+    node = tl.program_id(0).to(tl.int64)
+    while tl.load(parents + node, volatile=True) != node:
+        node = tl.load(parents + node, volatile=True)
+    tl.store(roots + tl.program_id(0), node)
+
+@triton.jit
+def double(x):
+    tl.store(x, 2 * tl.load(x))
+
+roots = torch.empty(4, dtype=torch.int64, device="cuda")
+for last in (0, int(sys.argv[1])):
+    find_root[(4,)](torch.tensor([0, 2, 3, last], device="cuda"), roots)
+    double[(1,)](roots)
+    print(roots.tolist(), flush=True)
+"""
+
+
+def test_a_librarys_failure_on_turing_is_reproduced_without_it_and_the_other_commands_take_the_script(project):
+    stack = "{{vendor: nvidia, mode: compile, arch: 75, packages: [{}]}}"
+    packages = {"job": "triton==3.2.0, fla-core==0.4.0", "bad": "triton==3.2.0", "good": "triton==3.3.0"}
+    project.matrix("\n".join(f"{name}: {stack.format(pins)}" for name, pins in packages.items()))
+    project.write(
+        "job.py",
+        """
+        import torch
+        from fla.ops.gla import fused_recurrent_gla
+        q, k, v, gate = torch.randn(1, 32, 4, 2, 64).to("cuda", torch.bfloat16).unbind(2)
+        fused_recurrent_gla(q, k, v, gk=gate, output_final_state=True)
+        """,
+    )
+    script = only_script(project, capture(project, device="job")[1], "fused_recurrent_fwd_kernel")
+    assert set(re.findall(r"(?m)^(?:import|from) (\w+)", script)) == {"os", "torch", "triton"}
+    assert "fused_recurrent_fwd_kernel fails: Feature '.bf16' requires .target sm_80 or higher" in script
+    project.kernrepro("run", "captured", "--device=bad,good")
+    assert {result["stack"]: result["verdict"] for result in project.results()} == {"bad": "xfail", "good": "fixed"}
+    on_bad = ["captured/fused_recurrent_fwd_kernel.py", "--device=bad"]
+    assert "num_warps" in project.kernrepro("sweep", *on_bad, "--set=num_warps=1,8").stdout
+    assert project.kernrepro("reduce", *on_bad, "--out=small.py").returncode == 0
+    assert (project.path / "small.py").read_text().count("\n") < script.count("\n") / 3
+
+
+@pytest.mark.parametrize("release", ["2.3.1", *(f"3.{minor}.0" for minor in range(10))])
+def test_every_release_of_triton_gives_a_reproduced_script(project, release):
+    project.matrix(f"sm80: {{vendor: nvidia, mode: compile, arch: 80, packages: [triton=={release}]}}")
+    unknown = 'tl.inline_asm_elementwise("twice.f32 $0, $1;", "=f,f", [tl.load(x)], tl.float32, True, 1)'
+    project.write("job.py", ROW_SUM.replace("tl.sum(", f"{unknown} + tl.sum("))
+    assert "twice" in only_script(project, capture(project)[1], "row_sum").partition("# ///\n")[0]
+
+
+def test_an_abort_of_llvm_behind_ssh_is_captured(project):
+    with far_sides.ssh(project.path) as far:
+        (far.folder / "job.py").write_text(ROW_SUM)
+        pascal = "vendor: nvidia, mode: compile, arch: 61, packages: [triton==2.3.1]"
+        project.matrix(f"far: {{{pascal}, launcher: {far.launcher}, python: {sys.executable}}}")
+        done, summary = capture(project, command=["python", far.folder / "job.py"], device="far")
+    assert "LLVM ERROR: Cannot select" in done.stderr and summary["exit"] == 134
+    assert 'signal = "SIGABRT"' in only_script(project, summary, "row_sum")
+
+
+def test_a_kernel_of_inductors_becomes_a_script_without_inductor(project):
+    far_sides.program("c++")
+    project.matrix("sm90: {vendor: nvidia, mode: compile, arch: 90, packages: [triton==3.6.0]}")
+    project.write("job.py", QUANTISE)
+    assert "inductor" not in only_script(project, capture(project, device="sm90")[1], "triton_poi_fused").lower()
+
+
+def test_on_a_card_a_kernel_of_inductors_becomes_a_script_without_inductor(project, nvidia_card):
+    project.write("job.py", QUANTISE)
+    summary = capture(project, command=[sys.executable, "job.py"], device=None)[1]
+    assert "inductor" not in only_script(project, summary, "triton_poi_fused").lower()
+
+
+@pytest.mark.parametrize(("last", "entry"), [(1 << 40, "illegal memory access"), (1, "hang = true")])
+def test_on_a_card_a_fault_or_a_hang_is_traced_to_its_launch_and_its_indices(project, nvidia_card, last, entry):
+    project.write("job.py", FOREST)
+    summary = capture(project, "--rerun", "--timeout=8", command=[sys.executable, "job.py", last], device=None)[1]
+    assert entry in only_script(project, summary, "find_root")
+    assert (project.path / "captured/_find_root/parents.raw.gz").exists()
