@@ -27,7 +27,7 @@ on_ttir: Callable[[str], object] = lambda ttir: None  # noqa: E731
 
 def activate_early(target: CompileTarget, module: Any) -> None:
     """Activate the stand-in while Triton is still being imported, since a fork may ask its driver by then."""
-    if hasattr(module.driver, "set_active"):
+    if hasattr(type(module.driver), "set_active"):  # Triton 2 would start its own driver to answer
         release = release_of(sys.modules["triton"])
         release.activate(triton_driver.Driver(target, release))
 
