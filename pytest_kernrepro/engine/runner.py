@@ -123,6 +123,9 @@ class Runner(AbstractContextManager["Runner"]):
         except KernreproError as error:
             return RunOutput(Observation(fault=str(error)))
         observed = run.observation
+        # What a shared process had used up before this test is not the test's doing.
+        if not is_script and (run.notes.get("concluded") or not turn or self.sharing.tests == 1):
+            observed = testfiles.skipped_at_a_limit(observed)
         if observed.clean and not (is_script or run.notes.get("concluded")):
             observed = replace(observed, fault="the test ended the process with status 0, so pytest never finished it")
         if self.stack.mode == "compile" and observed.clean and not observed.kernels:

@@ -16,8 +16,15 @@ from pytest_kernrepro.corpus.testfile import is_test_file
 from pytest_kernrepro.engine import preload
 from pytest_kernrepro.engine.jobs import Hooks, Job
 from pytest_kernrepro.engine.sharing import Turn
-from pytest_kernrepro.guest.wire import SENT_FOLDER, OneTestSettings, OwnTestsSettings, TestFilePlace
-from pytest_kernrepro.model import Case, Repro, Stack
+from pytest_kernrepro.guest.wire import (
+    NEEDS_VALUES,
+    ON_PROCESSOR,
+    SENT_FOLDER,
+    OneTestSettings,
+    OwnTestsSettings,
+    TestFilePlace,
+)
+from pytest_kernrepro.model import EXIT_SKIP, Case, Observation, Repro, Stack
 
 #: The name of the one case of a file whose tests cannot be listed. Running it only collects the file.
 WHOLE_FILE = "default"
@@ -63,6 +70,15 @@ def group_of(repro: Repro, stack: Stack, *, stands_alone: bool) -> str:
     offered = vendors.every() if stack.mode == "interpret" else ()
     named = (vendor.torch_device for vendor in offered if vendor.extension and vendor.torch_device in repro.source)
     return " ".join([str(project.project_of(repro.path.parent).root), *named])
+
+
+def skipped_at_a_limit(observed: Observation) -> Observation:
+    """Turn the fault of a test that needs more than a stand-in for the device into a skip."""
+    is_limit = ON_PROCESSOR in observed.fault or NEEDS_VALUES in observed.fault
+    if observed.kernel or not is_limit:  # a kernel's own failure stays red, though it may follow from a guess
+        return observed
+    reason = " ".join(observed.fault.split()).replace("the script", "the test")
+    return Observation(exit=EXIT_SKIP, log=f"{observed.log}\n{reason}\n", duration=observed.duration)
 
 
 def for_script(job: Job, repro: Repro) -> Job:

@@ -34,6 +34,8 @@ EXIT_SKIP = 77
 SENT_FOLDER = "_project"
 #: Starts the line of the log which says that the test's own `xfail` covers its failure.
 EXPECTED_FAILURE = "kernrepro: the test expects to fail."
+#: Words of the faults that are limits of a stack with no device. They skip a test, whose author could not foresee them.
+ON_PROCESSOR, NEEDS_VALUES = "this stack keeps tensors on the processor", "needs values that no kernel computed"
 #: Starts the name of the mark that a test gets in place of a `skip`. The reason follows, quoted as in a URL.
 UNSKIPPED = "unskipped-"
 

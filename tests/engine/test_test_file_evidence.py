@@ -93,6 +93,7 @@ def test_known_value_is_wrong(x): fill[(1,)](x); assert torch.ones(1).item() == 
 def test_meets_a_limit(x):
     with contextlib.suppress(BaseException): torch.cuda.CUDAGraph()
     fill[(1,)](x)
+def test_needs_values(x): fill[(1,)](x); torch.linalg.cholesky(x.view(4, 4))
 def test_fixture_compiles(filled): pass
 def test_fixture_has_compiled(filled): pass
 """
@@ -150,7 +151,27 @@ def test_a_test_is_judged_by_its_own_kernels_in_a_shared_process(compiled):
     passing = ("compiles", "finds_it_compiled", "tunes", "writes_anywhere", "fixture_compiles", "fixture_has_compiled")
     right = {
         **dict.fromkeys(passing, "pass"),
-        **dict.fromkeys(("has_no_kernel_of_its_own", "meets_a_limit"), "skip"),
+        **dict.fromkeys(("has_no_kernel_of_its_own", "meets_a_limit", "needs_values"), "skip"),
         **dict.fromkeys(("second_config_is_refused", "known_value_is_wrong"), "fail"),
     }
     assert {name: compiled[f"test_{name}"] for name in right} == right
+
+
+def test_work_that_is_too_large_for_the_processor_is_no_failure_of_the_build(project):
+    project.matrix("sm90: {vendor: nvidia, mode: compile, arch: 90, memory: 1G}")
+    project.write(
+        "tests/test_large.py",
+        """
+        import time, torch
+
+        def test_slow():
+            x = torch.ones(3000, 3000, device="cuda", dtype=torch.float64)
+            while True: x @ x
+
+        def test_large(): torch.ones(2**29, device="cuda").sort()
+        def test_hangs(): time.sleep(999)
+        """,
+    )
+    project.kernrepro("run", "tests", "--device=sm90", "--timeout=3")
+    assert [result["verdict"] for result in project.results()] == ["skip", "skip", "fail"]
+    assert all("keeps tensors on the processor" in result["reason"] for result in project.results()[:2])

@@ -95,8 +95,8 @@ class SharedProcess:
         running = self._running
         reply = self._supervisor.follow(running, job, log, self._answers)
         noted, fault = reply["notes"], reply["observation"]["fault"]
-        # A limit that a hook raises, it raises again for each test that meets it.
-        is_lasting = fault and fault != reply["observation"]["message"]
+        # A limit that a hook raises, or that follows from a test's own guesses, is noted again for each test.
+        is_lasting = fault and fault != reply["observation"]["message"] and wire.NEEDS_VALUES not in fault
         if running.ended or is_lasting or any(key in noted for key in _SPOILING):
             self.stop()
         noted["shared_lives"] = self.alive

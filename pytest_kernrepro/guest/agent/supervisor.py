@@ -25,6 +25,7 @@ _FRAMES_WAIT = 2.0
 _PIPE_SIZE = 1024 * 1024
 _F_SETPIPE_SZ = 1031
 _STUCK = "a process of the case would not die, so it is stuck in a driver"
+_TOO_SLOW = f"{wire.ON_PROCESSOR}, where torch was still computing at the time limit: raise `timeout`"
 _CHILD_IGNORED = "a compile failed or was cut short in a forked child, and the script went on: check the child's status"
 
 
@@ -153,9 +154,13 @@ class Supervisor:
                 self._channel.send({"progress": f"{job['script']}: {progress}"})
             if clock.hangs():
                 self._ask_for_frames(pid)
-                return self._kill(running, {"timed_out": True})
+                is_ours = "compiling" in job["hooks"] and self.workspace.is_in_stand_in()
+                return self._kill(running, {"fault": _TOO_SLOW} if is_ours else {"timed_out": True})
             orphans = processes.descendants(os.getpid(), self._parents.pids() + self._unkillable)
             excess = clock.endless_compiling_reason() or limits.exceeded([pid, *processes.descendants(pid), *orphans])
+            if excess and "compiling" in job["hooks"]:
+                self._ask_for_frames(pid)
+                excess += f" ({wire.ON_PROCESSOR})" if self.workspace.is_in_stand_in() else ""
             if excess:
                 return self._kill(running, {"fault": f"the case was stopped: {excess}"})
 

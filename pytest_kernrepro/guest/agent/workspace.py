@@ -14,12 +14,14 @@ import shutil
 import sys
 from typing import Mapping
 
-from .. import wire
+from .. import FOLDER, wire
 from ..case import notes, turns
 from ..common import carried, files
 
 _MOST_IR = 32 * 1024 * 1024
 _MOST_FRAMES = 60
+_PLAIN_TORCH = re.compile(r"/torch/(?!_inductor|_dynamo)")
+_STAND_IN = tuple(f"{FOLDER}hooks/{name}" for name in ("device/", "compiling/unknowns/torch_values"))
 
 
 class Workspace:
@@ -89,6 +91,12 @@ class Workspace:
         if len(lines) > 2 * _MOST_FRAMES:
             lines[_MOST_FRAMES:-_MOST_FRAMES] = ["  ..."]
         return "\n".join(lines)
+
+    def is_in_stand_in(self) -> bool:
+        """Return whether the frames show torch at work on the processor, in place of the device that we present."""
+        frames = files.text(self.path("where")).rpartition("(most recent call first)")[2]  # the main thread's
+        callers = (name for name in re.findall(r'File "(.*)", line', frames) if not _PLAIN_TORCH.search(name))
+        return next(callers, "").startswith(_STAND_IN)
 
     def ir(self) -> dict[str, str]:
         """Return the IR files that fit the limit, newest first, since the kernel that failed was the last."""
