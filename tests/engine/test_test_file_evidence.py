@@ -157,21 +157,40 @@ def test_a_test_is_judged_by_its_own_kernels_in_a_shared_process(compiled):
     assert {name: compiled[f"test_{name}"] for name in right} == right
 
 
-def test_work_that_is_too_large_for_the_processor_is_no_failure_of_the_build(project):
+LARGE = f"""
+import torch
+{KERNELS}
+def test_reference_sized_for_a_card():
+    x = torch.randn(2**15, 2**15, device="cuda", requires_grad=True)
+    y = (x @ x).softmax(-1)
+    y.sum().backward()
+    out = torch.zeros_like(y)
+    fill[(1,)](out)
+    torch.testing.assert_close(out[0], x.grad[0])
+    assert x.grad.is_cuda and x.grad.shape == x.shape and y.max().item() > 5
+
+def test_shapes_are_still_checked():
+    x = torch.randn(2**15, 2**14, device="cuda")
+    fill[(1,)](x)
+    x @ x
+
+def test_operator_that_only_a_card_has():
+    x = torch.ones(4, 4, device="cuda", dtype=torch.bfloat16)
+    out = torch.mm(x, x, out_dtype=torch.float32)
+    fill[(1,)](out)
+    assert out.is_cuda and out.dtype == torch.float32
+
+def test_too_slow():
+    while True: torch.linalg.svd(torch.randn(1400, 1400, device="cuda"))
+
+def test_too_large(): torch.ones(2**10, device="cuda").repeat(2**19)
+"""
+
+
+def test_work_that_is_sized_for_a_card_is_no_failure_of_the_build(project):
     project.matrix("sm90: {vendor: nvidia, mode: compile, arch: 90, memory: 1G}")
-    project.write(
-        "tests/test_large.py",
-        """
-        import time, torch
-
-        def test_slow():
-            x = torch.ones(3000, 3000, device="cuda", dtype=torch.float64)
-            while True: x @ x
-
-        def test_large(): torch.ones(2**29, device="cuda").sort()
-        def test_hangs(): time.sleep(999)
-        """,
-    )
-    project.kernrepro("run", "tests", "--device=sm90", "--timeout=3")
-    assert [result["verdict"] for result in project.results()] == ["skip", "skip", "fail"]
-    assert all("keeps tensors on the processor" in result["reason"] for result in project.results()[:2])
+    project.write("tests/test_large.py", LARGE)
+    project.kernrepro("run", "tests", "--device=sm90", "-k", "not slow")
+    assert [result["verdict"] for result in project.results()] == ["pass", "fail", "pass", "skip"]
+    project.kernrepro("run", "tests", "--device=sm90", "-k", "slow", "--timeout=1")
+    assert "keeps tensors on the processor" in project.results()[0]["reason"]

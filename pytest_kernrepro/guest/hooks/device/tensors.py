@@ -15,8 +15,10 @@ from .placement import kind_among, kind_of, kind_of_storage, place, place_storag
 
 #: The kinds of accelerator that are presented. A bare index, as in `device=0`, means the first.
 kinds: list[str] = []
+#: Whether another mode, around ours, deals with the operations that torch has only for a device.
+left_to_caller = False
 
-_ONLY_ON_DEVICE = re.compile(r"not implemented for '|with arguments from the 'CPU' backend")
+ONLY_ON_DEVICE = re.compile(r"not implemented for '|with arguments from the 'CPU' backend")
 #: Without a device these share the memory of a NumPy array, where a device would get a copy.
 _SHARING = ("as_tensor", "asarray")
 #: For each backward pass under way, where the tensors that it started from are.
@@ -137,7 +139,8 @@ def call_placed(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         with replaced.running_on("" if is_transfer else source or destination or "", inputs):
             result = autocast.call(source, function, args, kwargs)
     except RuntimeError as error:
-        fault_if_only_on_device(error)
+        if not left_to_caller:
+            fault_if_only_on_device(error)
         raise
     if destination is not None and _is_plain_tensor(result):
         return _moved(result, inputs, destination, always_copy=name in _SHARING and not inputs)
@@ -148,7 +151,7 @@ def call_placed(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 def fault_if_only_on_device(error: Exception) -> str:
     """Make the verdict `error` if torch has the operation only for a device. Else return the error's first line."""
     reason = str(error).partition("\n")[0][:200]
-    if _ONLY_ON_DEVICE.search(reason):
+    if ONLY_ON_DEVICE.search(reason):
         giveup.raise_error(f"this stack keeps tensors on the processor, where torch cannot do this: {reason}")
     return reason
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from ....case import giveup
 from ...device import modes
+from ...device import tensors as device_tensors
 from ...device.placement import storage_of
-from ...device.tensors import fault_if_only_on_device
-from . import guesses, values
+from . import guesses, shapes_only, values
 
 _READS = {"item", "tolist", "numpy", "__array__", "equal", "allclose", "is_nonzero", "__contains__"}
 _CONVERSIONS = {"__bool__", "__int__", "__float__", "__index__", "__repr__", "__format__"}
@@ -20,8 +20,6 @@ _UPDATES = {"__setitem__", *(f"__i{name}__" for name in ("add", "sub", "mul", "d
 _SELECTIONS = {"nonzero", "argwhere", "unique", "unique_consecutive", "masked_select", "bincount"}
 _SIZES = {"numel", "nelement", "size", "shape"}
 _ABOUT_VALUES = re.compile(r"^linalg\.|ZeroDivisionError|probability|index -?\d+ is out of bounds")
-#: Larger blocks come from the kernel already zeroed, and are better left untouched.
-_CLEARED_BYTES = 64 << 20
 
 _unknown_storages: set[Any] = set()
 #: Those among them whose size is unknown too.
@@ -34,6 +32,7 @@ def adapt(torch: Any) -> None:
         def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             return _follow(function, args, kwargs or {})
 
+    device_tensors.left_to_caller = True
     values.recognisers.append(_is_unknown)
     modes.enter(FollowUnknowns())
 
@@ -62,7 +61,7 @@ def written_anywhere() -> None:
 def forget_test() -> None:
     """Forget all but the unknown tensors that have outlived the test."""
     global _all_unknown
-    _all_unknown = False
+    _all_unknown = shapes_only.has_left_out = False
     for storages in (_unknown_storages, _selections):
         storages.difference_update([each for each in storages if each is None or each.expired()])
 
@@ -86,11 +85,12 @@ def _follow(function: Any, args: Any, kwargs: Any) -> Any:
     asks_for_size = name in _SIZES or name in ("__len__", "unbind")
     if derived and (name in _READS or name in _CONVERSIONS or (asks_for_size and _holds_selection(args))):
         guesses.value_read()
-    result = _on_processor(function, values.plain(args), values.plain(kwargs), derived)
+    result, is_left_out = _on_processor(function, values.plain(args), values.plain(kwargs), derived)
+    derived = derived or is_left_out
     if name in _FROM_SIZES and any(isinstance(size, values.Unknown) for size in values.leaves(args)):
         _selections.update(map(storage_of, tensors_in(result)))
     if "empty" in name:
-        return _cleared(result)
+        return shapes_only.cleared(result) if _is_tensor(result) and storage_of(result) is not None else result
     if not derived or name.endswith("_like") or name in _FROM_LAYOUT:
         return result
     outputs = _outputs(name, args, kwargs, result)
@@ -105,11 +105,19 @@ def _follow(function: Any, args: Any, kwargs: Any) -> Any:
     return values.mark_unknown(result) if name in _READS else result
 
 
-def _on_processor(function: Any, args: Any, kwargs: Any, derived: bool) -> Any:
+def _on_processor(function: Any, args: Any, kwargs: Any, derived: bool) -> tuple[Any, bool]:
+    """Make the call. Return its result, and whether only the shapes of that are real."""
+    name = getattr(function, "__name__", "")
     try:
-        return function(*args, **kwargs)
+        if not shapes_only.may_be_large(name, args):
+            try:
+                return function(*args, **kwargs), False
+            except RuntimeError as error:  # a backward pass cannot be made a second time
+                if name in ("backward", "grad") or not device_tensors.ONLY_ON_DEVICE.search(str(error)):
+                    raise
+        return shapes_only.call(function, args, kwargs, written)
     except (RuntimeError, IndexError) as error:
-        reason = fault_if_only_on_device(error)
+        reason = device_tensors.fault_if_only_on_device(error)
         if _holds_selection(args) or (derived and _ABOUT_VALUES.search(reason)):
             giveup.raise_error(f"the script needs values that no kernel computed: {reason}")
         raise
@@ -131,10 +139,3 @@ def _outputs(name: str, args: Any, kwargs: Any, result: Any) -> list[Any]:
         return tensors_in(args[:1])
     inputs = set(map(storage_of, tensors_in(args)))  # `known.view_as(unknown)` is still known
     return [tensor for tensor in tensors_in(result) if storage_of(tensor) not in inputs]
-
-
-def _cleared(tensor: Any) -> Any:
-    """Fill a new tensor with zeros, so that a run does not depend on what memory held before."""
-    if _is_tensor(tensor) and storage_of(tensor) is not None and tensor.untyped_storage().nbytes() <= _CLEARED_BYTES:
-        tensor.untyped_storage().fill_(0)
-    return tensor
