@@ -45,6 +45,7 @@ class Job:
     watch: tuple[str, ...] = ()  # lines that hold one of these words survive the cutting of a long log
     want_ir: bool = False  # also from a clean run
     starts_clock: bool = False  # a hook does that; else the time limit counts from the end of the leading imports
+    likeness: str = ""  # jobs that have the same may be forked from one that has run up to its checkpoint
     imports: tuple[str, ...] | None = None  # what a warm parent may import first; None: the script's leading imports
 
 

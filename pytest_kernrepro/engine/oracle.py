@@ -33,6 +33,7 @@ class Question:
     want_ir: bool = False  # also from a clean run
     place: Place | None = None  # where the case failed before; None: ask the results folder
     turn: Turn | None = None  # puts a test's runs in the process that it shares with others
+    in_suite: bool = False  # a test's first run alone may be forked from a process that has imported its file
 
     @property
     def signatures(self) -> tuple[Signature, ...]:
@@ -115,6 +116,7 @@ def _run(runner: Runner, question: Question, before: Sequence[Run]) -> Run:
         probed=question.probed,
         want_ir=question.want_ir,
         turn=question.turn,
+        from_checkpoint=question.in_suite and not before,  # Later runs must not start from the same random seeds.
     )
     return Run(**vars(output), plan=watched)
 

@@ -94,10 +94,12 @@ class Runner(AbstractContextManager["Runner"]):
         probed: ProbedStack | None = None,
         want_ir: bool = False,
         turn: Turn | None = None,
+        from_checkpoint: bool = False,
     ) -> RunOutput:
         """Run the case once, and return what it did, what the hooks noted, and its IR.
 
-        With a `turn`, a test runs in the process that it shares with others.
+        With a `turn`, a test runs in the process that it shares with others. With `from_checkpoint`, its own process
+        may be forked from one that has imported its file.
         """
         probed = probed or self.probed
         is_script = not isinstance(case, testfiles.OneTest)  # A test runs among its project's files.
@@ -117,6 +119,8 @@ class Runner(AbstractContextManager["Runner"]):
         try:
             if isinstance(case, testfiles.OneTest):
                 job = testfiles.for_one_test(job, repro, case, self.stack, self._root_of(repro), turn)
+                if from_checkpoint and job.starts_clock:
+                    job = replace(job, likeness=testfiles.likeness(job))
             else:
                 job = testfiles.for_script(job, repro)
             run = self._run_leased(probed, job, turn) if probed.cards else self._run(job, turn)

@@ -49,6 +49,7 @@ def decide(runner: Runner, question: Question, turn: Turn) -> Decision:
 
 def _alone(runner: Runner, question: Question) -> Decision:
     """Decide in processes of the test's own. If the card fails them, take the shared process off it and try again."""
+    question = replace(question, in_suite=True)
     shares_card = runner.sharing.lives and bool((question.probed or runner.probed).cards)
     decision = oracle.decide(runner, question)
     observed = decision.shown.observation

@@ -204,6 +204,7 @@ class Job(TypedDict):
     watch: Sequence[str]
     want_ir: bool
     starts_clock: bool
+    likeness: str
     memory: int | None  # in bytes; None allows half of the machine's
     preload: Sequence[str]  # the script's leading imports
     deferred: Sequence[str]  # what a warm parent also imports, if it safely can; `.NAME` is that hook's `load`

@@ -88,6 +88,36 @@ def test_files_share_a_process_and_fixtures_and_a_broken_file_is_one_result(tmp_
 
 
 @pytest.mark.heavy
+@pytest.mark.parametrize(
+    "also, imports", [("", 4), ("threading.Timer(0.5, int).start()", 10)], ids=["safe", "a thread"]
+)
+def test_red_tests_are_forked_from_one_import_where_that_is_safe(tmp_path, also, imports):
+    suite = Suite(tmp_path)
+    source = f"""
+        import pathlib, random, tempfile, threading
+        import conftest, pytest
+
+        conftest.tell("import")
+        random.seed(1)
+        SEEN, FOLDER = [], pathlib.Path(tempfile.mkdtemp())
+
+        @pytest.mark.parametrize("n", range(8))
+        def test_red(n):
+            SEEN.append(n)
+            conftest.tell(f"{{len(SEEN)}}-{{FOLDER.is_dir()}}-{{random.random():.2f}}")
+            raise RuntimeError(f"cannot lower {{n}}")
+
+        {also}
+    """
+    suite.write("tests/test_red.py", source)
+    assert set(suite.go().values()) == {"fail"}
+    assert [result["observation"]["message"] for result in suite.results()] == [f"cannot lower {n}" for n in range(8)]
+    assert len(set(suite.processes("1-True-0.13"))) == 9
+    # The shared process, a new interpreter, the first fork, and then the parent of the others.
+    assert len(suite.processes("import")) == imports
+
+
+@pytest.mark.heavy
 def test_files_with_one_name_and_a_hang(tmp_path):
     suite = Suite(tmp_path)
     suite.write("tests/a/test_same.py", "import time\ndef test_a(): pass\ndef test_hangs(): time.sleep(999)\n")

@@ -39,14 +39,14 @@ _Key = Tuple[Tuple[str, ...], Tuple[Tuple[str, str], ...]]
 class Parent:
     """Talks to one warm parent. That answers imports with `ready`, and a fork with a pid and then a wait status."""
 
-    def __init__(self, start: str, folder: str, env: dict[str, str]) -> None:
+    def __init__(self, start: str, folder: str, env: dict[str, str], *mode: str) -> None:
         self._control, theirs = socket.socketpair()
         self._unread = b""
         self.modules: list[str] = []
         with theirs:
             self._printed = tempfile.TemporaryFile(dir=os.path.dirname(start))  # noqa: SIM115
             self.process = subprocess.Popen(
-                [sys.executable, "-u", start, folder, str(theirs.fileno())],
+                [sys.executable, "-u", start, folder, str(theirs.fileno()), *mode],
                 env=env,
                 cwd=os.path.join(folder, "work"),
                 stdout=self._printed,
@@ -107,12 +107,14 @@ class Parents:
         self._warm: dict[_Key, Parent] = {}  # the least recently used first
         self._unsafe: set[_Key] = set()  # those whose imports leave a process that cannot be forked
         self._asked_once: set[_Key] = set()
+        self._at_checkpoint: dict[_Key, Parent] = {}  # for one test file at a time
         with open(self._start, "w", encoding="utf-8") as file:
             file.write(_START.format(root=root, package=__name__.partition(".")[0]))
 
     def pids(self) -> list[int]:
         """Return the ids of all the agent's parents. A shared process may be living below one of them."""
-        return [parent.process.pid for parents in self._family for parent in parents._warm.values()]
+        kinds = (kind for parents in self._family for kind in (parents._warm, parents._at_checkpoint))
+        return [parent.process.pid for kind in kinds for parent in kind.values()]
 
     def warm(
         self, modules: Sequence[str], deferred: Sequence[str], env: dict[str, str], one_off: bool
@@ -140,6 +142,23 @@ class Parents:
             self.discard(next(iter(self._warm.values())))
         return parent
 
+    def at_checkpoint(self, likeness: str, env: dict[str, str]) -> Parent | None:
+        """Return a parent that has run the stored job up to its checkpoint, if jobs like it come more than once."""
+        key = ((likeness,), tuple(sorted(env.items())))
+        if key in self._at_checkpoint or key in self._unsafe or key not in self._asked_once:
+            self._asked_once.add(key)
+            return self._at_checkpoint.get(key)
+        for earlier in list(self._at_checkpoint.values()):
+            self.discard(earlier)
+        parent = Parent(self._start, self._folder, env, "checkpoint")
+        if parent.load(self._channel, []) == "ready":
+            self._at_checkpoint[key] = parent
+            return parent
+        parent.stop()
+        processes.kill_descendants(spare=self.pids())
+        self._unsafe.add(key)
+        return None
+
     def holding(self, modules: Sequence[str], env: dict[str, str]) -> Parent | None:
         """Return any parent that is warm already, and has imported at least `modules` under `env`."""
         variables = tuple(sorted(env.items()))
@@ -155,6 +174,7 @@ class Parents:
 
     def discard(self, parent: Parent) -> None:
         self._warm = {key: other for key, other in self._warm.items() if other is not parent}
+        self._at_checkpoint = {key: other for key, other in self._at_checkpoint.items() if other is not parent}
         parent.stop()
 
     def _loaded(self, parent: Parent, modules: Sequence[str]) -> Parent | None:

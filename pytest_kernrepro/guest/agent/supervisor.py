@@ -69,6 +69,11 @@ class Supervisor:
         env = self.workspace.environment(job["env"], job["own_env"])
         self.workspace.fill(job["files"])
         parent = self._parents.holding(job["preload"], env) if job["any_parent"] else None
+        if job["likeness"] and not job["fresh"]:
+            self.workspace.store({**job, "files": {}, "new_interpreter": None})
+            parent = self._parents.at_checkpoint(job["likeness"], env)
+            self.workspace.empty()  # of what that parent has left, since its children bring their own
+            self.workspace.fill(job["files"])
         if parent is None and not job["fresh"]:
             parent = self._parents.warm(job["preload"], job["deferred"], env, bool(job["own_env"]))
         forked = parent is not None
@@ -102,7 +107,9 @@ class Supervisor:
         ending["duration"] = round(time.monotonic() - began, 3)
         if running.ended and running.forked and ending.get("exit") == 0:
             triton_cache.copy_helpers(self.workspace.triton_cache, self._triton_helpers, running.env)
-        return self._reply(job, running.env, ending, log.text(running.forked and bool(job["preload"])))
+        return self._reply(
+            job, running.env, ending, log.text(running.forked and bool(job["preload"] or job["likeness"]))
+        )
 
     def kill(self, running: Running) -> None:
         """End a process that has lived on."""

@@ -21,7 +21,9 @@ from ..common import carried, files
 _MOST_IR = 32 * 1024 * 1024
 _MOST_FRAMES = 60
 _PLAIN_TORCH = re.compile(r"/torch/(?!_inductor|_dynamo)")
-_STAND_IN = tuple(f"{FOLDER}hooks/{name}" for name in ("device/", "compiling/unknowns/torch_values", "compiling/unknowns/shapes_only"))
+_STAND_IN = tuple(
+    f"{FOLDER}hooks/{name}" for name in ("device/", "compiling/unknowns/torch_values", "compiling/unknowns/shapes_only")
+)
 
 
 class Workspace:

@@ -12,7 +12,6 @@ from . import notes
 
 def run_as_script(code: Callable[[], object]) -> None:
     """Call `code`. An exception that it raises is printed and noted, and becomes `SystemExit(1)`."""
-    pid = os.getpid()
     try:
         code()
     except KeyboardInterrupt:
@@ -22,7 +21,7 @@ def run_as_script(code: Callable[[], object]) -> None:
             _note_exit(ending)
         raise
     except BaseException as error:
-        if os.getpid() == pid:
+        if os.getpid() == notes.pid:
             notes.note(**notes.described(error))
         else:
             lost: wire.LostFailure = {"how": "python child"}

@@ -22,11 +22,13 @@ STARTED = "started"
 _MESSAGE_KEPT = 32 * 1024
 
 _folder = ""
+#: The id of the case's own process, which its children do not have.
+pid = 0
 
 
 def open_in(folder: str) -> None:
-    global _folder
-    _folder = folder
+    global _folder, pid
+    _folder, pid = folder, os.getpid()
 
 
 def path(name: str) -> str:

@@ -26,6 +26,10 @@ def answer(status: int) -> wire.Job | None:
     with open(notes.path(ORDERS), "rb", buffering=0) as orders:
         if orders.read(1) != NEXT:
             return None
+    return stored_job()
+
+
+def stored_job() -> wire.Job:
     with open(notes.path(JOB)) as file:
         job: wire.Job = json.load(file)
     return job

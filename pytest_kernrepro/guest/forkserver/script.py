@@ -32,10 +32,7 @@ def read_job(folder: str) -> StoredJob:
 def run(folder: str) -> None:
     """Run the job. The caller lets the interpreter shut down afterwards, so that a crash on the way out is seen too."""
     job = read_job(folder)
-    notes.open_in(folder)
-    where = os.open(os.path.join(folder, "where"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-    faulthandler.enable(where)
-    faulthandler.register(WHERE_SIGNAL, where)
+    open_reports(folder)
     if not job["starts_clock"]:
         _start_clock_after(job["preload"])
     if job["probe"]:
@@ -56,6 +53,14 @@ def run(folder: str) -> None:
     for name in job["hooks"]:  # some hooks must not see the others being set up
         getattr(wire.module_of(name), "before_script", lambda: None)()
     ending.run_as_script(lambda: run_script(lambda: exec(code, vars(main)), compile_script))
+
+
+def open_reports(folder: str) -> None:
+    """Send this process's notes, and its frames at a crash or a hang, to the case's folder."""
+    notes.open_in(folder)
+    where = os.open(os.path.join(folder, "where"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    faulthandler.enable(where)
+    faulthandler.register(WHERE_SIGNAL, where)
 
 
 def _put_first(folder: str) -> None:

@@ -12,6 +12,7 @@ import sys
 import time
 
 from .. import wire
+from ..case import checkpoint, notes, turns
 from ..common import files, processes
 from . import children, script
 from .children import PreforkedChild, StartCase
@@ -21,13 +22,48 @@ _PREFORKED_KEPT = 5.0
 
 
 def main(arguments: list[str]) -> None:
-    """Given `FOLDER`, run the case there at once. Given `FOLDER DESCRIPTOR`, serve the agent on that socket."""
-    if len(arguments) > 1:
-        with socket.socket(fileno=int(arguments[1])) as control:
-            control.set_inheritable(False)
-            output = _serve(control, arguments[0])
-        _become_case(output, arguments[0])
-    script.run(arguments[0])
+    """Given `FOLDER`, run the case there at once. Given `FOLDER DESCRIPTOR`, serve the agent on that socket.
+
+    Given `FOLDER DESCRIPTOR checkpoint`, run the case up to its checkpoint, and serve from there.
+    """
+    folder = arguments[0]
+    if arguments[1:]:
+        control = socket.socket(fileno=int(arguments[1]))
+        control.set_inheritable(False)
+        if arguments[2:]:
+            known = _descriptors()
+            checkpoint.expect(lambda: _serve_at_checkpoint(control, folder, known))
+        else:
+            with control:
+                output = _serve(control, folder)
+            _take_over(output)
+            _start_afresh(folder)
+    script.run(folder)
+
+
+def _serve_at_checkpoint(control: socket.socket, folder: str, known: set[str] | None) -> None:
+    """Serve the agent, or exit if that is unsafe. Each child returns with the files, folder and seeds of this moment."""
+    import random
+    import shutil
+
+    harmless = (os.devnull, os.path.join(folder, "where"))
+    opened = (os.path.realpath(f"/proc/self/fd/{name}") for name in (_descriptors() or set()) - (known or set()))
+    if known is None or any(path not in harmless and not path.startswith("/proc/") for path in opened):
+        os._exit(0)
+    if not _get_ready_to_fork():
+        os._exit(0)
+    kept, place, state = f"{folder}-checkpoint", os.getcwd(), random.getstate()
+    shutil.rmtree(kept, ignore_errors=True)
+    sent = shutil.ignore_patterns(turns.JOB, notes.COMPILES, "where", wire.SENT_FOLDER)
+    shutil.copytree(folder, kept, symlinks=True, ignore=sent)
+    with control:
+        output = _serve(control, folder)
+    _take_over(output)
+    shutil.copytree(kept, folder, symlinks=True, dirs_exist_ok=True)
+    os.makedirs(place, exist_ok=True)
+    os.chdir(place)
+    random.setstate(state)
+    script.open_reports(folder)
 
 
 def _serve(control: socket.socket, folder: str) -> int:
@@ -89,10 +125,15 @@ def _warm_up(modules: list[str]) -> bool:
         return False  # the script will meet the same failure by itself
     if any(name in sys.modules for name in os.environ.get(wire.REPLACED_PACKAGES, "").split()):
         return False
-    mapped = (line for line in files.text("/proc/self/maps").splitlines() if "/dev/zero" not in line)
-    if descriptors is None or _descriptors() != descriptors or any(" /dev/" in line for line in mapped):
+    if descriptors is None or _descriptors() != descriptors:
         return False  # an import has opened a device, or a file whose position every case would share
-    if processes.descendants(os.getpid()) or not _fork_loses_no_thread():
+    return _get_ready_to_fork()
+
+
+def _get_ready_to_fork() -> bool:
+    """Return False if the process has mapped a device, or has a child or a thread."""
+    mapped = (line for line in files.text("/proc/self/maps").splitlines() if "/dev/zero" not in line)
+    if any(" /dev/" in line for line in mapped) or processes.descendants(os.getpid()) or not _fork_loses_no_thread():
         return False
     if "triton" in sys.modules:
         from . import triton_cache
@@ -132,14 +173,18 @@ def _fork_loses_no_thread() -> bool:
     return False
 
 
-def _become_case(output: int, folder: str) -> None:
+def _take_over(output: int) -> None:
+    """Make this child a case, with its own process group and output."""
     os.setsid()
     os.dup2(output, 1)
     os.dup2(output, 2)
     os.close(output)
-    os.chdir(os.path.join(folder, "work"))
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")  # when memory runs out, the kernel should pick the case and not the run
+
+
+def _start_afresh(folder: str) -> None:
+    os.chdir(os.path.join(folder, "work"))
     env = script.read_job(folder)["new_interpreter"]
     if env is not None:
         os.execve(sys.executable, [sys.executable, "-u", sys.argv[0], folder], env)

@@ -14,7 +14,6 @@ from ...wire import EXIT_SKIP
 
 _EXPECTED_A_FAILURE = "the script needs values that no kernel computed: it expects a check on them to fail"
 
-_CASE_PID = os.getpid()
 _compiles = itertools.count()
 _started = itertools.count(1)
 #: How many kernels have been compiled.
@@ -88,7 +87,7 @@ def compiling(is_rejection: Callable[[Exception], object] = lambda error: False)
     key = f"{os.getpid()}.{next(_compiles)}"
 
     def unfinished(value: bool) -> None:
-        if os.getpid() != _CASE_PID:
+        if os.getpid() != notes.pid:
             notes.note(unfinished={key: value})
 
     unfinished(True)

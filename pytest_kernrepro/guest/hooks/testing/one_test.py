@@ -14,7 +14,7 @@ import tempfile
 from typing import Any, Callable, NoReturn
 
 from ... import wire
-from ...case import ending, giveup, notes, turns
+from ...case import checkpoint, ending, giveup, notes, turns
 from ...case.imports import Compiler
 from ...common.channel import RequestError
 from . import device_faults, inert, outcomes, session
@@ -62,7 +62,7 @@ def run_script(run: Callable[[], None], compile_script: Compiler) -> None:
     finder.add(_settings, os.path.join(_work, _script))
     tests = Session(pytest, _root, _settings, finder)
     if not _settings["shared"]:
-        session.run(tests, lambda: tests.run_test(_settings))
+        session.run(tests, lambda: _run_alone(tests))
         _conclude(tests)
         return
     if _settings["compiling"]:
@@ -73,6 +73,13 @@ def run_script(run: Callable[[], None], compile_script: Compiler) -> None:
         tests.ended.require_no_failure()
     else:  # pytest stopped in the middle of a job
         _conclude(tests)
+
+
+def _run_alone(tests: Session) -> None:
+    global _settings
+    checkpoint.reach()
+    _settings = turns.stored_job()["hooks"]["one_test"]  # a fork from the checkpoint has another test of the file
+    tests.run_test(_settings)
 
 
 def _take_turns(tests: Session, finder: Finder) -> None:
