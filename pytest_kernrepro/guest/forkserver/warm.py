@@ -42,7 +42,7 @@ def main(arguments: list[str]) -> None:
 
 
 def _serve_at_checkpoint(control: socket.socket, folder: str, known: set[str] | None) -> None:
-    """Serve the agent, or exit if that is unsafe. Each child returns with the files, folder and seeds of this moment."""
+    """Serve the agent, or exit if that is unsafe. Each child returns with the files and seeds of this moment."""
     import random
     import shutil
 

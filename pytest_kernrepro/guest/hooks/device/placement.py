@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import sys
-from typing import Any
+from typing import Any, Callable
 
 #: The kind of device, such as "cuda", for each marked storage.
 _marks: dict[Any, str] = {}
@@ -26,7 +27,20 @@ def storage_of(tensor: Any) -> Any:
 
 
 def _reference(storage: Any) -> Any:
-    return importlib.import_module("torch.multiprocessing.reductions").StorageWeakRef(storage)
+    return _reference_class()(storage)
+
+
+@functools.lru_cache(maxsize=None)
+def _reference_class() -> Any:
+    class Reference(importlib.import_module("torch.multiprocessing.reductions").StorageWeakRef):  # type: ignore[misc]
+        __slots__ = ()
+
+        def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+            """Do nothing at exit, when torch may be gone and its error would land in the log of the case."""
+            if not is_finalizing():
+                self._free_weak_ref(self.cdata)
+
+    return Reference
 
 
 def kind_of(tensor: Any) -> str:
