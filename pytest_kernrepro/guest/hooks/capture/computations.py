@@ -22,8 +22,11 @@ from . import outcomes
 
 #: A constant with more elements is left out, since a script could not hold it.
 _MOST_ELEMENTS = 1 << 18
-_CALLBACK = re.compile(r"custom_call @xla_\w*python_\w*callback")
-_CALLS_PYTHON = "it calls back into the job's Python, as `pure_callback`, `io_callback` and `debug.print` do"
+#: These name an object of the job's process, so in any other they crash, which would look like a reproduction.
+_CALLBACK = re.compile(
+    r"custom_call @(xla_\w*python_\w*callback|CustomSPMDPartitioning|InspectSharding)|is_host_transfer = true"
+)
+_CALLS_PYTHON = "it calls back into the job's Python, as `pure_callback`, `debug.print` and `custom_partitioning` do"
 #: The settings that JAX passes to the compiler, with the value that each has unless a job sets it.
 _CONFIG = {
     "jax_disable_most_optimizations": False,
