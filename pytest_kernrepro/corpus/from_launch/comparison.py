@@ -19,10 +19,10 @@ _COMPARE = '''def {compare}(name, memory, /, **views):
     got = memory.cpu().flatten().to(wide)
     if ({DATA} / f"{{name}}.expected.raw.gz").exists():
         recorded = {load}(f"{{name}}.expected", memory.dtype).to(wide)
-        allowed = {load}(f"{{next(iter(views))}}.tolerance", torch.bfloat16)
+        allowed = {load}(f"{{next(iter(views))}}.tolerance", torch.bfloat16){sorting}
     else:  # The kernel must leave it as it was.
         recorded = {load}(name, memory.dtype).to(wide)
-        allowed = torch.zeros(len(got)){sorting}
+        allowed = torch.zeros(len(got))
     error = (got - recorded).double().abs().nan_to_num(torch.inf, torch.inf)
     wrong = (error > allowed) & (got != recorded) & ~(got.isnan() & recorded.isnan())
 
@@ -44,9 +44,9 @@ _COMPARE = '''def {compare}(name, memory, /, **views):
             wrong[found] = False'''
 
 _SORTING = """
-    if name in {names}:  # The order of the kernel's atomics may decide where values go.
-        got, recorded = got.sort().values, recorded.sort().values
-        views = {{f"sorted({{name}})": memory.flatten()}}"""
+        if name in {names}:  # The order of the kernel's atomics may decide where values go.
+            got, recorded = got.sort().values, recorded.sort().values
+            views = {{f"sorted({{name}})": memory.flatten()}}"""
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,27 @@ class Traits:
 def traits_of(record: LaunchRecord) -> Traits:
     nodes = [node for source in record["definitions"] for node in ast.walk(parse_python(source) or ast.Pass())]
     calls = [node for node in nodes if isinstance(node, ast.Call)]
-    unused = {node.value for node in nodes if isinstance(node, ast.Expr)}
-    takes_turns = any(called(call) == "atomic_add" and call not in unused for call in calls)
+    atomics = [call for call in calls if called(call).startswith("atomic_")]
+    takes_turns = not all(_is_only_tested(call, nodes) for call in atomics)
     of_one_dtype = [index for index in kept_at("all", record) if len(views_by_dtype(record, index)) == 1]
     return Traits(
         may_use_tf32=any(called(call) in ("dot", "dot_scaled") and not _is_exact(call, record) for call in calls),
-        has_atomics=any(called(call).startswith("atomic_") for call in calls),
+        has_atomics=bool(atomics),
         in_any_order=tuple(record["storages"][index]["name"] for index in of_one_dtype if takes_turns),
     )
+
+
+def _is_only_tested(value: ast.AST, nodes: list[ast.AST], followed: tuple[str, ...] = ()) -> bool:
+    """Return whether a value is dropped or only tested, as a lock's is. Otherwise it may become an index."""
+    user = next(node for node in nodes if value in ast.iter_child_nodes(node))
+    if isinstance(user, ast.BinOp | ast.UnaryOp):
+        return _is_only_tested(user, nodes, followed)
+    if isinstance(user, ast.Assign) and len(user.targets) == 1 and isinstance(user.targets[0], ast.Name):
+        name = user.targets[0].id
+        reads = [node for node in nodes if isinstance(node, ast.Name) and node.id == name]
+        reads = [node for node in reads if isinstance(node.ctx, ast.Load)]
+        return name in followed or all(_is_only_tested(read, nodes, (*followed, name)) for read in reads)
+    return isinstance(user, ast.Expr | ast.Compare | ast.If | ast.While)
 
 
 def _is_exact(dot: ast.Call, record: LaunchRecord) -> bool:

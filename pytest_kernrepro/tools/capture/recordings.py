@@ -93,7 +93,8 @@ def write(
     scrub = verify.scrubber(runner, finished.observation.log)
     earlier = max((int(path.name[:3]) for path in out.glob("[0-9][0-9][0-9]_*.py")), default=0)
     paths = (
-        out / f"{number:03}_{scrub(each.record['kernel'])[:80]}.py" for number, each in enumerate(launches, earlier + 1)
+        out / f"{number:03}_{scrub(each.record['kernel']).lstrip('_')[:80]}.py"
+        for number, each in enumerate(launches, earlier + 1)
     )
     scripts = []
     with Pool([runner]) as pool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from typing import Any, Hashable
+from typing import Any, Container, Hashable, Mapping
 
 from ....case.launches import Launch
 from ..data import NotSaved
@@ -19,6 +19,11 @@ class Seen:
 
     def is_new(self, launch: Launch) -> bool:
         """Return whether to record the launch. Raise `NotSaved` for one that is new, but past the limit."""
+        given = {name: value for name, value in launch.given().items() if not (name == "grid" and callable(value))}
+        return self.is_new_call(launch.kernel.fn, given, given.keys() - _variables_of(launch.kernel.fn))
+
+    def is_new_call(self, kernel: Hashable, given: Mapping[Any, Any], constants: Container[Any]) -> bool:
+        """Do the same for a kernel's arguments. Any change in one of the `constants` makes another launch."""
         numbers: list[str] = []
         addresses: list[int] = []
 
@@ -38,10 +43,8 @@ class Seen:
                 return (value == 1, value % 16 == 0) if type(value) is int else "float"
             return repr(value)
 
-        variables = _variables_of(launch.kernel.fn)
-        given = {name: value for name, value in launch.given().items() if not (name == "grid" and callable(value))}
-        forms = tuple((name, form(given[name], name not in variables)) for name in sorted(given))
-        known = self._numbers.setdefault((launch.kernel.fn, forms), set())
+        forms = tuple((name, form(given[name], name in constants)) for name in sorted(given))
+        known = self._numbers.setdefault((kernel, forms), set())
         if tuple(numbers) in known:
             return False
         if len(known) == MOST_SETS_OF_NUMBERS:

@@ -18,6 +18,8 @@ from .rounding import torch
 
 #: Every float format but two of 8 bits reads this byte, repeated, as NaN.
 _POISON = 0xFF
+#: Repeated, these are a huge positive and a huge negative float.
+_HUGE = (0x7B, 0xFB)
 _ROUNDS = 8
 
 #: The bytes of each storage, by its name, as flat tensors on the host.
@@ -34,18 +36,18 @@ class _Part(NamedTuple):
     foreign: Any  # which of the values are another part's
 
     def of(self, memory: Memory) -> Any:
-        return self.bytes_of(memory).view(-1).view(self.dtype)
+        return memory[self.storage][: len(self.foreign) * self.dtype.itemsize].view(self.dtype)
 
-    def bytes_of(self, memory: Memory) -> Any:
-        """Return one row for each value."""
-        return memory[self.storage][: len(self.foreign) * self.dtype.itemsize].view(-1, self.dtype.itemsize)
+    def bits_of(self, memory: Memory) -> Any:
+        return self.of(memory).view(getattr(torch, f"int{8 * self.dtype.itemsize}"))
 
     def differs(self, left: Memory, right: Memory) -> Any:
-        return (self.bytes_of(left) != self.bytes_of(right)).any(1) & ~self.foreign
+        return (self.bits_of(left) != self.bits_of(right)) & ~self.foreign
 
     def filled(self, memory: Memory, where: Any, byte: int) -> Memory:
         memory = {**memory, self.storage: memory[self.storage].clone()}
-        self.bytes_of(memory).masked_fill_((where & ~self.foreign)[:, None], byte)
+        bits = int.from_bytes(bytes([byte]) * self.dtype.itemsize, "little", signed=True)
+        self.bits_of(memory).masked_fill_(where & ~self.foreign, bits)
         return memory
 
 
@@ -53,14 +55,16 @@ def _parts_of(record: LaunchRecord, index: int) -> Iterator[_Part]:
     """Yield a storage's parts. Bytes that several view go to floats first, and those that none views to the last."""
     storage = record["storages"][index]
     groups = sorted(views_by_dtype(record, index), key=lambda views: "float" not in views[0]["dtype"])
-    taken = torch.zeros(storage["bytes"], dtype=torch.bool)
+    covered: list[tuple[Any, int]] = []  # what each earlier part's views cover, and the size of its values
     for views in groups:
         size = views[0]["item_size"]
-        rows = taken[: storage["bytes"] // size * size].view(-1, size)
-        regions = [_region(view, len(rows)) for view in views]
-        covered = torch.stack(regions).any(0)
-        foreign = rows.any(1) if views is groups[-1] else rows.any(1) | ~covered
-        rows[covered] = True
+        regions = [_region(view, storage["bytes"] // size) for view in views]
+        own = torch.stack(regions).any(0)
+        foreign = torch.zeros_like(own) if views is groups[-1] else ~own
+        for theirs, their_size in covered:
+            taken = torch.cat([theirs.repeat_interleave(their_size), own.new_zeros(storage["bytes"] % their_size)])
+            foreign |= taken[: len(own) * size].view(-1, size).any(1)
+        covered.append((own, size))
         # A kernel may go past the end of the view that it is given, so a lone view stands for all of its storage.
         regions = [~foreign] if len(views) == 1 else regions
         yield _Part(views[0]["name"], storage["name"], getattr(torch, views[0]["dtype"]), tuple(regions), foreign)
@@ -122,19 +126,28 @@ class Experiments:
     def _error(self, part: _Part, memory: Memory) -> Any:
         return rounding.distance(self._compared(part, memory), self._compared(part, self._end))
 
+    def _update_error(self, part: _Part, start: Memory, end: Memory) -> Any:
+        """Return how far the difference between each value after a launch and before it has moved."""
+        if part.storage in self._settings["in_any_order"]:
+            return self._error(part, end)
+        head_start = (self._compared(part, start) - self._compared(part, self._start)).nan_to_num(0)
+        return rounding.distance(self._compared(part, end) - head_start, self._compared(part, self._end))
+
     def _tolerances(self) -> dict[str, Any]:
         """Return the tolerances of each part of a storage that the kernel writes."""
         inputs = [part for part in self._parts if rounding.can_be_disturbed(part.of(self._start)[~part.foreign])]
         written = {part.name: part.differs(self._start, self._end) for part in self._parts}
-        moved = {part.name: torch.zeros((), dtype=torch.float64).expand(len(part.foreign)) for part in self._parts}
+        still = {part.name: torch.zeros((), dtype=torch.float64).expand(len(part.foreign)) for part in self._parts}
+        moved, update_moved = dict(still), dict(still)
         for round_ in range(_ROUNDS):
             start = self._disturbed(inputs, round_)
             end = self._run(start)
             for part in self._parts:
                 written[part.name] |= part.differs(start, end)
                 if written[part.name].any():
-                    moved[part.name] = torch.maximum(moved[part.name], self._error(part, end))
-        self._look_for_other_outputs([part for part in self._parts if part.name not in _names(inputs)], written)
+                    moved[part.name] = moved[part.name].maximum(self._error(part, end))
+                    update_moved[part.name] = update_moved[part.name].maximum(self._update_error(part, start, end))
+        self._look_for_other_outputs({part.name for part in inputs}, written)
         outputs = {part.storage for part in self._parts if written[part.name].any()}
         # Memory that is overwritten is disturbed too, but its format says nothing of the inputs'.
         read = [part for part in inputs if part.storage not in outputs] or inputs
@@ -144,7 +157,8 @@ class Experiments:
             part.name: rounding.tolerance(
                 self._compared(part, self._end),
                 part.dtype,
-                moved[part.name],
+                # A weight moves with its own disturbance, which must not hide an error in a small step added to it.
+                moved[part.name].minimum(update_moved[part.name]),
                 ~part.foreign if part.storage in self._settings["in_any_order"] else written[part.name],
                 precision,
             ).masked_fill(part.foreign, math.inf)
@@ -160,28 +174,32 @@ class Experiments:
             values.copy_(torch.where(part.foreign, values, rounding.disturbed(values, step, noise)))
         return memory
 
-    def _look_for_other_outputs(self, undisturbed: list[_Part], written: dict[str, Any]) -> None:
+    def _look_for_other_outputs(self, disturbed: set[str], written: dict[str, Any]) -> None:
         """Find the outputs that held their answer already. Integers may be indices, so they are a last resort."""
         has_outputs = any(each.any() for each in written.values())
-        for part in undisturbed:
-            if not written[part.name].any() and (part.dtype.is_floating_point or not has_outputs):
+        for part in self._parts:
+            is_open = part.name not in disturbed and not written[part.name].any()
+            if is_open and (part.dtype.is_floating_point or not has_outputs):
                 start = part.filled(self._start, ~part.foreign, _POISON if part.dtype.is_floating_point else 0)
                 written[part.name] = part.differs(start, self._run(start))
 
     def _poisoned(self, start: Memory, part: _Part, region: Any, tolerances: dict[str, Any]) -> Memory:
         """Return the memory with poison where the kernel writes in the region, unless that changes any output."""
-        if not part.dtype.is_floating_point and self._settings["has_atomics"]:
-            return start  # It may be a counter or a lock.
-        trial = start
-        for byte in (_POISON,) if part.dtype.is_floating_point else (0, _POISON):  # As an index, 0 does less harm.
+        outputs = [each for each in self._parts if each.name in tolerances]
+
+        def overwritten(byte: int) -> Any:
             filled = part.filled(start, region, byte)
-            trial = part.filled(start, region & part.differs(filled, self._run(filled)), byte)
-            end = self._run(trial)
-            outputs = [each for each in self._parts if each.name in tolerances]
-            if not all((self._error(each, end) <= tolerances[each.name]).all() for each in outputs):
-                return start
-        return trial
+            return region & part.differs(filled, self._run(filled))
 
+        def is_ignored(where: Any, byte: int) -> bool:
+            end = self._run(part.filled(start, where, byte))
+            return all((self._error(each, end) <= tolerances[each.name]).all() for each in outputs)
 
-def _names(parts: list[_Part]) -> set[str]:
-    return {part.name for part in parts}
+        # An integer may be a lock, a counter or an index, for which -1 could do harm.
+        if not part.dtype.is_floating_point and (self._settings["has_atomics"] or not is_ignored(overwritten(0), 0)):
+            return start
+        where = overwritten(_POISON)
+        # A maximum may pass over a NaN here and not on another stack, so huge numbers must change nothing either.
+        fills = (_POISON, *_HUGE) if part.dtype.is_floating_point else (_POISON,)
+        is_write_only = where.any() and all(is_ignored(where, byte) for byte in fills)
+        return part.filled(start, where, _POISON) if is_write_only else start

@@ -32,8 +32,8 @@ def widened(values: Any) -> Any:
 
 def distance(left: Any, right: Any) -> Any:
     """Return how far apart wide values are. NaN equals NaN, and is infinitely far from every number."""
-    apart = (left - right).double().abs().nan_to_num(math.inf, math.inf)
-    return apart.masked_fill((left == right) | (left.isnan() & right.isnan()), 0)
+    apart = (left - right).double().abs_().nan_to_num_(math.inf, math.inf)
+    return apart.masked_fill_((left == right) | (left.isnan() & right.isnan()), 0)
 
 
 def unit_of(dtype: Any, finest: float) -> float:
@@ -48,8 +48,9 @@ def can_be_disturbed(values: Any) -> bool:
 
 def disturbed(values: Any, step: float, noise: Any) -> Any:
     """Return the values, each moved up or down by a half to one and a half of that relative step."""
-    shares = torch.rand(values.shape, generator=noise).double() * 2 - 1
-    moved = (values.double() * (1 + (shares + shares.sign() / 2) * step)).to(values.dtype)
+    shares = torch.empty(values.shape).uniform_(-1, 1, generator=noise)
+    wide = values if values.dtype == torch.float64 else values.float()
+    moved = torch.addcmul(wide, wide, shares.add_(shares.sign(), alpha=0.5), value=step).to(values.dtype)
     return torch.where(moved.isfinite(), moved, values)
 
 
