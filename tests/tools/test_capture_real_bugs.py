@@ -93,7 +93,9 @@ def test_a_kernel_of_inductors_becomes_a_script_without_inductor(project):
     far_sides.program("c++")
     project.matrix("sm90: {vendor: nvidia, mode: compile, arch: 90, packages: [triton==3.6.0]}")
     project.write("job.py", QUANTISE)
-    assert "inductor" not in only_script(project, capture(project, device="sm90")[1], "triton_poi_fused").lower()
+    done, summary = capture(project, device="sm90")
+    assert "inductor" not in only_script(project, summary, "triton_poi_fused").lower()
+    assert "hooks/capture" not in done.stderr or sys.version_info < (3, 11)  # The traceback has none of our frames.
 
 
 def test_on_a_card_a_kernel_of_inductors_becomes_a_script_without_inductor(project, nvidia_card):

@@ -5,9 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any, Callable
 
-from .. import FOLDER
-from . import imports
-from .patch import wrap
+from . import imports, patch
 
 #: The steps of a launch, outermost first: change its arguments, record it, and compile or interpret it.
 CHANGE, RECORD, RUN = range(3)
@@ -35,8 +33,6 @@ class Launch:
 Subscriber = Callable[[Launch, Callable[[], Any]], Any]
 
 _subscribers: list[tuple[int, Subscriber]] = []
-#: Set in a user's command, whose tracebacks must read as they would without us.
-hides_our_frames = False
 
 
 def subscribe(step: int, subscriber: Subscriber) -> None:
@@ -64,23 +60,12 @@ def _intercept(class_name: str, interpreted: bool, module: Any) -> None:
         try:
             return _carry_on(run, Launch(kernel, list(args), kwargs, interpreted), _subscribers)
         except BaseException as error:
-            if hides_our_frames:
-                error.__traceback__ = _without_our_frames(error.__traceback__)
+            if patch.hides_our_frames:
+                error.__traceback__ = patch.without_our_frames(error.__traceback__)
             raise
 
     if run is not None:
         kernel_class.run = functools.wraps(run)(intercepted)
-
-
-def _without_our_frames(first: Any) -> Any:
-    """Unlink our entries from a traceback that starts with one. Before Python 3.11 that first one is still shown."""
-    entry = first
-    while entry.tb_next:
-        if entry.tb_next.tb_frame.f_code.co_filename.startswith(FOLDER):
-            entry.tb_next = entry.tb_next.tb_next
-        else:
-            entry = entry.tb_next
-    return first.tb_next
 
 
 def _launch_through_run(kernel_class: Any) -> None:
@@ -96,7 +81,7 @@ def _launch_through_run(kernel_class: Any) -> None:
 
     kernel_class.run = run
     kernel_class.__getitem__ = lambda kernel, grid: functools.partial(kernel.run, grid=grid)
-    wrap(kernel_class, "__init__", create)
+    patch.wrap(kernel_class, "__init__", create)
 
 
 def _carry_on(run: Any, launch: Launch, waiting: list[tuple[int, Subscriber]]) -> Any:

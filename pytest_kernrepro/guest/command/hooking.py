@@ -6,7 +6,7 @@ import json
 import os
 
 from .. import wire
-from ..case import launches, notes, records
+from ..case import notes, patch, records
 
 
 def install(folder: str) -> None:
@@ -17,7 +17,7 @@ def install(folder: str) -> None:
         notes.open_in(records.open_in(settings["processes"], os.path.join(folder, "pulse")))
     except OSError:
         return
-    launches.hides_our_frames = True
+    patch.hides_our_frames = True
     for name, own in settings["hooks"].items():
         try:
             wire.module_of(name).install(own)

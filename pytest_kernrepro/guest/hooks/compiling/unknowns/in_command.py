@@ -53,7 +53,7 @@ class _MainScript:
         return ModuleSpec(name, self, origin=self._path) if name == "__main__" else None  # type: ignore[arg-type]
 
     def get_code(self, name: str) -> CodeType:
-        return compile(_AS_SCRIPT, __file__, "exec", dont_inherit=True)
+        return compile(_AS_SCRIPT, "<string>", "exec", dont_inherit=True)
 
     def script_code(self) -> CodeType:
         """Undo what Python did for an archive, and return the rewritten script."""
