@@ -80,7 +80,7 @@ def _by_name(inventory: Inventory) -> dict[str, list[Variant]]:
 
 def _telling_apart(variants: Sequence[Variant]) -> list[str]:
     """Return for each variant of a kernel the types and values that it does not share with all others."""
-    facts = [{**variant.signature, **variant.constexprs, **variant.options} for variant in variants]
+    facts = [{**variant.constexprs, **variant.options, **variant.signature} for variant in variants]
     shared = set.intersection(*(set(each.items()) for each in facts))
     return [
         " ".join(f"{name}={value}" for name, value in each.items() if (name, value) not in shared) for each in facts

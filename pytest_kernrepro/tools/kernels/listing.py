@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -116,9 +117,9 @@ def _variant(
 
 def _cause(failure: Observation) -> str:
     """Return how the compile ended, with the line that says why."""
-    text = signature.searched_text(failure)
-    hit = next(filter(None, (signature.found(pattern, text) for pattern in derive_broad(failure).match)), None)
-    line = text[hit.start() :].partition("\n")[0] if hit else ""
+    lines = [each for each in signature.searched_text(failure).split("\n") if not each.lstrip().startswith("raise ")]
+    hits = (re.search(f"{pattern}.*", "\n".join(lines)) for pattern in derive_broad(failure).match)
+    line = next((hit[0] for hit in hits if hit), "")
     line = line[max(line.find("Assertion "), 0) :]  # A C++ function's whole prototype comes first.
     return ": ".join(filter(None, [failure.ending, " ".join(line.split())]))
 

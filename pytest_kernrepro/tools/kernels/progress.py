@@ -31,9 +31,10 @@ class Progress:
 
 def in_words(done: int, asked: int, expected: int, seconds: float) -> str:
     """Only an earlier inventory can tell how many variants a command has yet to ask for."""
-    total = f"about {expected}" if expected > asked else f"{asked} known"
-    text = f"{done} of {total} variants in {_length(seconds)}"
-    return f"{text}, about {_length((max(asked, expected) - done) * seconds / done)} to go" if done else text
+    total = max(asked, expected)
+    words = f"about {total} variants" if expected > asked else f"{total} variants asked for so far"
+    estimate = f"; the rest of those may take {_length((total - done) * seconds / done)}" if done else ""
+    return f"{done} of {words}, in {_length(seconds)}{estimate}"
 
 
 def _length(seconds: float) -> str:
