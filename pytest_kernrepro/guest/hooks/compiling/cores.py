@@ -50,8 +50,8 @@ def occupy() -> int | None:
     return None
 
 
-def crowded() -> bool:
-    """Return whether more processes are busy than there are cores."""
+def free() -> int:
+    """Return how many cores nobody has taken. That is negative if more processes are busy than there are cores."""
     busy = 0
     with contextlib.suppress(OSError):
         for lock in _locks(fcntl.LOCK_SH):
@@ -59,13 +59,13 @@ def crowded() -> bool:
                 busy += 1
             else:
                 os.close(lock)
-    return busy > count()
+    return count() - busy
 
 
 def take_free() -> int | None:
     """Occupy a core if one is free."""
     lock = occupy()
-    if lock is not None and crowded():
+    if lock is not None and free() < 0:
         os.close(lock)
         return None
     return lock

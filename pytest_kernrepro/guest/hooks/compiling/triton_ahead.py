@@ -1,16 +1,15 @@
 """Compiles an autotuner's configurations ahead of it, on the cores that are free.
 
-The script's own process still tries every configuration in order, and never waits. Workers start from the other end
-of the list, and store what each stage of the compiler returned. The process takes those results in place of running
-the stages, but only of a compile that ended well and printed nothing. So every failure, abort, hang and message of
-the compiler happens in the script's own process, at the point where it would with one core.
+The script's own process still tries every configuration in order, and never waits. Workers compile the later ones,
+and store what each stage returned. The process takes those results in place of running the stages, but only from a
+compile that ended well and printed nothing. So every failure, abort, hang and message of the compiler happens in the
+script's own process, at the point where it would with one core.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import hashlib
 import os
 import pickle
 import shutil
@@ -25,6 +24,9 @@ from ...case.launches import Launch
 from ...case.patch import wrap
 from ...common import files
 from . import cores, workers
+
+#: The name under which the front end's result is stored beside those of the stages.
+_SOURCE = "front end"
 
 
 class _Stored(BaseException):
@@ -49,19 +51,18 @@ class _Tuning:
             files.replace(os.path.join(self.folder, "tried"), b"%d" % self._tried)
 
     def start_workers(self) -> None:
-        """Start the workers once, if there is work and a core for them."""
-        if self.folder or self._tried >= len(self._configs):
-            return
-        most = cores.most_workers(self._memory)
-        core = cores.take_free() if most > 0 else None
-        if core is not None:
-            os.close(core)
+        """Start the workers, if there is work and a core for them."""
+        most = cores.most_workers(self._memory) if self._tried < len(self._configs) else 0
+        free = min(most, cores.free()) if most > 0 else 0
+        if free > 0:
             self.folder = tempfile.mkdtemp(prefix="kernrepro-ahead-")
             self._held.callback(shutil.rmtree, self.folder, ignore_errors=True)
-            self._held.enter_context(workers.running(workers.Plan(self.folder, self._untried(), self._try, most)))
+            self._held.enter_context(workers.running(workers.Plan(self.folder, self._untried(free), self._try, most)))
 
-    def _untried(self) -> Iterator[int]:
-        for index in reversed(range(self._tried, len(self._configs))):
+    def _untried(self, free: int) -> Iterator[int]:
+        """Yield what the script needs next to all workers but one. Then go backwards, so as to meet it only once."""
+        rest = range(self._tried, len(self._configs))
+        for index in (*rest[: free - 1], *reversed(rest[free - 1 :])):
             if index >= int(files.text(os.path.join(self.folder, "tried")) or 0):
                 yield index
 
@@ -79,6 +80,8 @@ class _Tuning:
 
 class _Current(threading.local):
     tuning: _Tuning | None = None
+    key = ""
+    compile: _Storing | _Using | None = None  # from the listing of its stages to its front end
 
 
 _current = _Current()
@@ -87,7 +90,9 @@ _occupy_a_core = functools.lru_cache(maxsize=None)(cores.occupy)  # once, for th
 enabled = True
 
 
-def install(autotuner: Any, memory: int | None) -> None:
+def install(compiler: Any, autotuner: Any, memory: int | None) -> None:
+    wrap(compiler, "get_cache_manager", _note_key)
+    wrap(compiler.ASTSource, "make_ir", _make_ir)
     wrap(autotuner, "prune_configs", functools.partial(_begin, memory))
     wrap(autotuner, "_bench", _bench)
     launches.subscribe(launches.RUN, _end_at_the_launch)
@@ -135,56 +140,87 @@ def _end() -> None:
         tuning.close()
 
 
+def _note_key(open_cache: Any, key: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Learn Triton's name for the compile that is beginning, which covers all that decides its result."""
+    _current.key, _current.compile = key, None
+    return open_cache(key, *args, **kwargs)
+
+
 def share_stages(backend: Any, stages: dict[str, Any]) -> None:
-    """Let a compile that belongs to an autotuner's trial store its stages' results, or use the stored ones."""
+    """Let a compile that belongs to an autotuner's trial store what its stages return, or use what is stored."""
     tuning = _in_trial()
     if tuning and not _is_altered(backend, stages):
-        shared = _SharedStages(tuning, list(stages)[-1])
+        shared = _current.compile = (_Storing if tuning.in_worker else _Using)(tuning, _current.key)
+        last = list(stages)[-1]
         for name, stage in stages.items():
-            stages[name] = functools.partial(shared.store if tuning.in_worker else shared.use, name, stage)
+            stages[name] = functools.partial(shared.run, name, name == last, stage)
+
+
+def _make_ir(make_ir: Any, /, *args: Any, **kwargs: Any) -> Any:
+    shared, _current.compile = _current.compile, None
+    front_end = functools.partial(make_ir, *args, **kwargs)
+    return shared.make_ir(front_end) if shared else front_end()
 
 
 def _is_altered(backend: Any, stages: dict[str, Any]) -> bool:
     """Return whether the script has put code of its own into the compiler, which must then run in its process."""
-    members = (getattr(member, "__func__", member) for member in vars(type(backend)).values())
-    sources = [each.__code__.co_filename for each in (*members, *stages.values()) if hasattr(each, "__code__")]
+    members = [getattr(member, "__func__", member) for member in vars(type(backend)).values()]
+    functions = [*members, *stages.values(), sys.modules["triton.compiler.compiler"].ASTSource.make_ir]
+    sources = [each.__code__.co_filename for each in functions if hasattr(each, "__code__")]
     return not all(source.startswith((*sys.modules["triton"].__path__, FOLDER)) for source in sources)
 
 
-class _SharedStages:
-    """Runs the stages of one compile. It is known by the first stage's input, which includes the options."""
+class _Storing:
+    """Runs one compile in a worker. What it stores is the text or the bytes that Triton would put in its cache."""
 
-    def __init__(self, tuning: _Tuning, last: str) -> None:
-        self._tuning, self._last = tuning, last
-        self._key = ""
+    def __init__(self, tuning: _Tuning, key: str) -> None:
+        self._path = os.path.join(tuning.folder, key)
         self._results: dict[str, Any] = {}
+        workers.print_into(f"{self._path}.log")
 
-    def _path(self, suffix: str = "") -> str:
-        return os.path.join(self._tuning.folder, self._key + suffix)
+    def _is_silent(self) -> bool:
+        sys.stdout.flush()
+        return not os.path.getsize(f"{self._path}.log")
 
-    def _identify(self, module: Any, metadata: dict[str, Any]) -> None:
-        self._key = hashlib.sha256(f"{module}{metadata}".encode("utf-8", "replace")).hexdigest()
+    def make_ir(self, front_end: Callable[[], Any]) -> Any:
+        module = front_end()
+        if self._is_silent():
+            self._results[_SOURCE] = str(module)
+        workers.print_into(f"{self._path}.log")  # After a warning of the front end, the rest can still be used.
+        return module
 
-    def store(self, name: str, stage: Any, module: Any, metadata: dict[str, Any]) -> Any:
-        if not self._key:
-            self._identify(module, metadata)
-            workers.print_into(self._path(".log"))
+    def run(self, name: str, is_last: bool, stage: Any, module: Any, metadata: dict[str, Any]) -> Any:
         result = stage(module, metadata)
         self._results[name] = result if isinstance(result, bytes) else str(result)
-        if name != self._last:
+        if not is_last:
             return result
-        sys.stdout.flush()
-        if not os.path.getsize(self._path(".log")):
-            files.replace(self._path(), pickle.dumps((self._results, metadata)))
+        if self._is_silent():
+            files.replace(self._path, pickle.dumps((self._results, metadata)))
         raise _Stored
 
-    def use(self, name: str, stage: Any, module: Any, metadata: dict[str, Any]) -> Any:
-        with contextlib.suppress(OSError):  # Without workers, the compile only takes longer.
-            if not self._key:
-                self._identify(module, metadata)
+
+class _Using:
+    """Runs one compile in the script's process, until it finds that a worker has finished the same."""
+
+    def __init__(self, tuning: _Tuning, key: str) -> None:
+        self._tuning, self._key = tuning, key
+        self._results: dict[str, Any] = {}
+        self._metadata: dict[str, Any] = {}
+
+    def _is_stored(self, name: str) -> bool:
+        if self._tuning.folder and not self._results:
+            with contextlib.suppress(OSError), open(os.path.join(self._tuning.folder, self._key), "rb") as file:
+                self._results, self._metadata = pickle.load(file)
+        return name in self._results
+
+    def make_ir(self, front_end: Callable[[], Any]) -> Any:
+        return self._results[_SOURCE] if self._is_stored(_SOURCE) else front_end()
+
+    def run(self, name: str, is_last: bool, stage: Any, module: Any, metadata: dict[str, Any]) -> Any:
+        if not self._tuning.folder:
+            with contextlib.suppress(OSError):  # Without workers, the search only takes longer.
                 self._tuning.start_workers()
-            if self._tuning.folder and not self._results:
-                with open(self._path(), "rb") as file:
-                    self._results, final_metadata = pickle.load(file)
-                metadata.update(final_metadata)
-        return self._results[name] if self._results else stage(module, metadata)
+        if not self._is_stored(name):
+            return stage(module, metadata)
+        metadata.update(self._metadata)
+        return self._results[name]

@@ -21,8 +21,8 @@ from .unknowns.values import Unknown, leaves, plain
 
 #: ptxas says that a configuration asks for more than the device has, as `OutOfResources` does.
 _TOO_BIG = re.compile(r"Insufficient registers|uses too much (shared|local|parameter)")
-#: Is given each kernel's Triton IR as soon as that is known.
-on_ttir: Callable[[str], object] = lambda ttir: None  # noqa: E731
+#: Each is given the name, the text and the metadata so far of every stage but the last, as soon as that has ended.
+stage_watchers: list[Callable[[str, str, Any], None]] = []
 
 
 def activate_early(target: CompileTarget, module: Any) -> None:
@@ -47,7 +47,7 @@ def adapt(target: CompileTarget, triton: Any) -> None:
     wrap(compiler.ASTSource, "make_ir", _make_ir)
     launches.subscribe(launches.RUN, functools.partial(_compile_launch, release))
     wrap(autotuner.Autotuner, "_bench", _bench)
-    triton_ahead.install(autotuner.Autotuner, target["memory"])
+    triton_ahead.install(compiler, autotuner.Autotuner, target["memory"])
     if target["configs"] == "first":
         wrap(autotuner.Autotuner, "run", _tune_first_only)
         triton_ahead.enabled = False
@@ -149,7 +149,7 @@ class _Pipeline:
         else:
             text = str(result)
             self._kernel.keep(name, text)
-            if name == "ttir":
-                self._ttir = text
-                on_ttir(text)
+            self._ttir = text if name == "ttir" else self._ttir
+            for watcher in stage_watchers:
+                watcher(name, text, metadata)
         return result

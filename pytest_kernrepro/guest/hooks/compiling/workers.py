@@ -200,7 +200,7 @@ def _goes_on(plan: Plan, worker: _Worker, has_news: bool) -> bool:
         plan.ended(worker.task, {"timed_out": True})
     elif worker.has_finished():
         plan.ended(worker.task, {})
-        task = None if cores.crowded() else next(plan.tasks, None)
+        task = None if cores.free() < 0 else next(plan.tasks, None)
         if task is not None:
             worker.begin(task)
             return True

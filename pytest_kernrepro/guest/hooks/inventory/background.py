@@ -9,6 +9,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import fcntl
+import functools
 import json
 import os
 import shutil
@@ -22,11 +23,13 @@ from ... import wire
 from ...case import notes, records
 from ...case.patch import wrap
 from ...common import files, leases, output
-from ...common.inventory_records import CompileFailure, OutcomeRecord, VariantRecord
+from ...common.inventory_records import CompileFailure, OutcomeRecord, VariantRecord, errors_of
 from ..compiling import cores, triton_driver, triton_hooks, workers
 from . import progress, variants
 
 _POLL = 0.004
+#: With up to so many warps, each thread may have all the registers that an instruction can name.
+_FEW_WARPS = 8
 
 
 def _path(part: str, name: str = "") -> str:
@@ -51,6 +54,11 @@ class Task:
         """Return the kernel's Triton IR, which is known long before its binary, or "" if it has none."""
         self._wait_for(_path("ttir", self.key), _path("outcomes", self.key))
         return files.text(_path("ttir", self.key))
+
+    def errors(self) -> set[str]:
+        """Return the names under which its error can be caught. One that is known to fit is taken to have none."""
+        self._wait_for(_path("fits", self.key), _path("outcomes", self.key))
+        return set() if os.path.exists(_path("fits", self.key)) else errors_of(self.outcome())
 
     def outcome(self) -> OutcomeRecord:
         self._wait_for(_path("outcomes", self.key))
@@ -144,7 +152,7 @@ class _Batch:
         task, folder = self._tasks[index], self._folder(index)
         notes.open_in(folder)
         workers.print_into(os.path.join(folder, "log"))
-        triton_hooks.on_ttir = lambda ttir: files.replace(_path("ttir", task.key), ttir.encode("utf-8", "replace"))
+        triton_hooks.stage_watchers[:] = [functools.partial(self._tell_early, task.key)]
         outcome: OutcomeRecord = {}
         try:
             kernel = task.compile()
@@ -158,6 +166,15 @@ class _Batch:
             outcome["too_big"] = triton_hooks.is_too_big(error)
         sys.stdout.flush()
         files.replace(os.path.join(folder, "outcome"), json.dumps(outcome).encode())
+
+    def _tell_early(self, key: str, stage: str, text: str, metadata: dict[str, Any]) -> None:
+        """Publish what the command waits for. Once shared memory is laid out, about half of the work is still to do."""
+        if stage == "ttir":
+            files.replace(_path("ttir", key), text.encode("utf-8", "replace"))
+        limit = self._target["card"]["properties"].get("shared_memory_per_block_optin", -1)
+        needs_more = metadata.get("tmem_size") or metadata.get("maxnreg") or metadata.get("num_warps", 0) > _FEW_WARPS
+        if metadata.get("shared") is not None and metadata["shared"] <= limit and not needs_more:
+            files.replace(_path("fits", key), b"")
 
     def _ended(self, index: int, ending: wire.Ending) -> None:
         task, folder = self._tasks[index], self._folder(index)

@@ -18,7 +18,6 @@ from ... import wire
 from ...case import launches
 from ...case.launches import Launch
 from ...case.patch import wrap
-from ...common.inventory_records import errors_of
 from ..compiling import triton_ahead, triton_driver
 from ..compiling.unknowns import values
 from . import background, variants
@@ -153,7 +152,7 @@ def _raise(error: Exception) -> None:
 
 
 def _is_caught(task: Task, caught: frozenset[str]) -> bool:
-    return bool(caught) and not caught.isdisjoint(errors_of(task.outcome()))
+    return bool(caught) and not caught.isdisjoint(task.errors())
 
 
 def _prune(prune: Any, /, *args: Any, **kwargs: Any) -> Any:

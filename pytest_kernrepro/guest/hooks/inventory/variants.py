@@ -15,7 +15,7 @@ from types import CodeType, FrameType
 from typing import Any, Callable, Mapping
 
 from ... import FOLDER, wire
-from ...case import notes, records, triton_options
+from ...case import imports, notes, records, triton_options
 from ...case.launches import Launch
 from ...case.patch import wrap
 from ...common.inventory_records import OUT_OF_RESOURCES, CompileFailure, UseRecord, VariantRecord
@@ -31,6 +31,7 @@ _uses: set[tuple[str, frozenset[str]]] = set()
 
 class _Thread(threading.local):
     wants_key = False
+    inductor: tuple[Any, Any] | None = None  # the kernel and the configuration that Inductor is compiling
 
 
 _thread = _Thread()
@@ -44,6 +45,19 @@ def install(compiler: Any, settings: wire.InventorySettings) -> None:
     global _settings
     _settings = settings
     wrap(compiler, "get_cache_manager", _open_cache)
+    imports.after("torch._inductor.runtime.triton_heuristics", _watch_inductor)
+
+
+def _watch_inductor(heuristics: Any) -> None:
+    wrap(getattr(heuristics, "CachingAutotuner", None), "_precompile_config", _inductor_compiles, optional=True)
+
+
+def _inductor_compiles(compile_: Any, tuner: Any, config: Any, /, *args: Any, **kwargs: Any) -> Any:
+    _thread.inductor = tuner, config
+    try:
+        return compile_(tuner, config, *args, **kwargs)
+    finally:
+        _thread.inductor = None
 
 
 def _open_cache(open_cache: Any, key: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -166,11 +180,13 @@ def step_of(launch: Launch | None, name: str) -> dict[str, Any] | None:
     """Return what `capture` needs in order to write a script for the compile, if the host has asked for that."""
     if _settings["variables"] is None:
         return None
-    if launch is None:
-        return {"name": name, "refusal": "it was given to triton.compile, and not launched"}
     from ..capture import describe
+    from ..capture.describe import inductor
 
     try:
+        launch = launch or (inductor.as_launch(*_thread.inductor) if _thread.inductor else None)
+        if launch is None:
+            return {"name": name, "refusal": "it was given to triton.compile, and not launched"}
         return {"name": name, "launch": describe.describe(launch, _settings["variables"]).record}
     except describe.CannotStandAlone as refusal:
         return {"name": name, "refusal": str(refusal)}
