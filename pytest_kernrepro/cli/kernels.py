@@ -36,6 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", type=Path, metavar="DIR", help="write a reproducer for each group of failures there")
     add("--baseline", type=Path, metavar="FILE", help="compare with this output of an earlier --json")
+    add("--only-new", action="store_true", help="exit 1 only for a failure that the baseline does not have")
     limit = f"count one compile as a hang after this long (default: {DEFAULT_TIMEOUT:.0f})"
     add("--timeout", type=options.positive, default=DEFAULT_TIMEOUT, metavar="SECONDS", help=limit)
     options.add(parser, "matrix", "results")
@@ -47,6 +48,8 @@ def run(args: argparse.Namespace) -> int:
     request = kernels.Request(
         options.command(args, "kernels"), args.timeout, bool(args.out), args.json or args.markdown
     )
+    if args.only_new and not args.baseline:
+        raise KernreproError("--only-new compares with a baseline: give --baseline the output of an earlier --json")
     stacks = select(options.matrix(args), args.device, args.configs)
     for stack in stacks:
         kernels.require_a_compiler(stack)
@@ -72,7 +75,7 @@ def run(args: argparse.Namespace) -> int:
                 break
     _print(findings, args)
     say(f"recorded in {shown_path(writer.path)}")
-    return _status(findings)
+    return _status(findings, args.only_new)
 
 
 def _baselines(path: Path, names: Sequence[str]) -> dict[str, Inventory]:
@@ -146,9 +149,10 @@ def _as_json(finding: Finding) -> dict[str, Any]:
     return data
 
 
-def _status(findings: Sequence[Finding]) -> int:
+def _status(findings: Sequence[Finding], only_new: bool) -> int:
     if findings[-1].listing.interrupted:
         return _EXIT_INTERRUPTED
-    if any(each.listing.groups for each in findings):
+    new = [change.after for each in findings for change in each.changes]
+    if any(variant.failed for variant in new) if only_new else any(each.listing.groups for each in findings):
         return 1
     return 2 if any(each.inventory.gaps for each in findings) else 0

@@ -51,7 +51,7 @@ class Unskip:
 
     def _lines(self) -> Iterator[str]:
         if not self._tests:
-            yield "No selected test is skipped here by a `skip` or `skipif` mark whose reason matches the pattern."
+            yield "No test that could be listed is skipped here by a `skip` or `skipif` mark with such a reason."
         for (stack, reason), tests in sorted(self._tests.items()):
             counts = Counter(tests.values())
             tally = ", ".join(f"{number:,} {verdict}" for verdict, number in counts.most_common())

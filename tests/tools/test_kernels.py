@@ -109,6 +109,7 @@ def test_the_inventory_is_kept_in_the_results(mixed):
         (["--device=sm80"], "there is no command"),
         (["--device=sm80", "--baseline=job.py", "--", "python", "job.py"], "job.py: is no baseline"),
         (["--device=sm80", "--baseline=odd.json", "--", "python", "job.py"], "`status` cannot be 'good'"),
+        (["--device=sm80", "--only-new", "--", "python", "job.py"], "give --baseline"),
         (["--device=sm80", "--out=job.py/scripts", "--", "python", "job.py"], "choose another with --out"),
     ],
 )
