@@ -72,6 +72,21 @@ def test_a_computation_that_calls_python_is_refused(project):
 
 
 @heavy
+def test_what_a_callback_runs_is_not_blamed_for_the_hang_of_its_caller(project):
+    job = """
+spin = jax.jit(lambda n: jax.lax.while_loop(lambda n: n != 0, lambda n: n | 1, n))
+
+@jax.jit
+def outer(n, m):  # Its product is large enough that JAX runs it in the background.
+    return jax.pure_callback(lambda n: np.asarray(spin(n)), n, n + (m @ m).sum().astype(n.dtype))
+
+print(outer(np.uint32(1), np.zeros((640, 640), np.float32)))
+"""
+    _, found = capture(project, job, "--timeout=8", "--rerun")
+    assert not found["reproducers"] and [each["kernel"] for each in found["refused"]] == ["jit_outer"]
+
+
+@heavy
 def test_a_computation_whose_partitioning_calls_python_is_refused(project):
     job = """
 import os

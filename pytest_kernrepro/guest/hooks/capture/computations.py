@@ -11,6 +11,7 @@ import importlib
 import os
 import re
 import shutil
+import traceback
 from typing import Any, Iterator
 
 from ... import wire
@@ -40,8 +41,6 @@ _CONFIG_FOR_SEVERAL_DEVICES = {"jax_use_shardy_partitioner": None, "jax_num_cpu_
 _settings: wire.CaptureSettings
 #: The step of each executable whose next run is followed, by its identity.
 _compiled: dict[int, dict[str, Any]] = {}
-#: The computations that are running and call Python. What their callbacks compute is no step of its own.
-_calling_back: list[object] = []
 
 
 def install(settings: wire.CaptureSettings) -> None:
@@ -77,8 +76,6 @@ def _following(step: dict[str, Any]) -> Iterator[None]:
 
 
 def _compile(compile_: Any, backend: Any, module: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if _calling_back:
-        return compile_(backend, module, *args, **kwargs)
     step = _compile_step(backend, module, [*args, *kwargs.values()])
     with _following(step):
         executable = compile_(backend, module, *args, **kwargs)
@@ -116,7 +113,7 @@ def _compile_step(backend: Any, module: Any, arguments: list[Any]) -> dict[str, 
 def _run(run: Any, runner: Any, /, *args: Any) -> Any:
     identity = id(getattr(runner, "xla_executable", None))
     step = _compiled.get(identity) if _settings["synchronise"] else _compiled.pop(identity, None)
-    if step is None or _calling_back:
+    if step is None or _is_in_callback():
         return run(runner, *args)
     calls_python = step.get("refusal") == _CALLS_PYTHON
     # A callback, or another process, may be waiting for what the job does next.
@@ -124,15 +121,17 @@ def _run(run: Any, runner: Any, /, *args: Any) -> Any:
     if waits and _failure_of(args):  # An earlier computation has failed.
         return run(runner, *args)
     step = _run_step(step, runner, args)
-    with _following(step), contextlib.ExitStack() as stack:
-        if calls_python:
-            _calling_back.append(runner)
-            stack.callback(_calling_back.pop)
+    with _following(step):
         results = run(runner, *args)
         error = _failure_of(results) if waits else None
     if error:
         outcomes.raised(error, step)
     return results
+
+
+def _is_in_callback() -> bool:
+    """Return whether another computation has called this code. A run here may hang only because that one waits."""
+    return any(frame.f_code.co_name.endswith("_callback_impl") for frame, _ in traceback.walk_stack(None))
 
 
 def _failure_of(arrays: Any) -> Exception | None:
