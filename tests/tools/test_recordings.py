@@ -199,6 +199,19 @@ def test_a_disk_that_takes_no_more_ends_the_recording_and_not_the_job(project):
 
 
 @heavy
+def test_a_folder_that_fills_up_keeps_the_scripts_that_fit(project):
+    project.write("job.py", COPY + "for size in (8, 1 << 20, 9, 10, 11):\n    launch(size)\n")
+    (project.path / "small").mkdir()
+    in_small_disk = [far_sides.program("unshare"), "-rm", "sh", "-ec", 'mount -t tmpfs -o size=1m none small; "$@"', ""]
+    if project.run(*in_small_disk, "true").returncode:
+        pytest.skip("no file system can be mounted here")
+    options = ["capture", "--device=cpu", "--kernel=*", "--out=small", "--", "python", "job.py"]
+    done = project.run(*in_small_disk, sys.executable, "-m", "pytest_kernrepro", *options)
+    assert done.returncode == 0 and "small/001_copy.py" in done.stderr
+    assert "ended at a launch of copy: the disk that holds --out or TMPDIR is full" in done.stderr
+
+
+@heavy
 def test_a_launch_that_reads_through_a_table_of_addresses_gets_no_script(project):
     indirect = COPY.replace("tl.load(source + at)", "tl.load(tl.load(source).to(tl.pointer_type(tl.float32)) + at)")
     launch = "x = torch.rand(8)\ncopy[(1,)](torch.tensor([x.data_ptr()]), torch.empty(8), 0.5)\n"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import itertools
 import re
 import shlex
 import tempfile
@@ -23,6 +24,7 @@ from pytest_kernrepro.files.text import quoted, shown_path, write_atomic
 from pytest_kernrepro.guest import wire
 from pytest_kernrepro.guest.common.launch_data import NOT_CHOSEN, NOT_RECORDED, RECORDED, RECORDING_ENDED, kept_at
 from pytest_kernrepro.guest.common.launch_record import LaunchRecord
+from pytest_kernrepro.logs.faults import classify
 from pytest_kernrepro.model import KernreproError, Stack
 from pytest_kernrepro.tools.capture import verify
 from pytest_kernrepro.tools.capture.session import Session
@@ -91,20 +93,24 @@ def write(
     runner = session.runner_for(launches[0].process, interpreted=launches[0].record["interpreted"])
     tell(f"running each recorded launch by itself to measure its tolerances ({len(launches)} in all)")
     scrub = verify.scrubber(runner, finished.observation.log)
-    earlier = max((int(path.name[:3]) for path in out.glob("[0-9][0-9][0-9]_*.py")), default=0)
+    numbers = (re.match(r"\d{3,}(?=_)", path.name) for path in out.glob("*.py"))
+    earlier = max((int(number[0]) for number in numbers if number), default=0)
     paths = (
         out / f"{number:03}_{scrub(each.record['kernel']).lstrip('_')[:80]}.py"
         for number, each in enumerate(launches, earlier + 1)
     )
-    scripts = []
+    scripts: list[tuple[Path, LaunchRecord]] = []
+    ending = ""
     with Pool([runner]) as pool:
-        work = pool.map(lambda lane, pair: _write(*pair, lane[0], scrub), zip(launches, paths, strict=True))
-        for (launch, path), why in work:
-            if why:
-                remarks.append(f"a launch of {launch.record['kernel']} is left out: {why}")
-            else:
+        pairs = itertools.takewhile(lambda _: not ending, zip(launches, paths, strict=True))
+        for (launch, path), why in pool.map(lambda lane, pair: _write(*pair, lane[0], scrub), pairs):
+            if not why:
                 scripts.append((path, launch.record))
-    return Recording(scripts, list(dict.fromkeys(remarks)))
+            elif (fault := classify(why)) and fault.name == "disk-full":
+                ending = ending or _ended(launch.record["kernel"], "the disk that holds --out or TMPDIR is full")
+            else:
+                remarks.append(_skipped(launch.record["kernel"], why))
+    return Recording(scripts, list(dict.fromkeys(filter(None, [*remarks, ending]))))
 
 
 def _files_of(script: Path) -> list[Path]:
@@ -118,15 +124,23 @@ def _told(finished: Finished, kind: str) -> list[tuple[str, str]]:
 
 def _left_out(finished: Finished) -> list[str]:
     return [
-        *(f"a launch of {kernel} is left out: {why}" for kernel, why in _told(finished, NOT_RECORDED)),
-        *(f"the recording ended at a launch of {kernel}: {why}" for kernel, why in _told(finished, RECORDING_ENDED)),
+        *itertools.starmap(_skipped, _told(finished, NOT_RECORDED)),
+        *itertools.starmap(_ended, _told(finished, RECORDING_ENDED)),
     ]
+
+
+def _skipped(kernel: str, why: str) -> str:
+    return f"a launch of {kernel} is left out: {why}"
+
+
+def _ended(kernel: str, why: str) -> str:
+    return f"the recording ended at a launch of {kernel}: {why}"
 
 
 def _nothing_matched(finished: Finished, globs: Sequence[str]) -> str:
     others = sorted(kernel for kernel, _ in _told(finished, NOT_CHOSEN))
     if not others:
-        return "nothing was recorded, since no launch of a `triton.jit` kernel ran to its end"
+        return "nothing was recorded, since no launch of a Triton kernel ran to its end"
     named = ", ".join(others[:_MOST_NAMED]) + (" and more" if others[_MOST_NAMED:] else "")
     return f"nothing was recorded, since no kernel matches {' or '.join(map(quoted, globs))}: the job launched {named}"
 

@@ -16,6 +16,10 @@ class NotSaved(Exception):
     """Says why a launch's values were not saved."""
 
 
+class TooLarge(NotSaved):
+    """Says which limit on one launch's values they pass."""
+
+
 class NoRoom(NotSaved):
     """Says that the disk takes no more."""
 
@@ -41,7 +45,7 @@ def read(described: Described, step: Step) -> dict[str, bytes]:
 
 def require_readable(size: int) -> None:
     if size > MOST_READ:
-        raise NotSaved(f"its tensors lie in {size / MIB:,.0f} MiB of memory, and the limit is {MOST_READ // MIB} MiB")
+        raise TooLarge(f"its tensors lie in {size / MIB:,.0f} MiB of memory, and the limit is {MOST_READ // MIB} MiB")
 
 
 def bytes_of(storage: Any) -> bytes:
@@ -59,7 +63,7 @@ def write(contents: Mapping[str, bytes], folder: str) -> None:
         files[name] = packed(data)
         size += len(files[name])
         if size > MOST_PACKED:
-            raise NotSaved(f"its data takes more than the limit of {MOST_PACKED // MIB} MiB for one script")
+            raise TooLarge(f"its data takes more than the limit of {MOST_PACKED // MIB} MiB for one script")
     try:
         os.makedirs(folder)
         for name, data in files.items():

@@ -91,6 +91,8 @@ class _Recorder:
         except data.NoRoom as error:
             self._has_ended = True
             _tell_once(RECORDING_ENDED, kernel, str(error))
+        except data.TooLarge as error:
+            _tell_once(NOT_RECORDED, kernel, f"{error}; record the job with smaller tensors")
         except (data.NotSaved, CannotStandAlone) as error:
             _tell_once(NOT_RECORDED, kernel, str(error))
         except Exception as error:  # A fork of torch or Triton may differ anywhere.
