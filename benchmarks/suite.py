@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import shlex
 import statistics
 import sys
 import tempfile
@@ -52,11 +53,12 @@ def measured(command: Sequence[object], folder: Path, env: Mapping[str, str]) ->
 
 
 def library(args: argparse.Namespace, options: list[str]) -> None:
-    plain = ["-m", "pytest", *args.paths, *options, "-p", "no:pytest_kernrepro.plugin", *args.plain]
+    plain = ["-m", "pytest", *args.paths, *options, "-p", "no:pytest_kernrepro.plugin", *shlex.split(args.suite_args)]
     env = {"TRITON_INTERPRET": "1"} if args.device == "cpu" else {}
     seconds: dict[str, list[float]] = {"pytest": [], "kernrepro": []}
     with tempfile.TemporaryDirectory() as results:
         ours = ["-m", "pytest_kernrepro", "run", *args.paths, *options, f"--device={args.device}"]
+        ours.append(f"--kernrepro-suite-args={args.suite_args}")
         for _ in range(args.rounds):
             cost, theirs = measured(plain, args.checkout, env)
             seconds["pytest"].append(cost.seconds)
@@ -109,7 +111,9 @@ def main() -> None:
     compare.add_argument("--device", required=True)
     compare.add_argument("--rounds", type=int, default=1)
     compare.add_argument("--results", help="a folder in which to keep kernrepro's results")
-    compare.add_argument("--plain", action="append", default=[], metavar="OPTION", help="for plain pytest alone")
+    compare.add_argument(
+        "--suite-args", default="", metavar="ARGS", help="the options that the suite's conftest defines"
+    )
     compare.set_defaults(run=library)
     grow = commands.add_parser("growth")
     grow.add_argument("--tests", type=int, nargs="+", default=[2500, 5000, 20000])

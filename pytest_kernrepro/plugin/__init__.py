@@ -39,6 +39,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--kernrepro-run-id", metavar="ID", help="the run's name; give each shard of a run the same one")
     unskip = "run only the tests that a skip or skipif mark with such a reason would skip, and keep them out of history"
     add("--kernrepro-unskip", metavar="REGEX", help=unskip)
+    suite_args = "arguments for the stack's pytest, such as the options that a suite's conftest defines"
+    add("--kernrepro-suite-args", metavar="ARGS", default="", help=suite_args)
     add("--kernrepro-standalone", action="store_true", help=argparse.SUPPRESS)
     parser.addini("kernrepro_matrix", "the path of the matrix, relative to this file; setting it turns the plugin on")
     parser.addini("kernrepro_strict_fixed", "fail when a known bug is gone (default: true)", type="bool", default=True)
@@ -79,6 +81,15 @@ def pytest_load_initial_conftests(
         if unknown and hasattr(known, "kernrepro_home"):
             for index in given:
                 args[index] = args[index].replace("--device", "--kernrepro-device", 1)
+    if "--kernrepro-standalone" in args:
+        _refuse_options_of_a_suite(parser, args)
+
+
+def _refuse_options_of_a_suite(parser: pytest.Parser, args: list[str]) -> None:
+    """Say where an unknown option belongs, since the conftest that may define it is loaded only on the stack."""
+    if unknown := " ".join(arg for arg in parser.parse_known_and_unknown_args(args)[1] if arg.startswith("-")):
+        remedy = "give a suite's own options, with their values, as --kernrepro-suite-args='...'"
+        raise pytest.UsageError(f"unrecognized arguments: {unknown}: {remedy}")
 
 
 def pytest_configure(config: pytest.Config) -> None:

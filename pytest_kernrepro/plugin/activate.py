@@ -78,7 +78,8 @@ def _complete_paths(config: pytest.Config, asked: Settings) -> None:
             config.args[:] = [_path_for(arg, config, asked) for arg in config.args]
     elif asked.standalone or asked.device is not None or config.option.kernrepro_matrix:
         if not repros.is_dir():
-            raise KernreproError(f"there is no folder {repros}: create it, or set `repros` in the matrix")
+            remedy = "create it, set `repros` in the matrix, or name the tests or scripts to run"
+            raise KernreproError(f"there is no folder {repros}: {remedy}")
         named = settings.named_paths(config)
         if asked.standalone:
             config.args[:] = [str(repros)]

@@ -109,7 +109,8 @@ class BugSummary:
         arguments = OneTest(test.result.case).python_arguments(re.sub("^-", "./-", path))
         matrix = self._config.option.kernrepro_matrix
         options = ["--device", test.result.stack, *(["--matrix", matrix] if matrix else [])]
-        return shlex.join(["kernrepro", "capture", *options, "--", "python", *arguments])
+        own = shlex.split(self._config.option.kernrepro_suite_args)
+        return shlex.join(["kernrepro", "capture", *options, "--", "python", *arguments, *own])
 
 
 def _example(tests: Sequence[_Test]) -> _Test:

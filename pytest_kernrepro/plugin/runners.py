@@ -51,7 +51,7 @@ class Runners:
     def __init__(self, config: pytest.Config, settings: Settings) -> None:
         self.settings = settings
         selected = select(settings.matrix, settings.device, settings.configs)
-        self.stacks = tuple(dataclasses.replace(stack, unskip=settings.unskip) for stack in selected)
+        self.stacks = tuple(_for_this_run(stack, settings) for stack in selected)
         self.runs_cases = not any(config.getoption(name, False) for name in _ONLY_LISTING)
         shared = json.loads(getattr(config, "workerinput", {}).get("kernrepro", "{}"))
         self._token: str = shared.get("token") or os.urandom(8).hex()
@@ -160,6 +160,13 @@ class Runners:
             with contextlib.suppress(KernreproError):
                 self._by_stack[self._in_use].sharing.finish()
         self._close()
+
+
+def _for_this_run(stack: Stack, settings: Settings) -> Stack:
+    env = dict(stack.env)
+    if settings.suite_args:
+        env["PYTEST_ADDOPTS"] = f"{env.get('PYTEST_ADDOPTS', '')} {settings.suite_args}".lstrip()
+    return dataclasses.replace(stack, env=env, unskip=settings.unskip)
 
 
 def _probed_from(data: Mapping[str, Any]) -> ProbeOutcome:

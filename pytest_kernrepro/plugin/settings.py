@@ -32,6 +32,7 @@ class Settings:
     timeout: int | None  # in place of each case's own
     strict_fixed: bool
     unskip: str | None  # a regex for the reasons of the skip marks to ignore
+    suite_args: str  # for the stack's pytest, as a shell would read them
     standalone: bool  # `kernrepro run`: any script that is named is a reproducer
 
     @property
@@ -46,7 +47,7 @@ def read(config: pytest.Config) -> Settings:
     if matrix.path is None and not option.kernrepro_standalone:
         raise KernreproError(
             f"no matrix.yaml was found at or above {start}: run `kernrepro init`, name one with "
-            "--kernrepro-matrix=FILE, or use `kernrepro run`"
+            "--kernrepro-matrix=FILE, name the tests to run, or use `kernrepro run`"
         )
     results = start / (option.kernrepro_results or matrix.results)
     return Settings(
@@ -60,6 +61,7 @@ def read(config: pytest.Config) -> Settings:
         timeout=None if option.kernrepro_timeout is None else _seconds(option.kernrepro_timeout),
         strict_fixed=config.getini("kernrepro_strict_fixed"),
         unskip=_regex(option.kernrepro_unskip),
+        suite_args=_arguments(option.kernrepro_suite_args),
         standalone=option.kernrepro_standalone,
     )
 
@@ -104,6 +106,13 @@ def _regex(pattern: str | None) -> str | None:
     if pattern and (problem := regex_problem(pattern)):
         raise KernreproError(f"the pattern {quoted(pattern)} of the marks to ignore {problem}")
     return pattern
+
+
+def _arguments(text: str) -> str:
+    try:
+        return shlex.join(shlex.split(text))
+    except ValueError as error:
+        raise KernreproError(f"the suite's arguments {quoted(text)} must be quoted as in a shell: {error}") from None
 
 
 def _seconds(text: str) -> int:

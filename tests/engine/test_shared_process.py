@@ -1,5 +1,6 @@
 """A suite's tests share a process, and yet each verdict is about its own test. The toy tests here need no compiler."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -167,6 +168,7 @@ if os.environ["SIZES"] == "2 3":
         (["-x", "-k", "size or only"], "test_size[1][a] test_size[2][a] test_size[2][b] test_size[3][b]"),
         (["--lf"], "test_size[3][b]"),
         (["--deselect", "tests/test_some.py::test_s"], "test_only_there[b]"),
+        (["tests/test_some.py::test_size[3]", "tests/test_some.py::test_slow[a]"], "test_size[3][b] test_slow[a]"),
         (["-n2", "-k", "size"], "test_size[1][a] test_size[2][a] test_size[2][b] test_size[3][b]"),
     ],
 )
@@ -176,7 +178,8 @@ def test_selection_among_tests_that_differ_between_stacks(tmp_path, options, rig
     suite.write("tests/test_more.py", "def test_more(): pass\n")
     if options == ["--lf"]:
         suite.go(device="a,b")
-    suite.go("tests", *options, "--deselect=tests/test_more.py", device="a,b")
+    paths = [] if options[0].startswith("tests") else ["tests"]
+    suite.go(*paths, *options, "--deselect=tests/test_more.py", device="a,b")
     assert sorted(name.partition("::")[2] for name in suite.verdicts()) == right.split()
 
 
@@ -195,3 +198,19 @@ def test_a_killed_run_keeps_what_it_finished_and_leaves_no_process(tmp_path):
     while process.exists() and time.monotonic() < deadline:
         time.sleep(0.1)
     assert not process.exists()
+
+
+@pytest.mark.heavy
+def test_shards_history_and_diff_know_each_test(tmp_path):
+    suite = Suite(tmp_path)
+    source = "import os, pytest\n@pytest.mark.parametrize('n', 'abcde')\ndef test_it(n): assert n != os.getenv('BAD')\n"
+    suite.write("tests/test_some.py", source)
+    shards = [suite.go("tests", f"--kernrepro-shard={k}/2", "--kernrepro-run-id=first") for k in (1, 2)]
+    assert sorted([*shards[0], *shards[1]]) == [f"test_it[{n}]" for n in "abcde"]
+    assert suite.kernrepro("merge", "--run", "first").returncode == 0
+    suite.env["BAD"] = "c"
+    assert suite.go("tests/test_some.py::test_it")["test_it[c]"] == "fail"
+    changes = suite.kernrepro("diff").stdout
+    assert re.search(r"test_some::test_it\[c\] +pass +fail", changes)
+    assert "test_it[b]" not in changes
+    assert re.search(r"test_it\[c\].* fail", suite.kernrepro("log", "tests/test_some.py").stdout)

@@ -92,6 +92,17 @@ def test_pytest_runs_a_suite_on_the_stack_and_imports_none_of_it_itself(tmp_path
     assert verdicts(project) == RIGHT
 
 
+def test_a_suites_own_options_reach_the_stacks_pytest(tmp_path):
+    project = library(tmp_path)
+    project.write("own/conftest.py", "def pytest_addoption(parser): parser.addoption('--device', default='cuda')\n")
+    project.write("own/check_it.py", "def test_it(request): raise KeyError(request.config.option.device)\n")
+    done = project.kernrepro("run", "own", "--device=cpu", "--kernrepro-suite-args=--device 'my card'")
+    assert project.results()[0]["observation"]["message"] == "'my card'"
+    assert "-m pytest own/check_it.py::test_it --device 'my card'" in done.stdout
+    assert "--kernrepro-suite-args" in project.kernrepro("run", "own", "--quick").stderr
+    assert "No closing quotation" in project.kernrepro("run", "own", "--kernrepro-suite-args='").stderr
+
+
 def behind_a_launcher(*mounts):
     launcher = [program("bwrap"), "--dev-bind", "/", "/", *map(str, mounts)]
     return f"python: {sys.executable}, launcher: {json.dumps(launcher)}"

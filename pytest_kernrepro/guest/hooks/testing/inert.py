@@ -12,7 +12,7 @@ from typing import Any
 
 NAME = "pytest_kernrepro.plugin"
 
-_OPTIONS = ("device", "matrix", "results", "isolation", "configs", "shard", "run-id", "unskip", "timeout")
+_OPTIONS = ("device", "matrix", "results", "isolation", "configs", "shard", "run-id", "unskip", "timeout", "suite-args")
 
 
 def replace_plugin() -> None:
