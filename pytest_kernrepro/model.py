@@ -126,8 +126,8 @@ class Repro:
 
     @property
     def script_name(self) -> str:
-        """Return the file name for a copy of `source`, which is plain Python even if the file is a notebook."""
-        return f"{self.path.stem}.py" if self.path.suffix in (".ipynb", ".md") else self.path.name
+        """Return the file name for a copy of `source`, which is plain Python even if the file is a notebook or IR."""
+        return f"{self.path.stem}.py"
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from pytest_kernrepro.tools import add
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("script", metavar="SCRIPT", help="the path of a script that fails")
+    parser.add_argument("script", metavar="SCRIPT", help="the path of a script that fails, or of a file of IR")
     parser.add_argument("--name", metavar="ID", help="the new reproducer's id, as in mamba/norm (default: file name)")
     parser.add_argument("--title", default="", metavar="TEXT", help="a one-line description of the bug")
     parser.add_argument("--url", default="", help="a link to where the bug was reported")
@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
     tell = options.progress("add")
     matrix = options.matrix(args)
     repro = lookup.find_repro(args.script, matrix)
-    path = add.destination(matrix, repro.id if args.name is None else args.name, repro.path)
+    path = add.destination(matrix, repro.id if args.name is None else args.name, repro)
     source = edit.describe(repro.source, title=args.title, url=args.url, timeout=args.timeout)
     repro = corpus.parse(source, repro.path, corpus.repro_id(path, matrix.repros), vendors.distributions())
     stack = lookup.one_stack(matrix, args.device)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pytest_kernrepro import corpus
 from pytest_kernrepro.cli import bug_options, options
+from pytest_kernrepro.corpus import ir
 from pytest_kernrepro.engine import lookup, testcopies
 from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.files.text import shown_path, write_atomic
@@ -32,6 +33,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     matrix = options.matrix(args)
     request = bug_options.request(args, matrix)
+    if ir.held_by(request.repro):
+        raise KernreproError(f"{request.repro.path}: only Python can be reduced here: for IR, use `triton-reduce`")
     _check_destination(args.out, request.repro)
     stacks = [lookup.one_stack(matrix, name, args.configs) for name in (args.device, *filter(None, [args.good]))]
     tell = options.progress("reduce")

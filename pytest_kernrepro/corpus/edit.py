@@ -19,8 +19,9 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
+from pytest_kernrepro.corpus import ir
 from pytest_kernrepro.corpus.block import Block, Place, find_block
-from pytest_kernrepro.corpus.files import COOKIE, MAX_SCRIPT, declared_encoding, read_source
+from pytest_kernrepro.corpus.files import COOKIE, MAX_SCRIPT, declared_encoding, read_source, script_in
 from pytest_kernrepro.corpus.pasted import as_python
 from pytest_kernrepro.corpus.xfail_file import NAME, block_of
 from pytest_kernrepro.files.text import decode, encode_like, read_bytes, write_atomic
@@ -113,9 +114,11 @@ def save(path: Path, before: str, after: str) -> None:
     """Write an edit of `Repro.source` back in the file's own encoding and line ends."""
     data = read_bytes(path, MAX_SCRIPT)
     written = read_source(path)
-    if before not in (written, as_python(written, path)):
+    if before not in (written, script_in(written, path)):
         raise KernreproError(f"{path}: changed while it was being edited, and was left alone: try again")
-    if before != written:
+    if ir.is_ir(written, path):
+        after = ir.with_header_of(after, written, path)
+    elif before != written:
         after = _carried_over(path, written, before, after)
     declared = declared_encoding(data)
     try:

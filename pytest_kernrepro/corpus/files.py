@@ -9,11 +9,12 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
+from pytest_kernrepro.corpus import ir
 from pytest_kernrepro.corpus.block import find_block
 from pytest_kernrepro.corpus.header import holds_tests, parse
 from pytest_kernrepro.corpus.named import named_by, named_in
 from pytest_kernrepro.corpus.pasted import as_python
-from pytest_kernrepro.corpus.project import modules_needed
+from pytest_kernrepro.corpus.project import modules_needed, text_in
 from pytest_kernrepro.corpus.search import holds_only_scripts, matching, names_in
 from pytest_kernrepro.files.text import MIB, decode, read_bytes
 from pytest_kernrepro.guest.common import carried
@@ -30,16 +31,19 @@ _IMPORT = re.compile(r"\b(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+\(?([\w., \t]+
 def is_repro(path: Path, folder: Path) -> bool:
     """Whether `discover(folder)` would list this path."""
     *folders, name = path.relative_to(folder).parts if path.is_relative_to(folder) and path != folder else ("",)
-    return _is_listed(name) and not any(part.startswith(("_", ".")) for part in folders)
+    return bool(name) and _is_listed(path) and not any(part.startswith(("_", ".")) for part in folders)
 
 
-def _is_listed(name: str) -> bool:
+def _is_listed(path: Path) -> bool:
+    name = path.name
+    if name.endswith(ir.SUFFIXES):  # Without a header, it is the data of a script beside it.
+        return name[0] not in "_." and ir.has_header(text_in(path))
     # `__init__.py` is listed so that loading it can refuse it.
     return name == "__init__.py" or (name.endswith(".py") and name[0] not in "_." and name != "conftest.py")
 
 
 def discover(folder: Path) -> list[Path]:
-    return sorted((path for path in _walk(folder, ("_", ".")) if _is_listed(path.name)), key=lambda path: path.parts)
+    return sorted((path for path in _walk(folder, ("_", ".")) if _is_listed(path)), key=lambda path: path.parts)
 
 
 def _walk(folder: Path, hidden: tuple[str, ...]) -> Iterator[Path]:
@@ -67,7 +71,12 @@ def repro_id(path: Path, folder: Path) -> str:
 def load(path: Path, id: str, known: Collection[str] = ()) -> Repro:
     if path.name == "__init__.py":
         raise KernreproError(f"{path}:1: pytest would import this file on the host: delete it, reproducers need none")
-    return parse(as_python(read_source(path), path), path, id, known)
+    return parse(script_in(read_source(path), path), path, id, known)
+
+
+def script_in(text: str, path: Path) -> str:
+    """Return the plain Python that runs for a file with this text."""
+    return ir.as_script(text, path) if ir.is_ir(text, path) else as_python(text, path)
 
 
 def read_source(path: Path) -> str:
@@ -182,7 +191,8 @@ def script_of(repro: Repro, files: Mapping[str, str]) -> Script:
     if holds_tests(repro):  # its conftests, and the project's modules that it imports, run with it
         for path, text in modules_needed(repro.path, repro.source).items():
             siblings.setdefault(os.path.relpath(path, repro.path.parent), text)
-    own = _without_header(repro.source)
+    held = ir.held_by(repro)  # The script around it is ours, and may change from one of our releases to the next.
+    own = re.sub(r"\n+", "\n", held) if held else _without_header(repro.source)
     former = {name: siblings[name] for name in _formerly_hashed(repro) & siblings.keys()} if siblings else {}
 
     def hashed(others: Mapping[str, str]) -> str:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_kernrepro import corpus, vendors
-from pytest_kernrepro.corpus import project, xfail_file
+from pytest_kernrepro.corpus import ir, project, xfail_file
 from pytest_kernrepro.corpus.outside import Ids
 from pytest_kernrepro.engine import oracle
 from pytest_kernrepro.engine.runner import Runner
@@ -30,9 +30,10 @@ def find_repro(name: str, matrix: Matrix, case: str | None = None) -> Repro:
 
     A suite's file that also runs its own tests counts as a test file if an entry or `case` names one of them.
     """
-    path = next((each for each in (Path(name), matrix.repros / f"{name}.py") if os.path.isfile(each)), None)
+    places = Path(name), matrix.repros / f"{name}.py", *([matrix.repros / name] if name.endswith(ir.SUFFIXES) else [])
+    path = next((each for each in places if os.path.isfile(each)), None)
     if path is None:
-        if name.endswith(".py"):
+        if name.endswith((".py", *ir.SUFFIXES)):
             raise KernreproError(f"{name}: there is no such file")
         known = [corpus.repro_id(each, matrix.repros) for each in corpus.discover(matrix.repros)]
         raise KernreproError(

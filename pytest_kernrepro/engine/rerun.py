@@ -1,9 +1,10 @@
-"""Writes the shell command that runs a case without kernrepro."""
+"""Writes the shell command that runs a case again, without kernrepro if Python alone can run the file."""
 
 import os
 import re
 import shlex
 
+from pytest_kernrepro.corpus.files import read_source
 from pytest_kernrepro.engine.connection import python_of
 from pytest_kernrepro.engine.jobs import Env
 from pytest_kernrepro.engine.testfiles import OneTest
@@ -19,6 +20,8 @@ def command(stack: Stack, env: Env, overlay: str, repro: Repro, case: Case) -> s
     script = shown_path(repro.path)
     if stack.launcher and isinstance(case, OneTest):
         return f"{_line(stack, env, overlay, script, case)}  # on the stack's machine, in a copy of the project"
+    if not isinstance(case, OneTest) and repro.source != read_source(repro.path):  # IR, a notebook or a pasted text
+        return shlex.join(["kernrepro", "run", script, f"--device={stack.name}"])
     if not stack.launcher:
         line = _line(stack, env, overlay, script, case)
         return f"bash -c {shlex.quote(line)}" if stack.setup else line

@@ -59,7 +59,7 @@ def report(result: Result, repro: Repro, stack: Stack, build: Build | None, comm
     run = result.observation
     if run is None or (run.fault and run.ending == "did not finish" and not run.log):
         return headline(result, repro, stack)  # nothing ran, and many cases may say the same
-    if stack.mode == "compile":
+    if stack.mode == "compile" and not command.startswith("kernrepro "):
         command += f"  # on a real {vendors.get(stack.vendor).arch_label(stack.arch)} device"
     is_test = result.bug or result.signature  # `report` finds a suite's file only by its path
     case = shlex.join([shown_path(repro.path), f"--case={result.case}"] if is_test else [repro.id])

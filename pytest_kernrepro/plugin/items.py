@@ -32,7 +32,7 @@ from pytest_kernrepro.plugin.runners import Runners
 _MARKS_WITH_EFFECTS = (
     "skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings", "timeout", "kernrepro", "xdist_group",
 )  # fmt: skip
-OUR_HEADER = re.compile(r"^#[ \t]*(\[+[ \t]*)?tool\.kernrepro\b", re.MULTILINE)
+OUR_HEADER = re.compile(r"^(?:#|//)[ \t]*(\[+[ \t]*)?tool\.kernrepro\b", re.MULTILINE)
 
 
 class Failure(Exception):

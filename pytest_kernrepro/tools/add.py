@@ -8,9 +8,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pytest_kernrepro import corpus
-from pytest_kernrepro.corpus import edit
-from pytest_kernrepro.corpus.files import read_source
-from pytest_kernrepro.corpus.pasted import as_python
+from pytest_kernrepro.corpus import edit, ir
+from pytest_kernrepro.corpus.files import read_source, script_in
 from pytest_kernrepro.engine.drafts import Draft
 from pytest_kernrepro.engine.testcopies import require_conftests
 from pytest_kernrepro.files.text import quoted, write_atomic
@@ -25,7 +24,7 @@ from pytest_kernrepro.model import KernreproError, Repro, Signature
 from pytest_kernrepro.rules.signature import matches
 
 _ID = re.compile(r"[^\W_][\w.+-]{0,99}(?:/[^\W_][\w.+-]{0,99})*")
-_SUFFIX = re.compile(r"\.(?:py|ipynb|md)$")
+_SUFFIX = re.compile(r"\.(?:py|ipynb|md|ttir|ttgir|mlir|log)$")
 #: Endings that are seldom a stack's doing, and what to look at.
 _OWN_MISTAKES = {
     "NameError": "check that the script is whole",
@@ -35,7 +34,7 @@ _OWN_MISTAKES = {
 }
 
 
-def destination(matrix: Matrix, name: str, script: Path) -> Path:
+def destination(matrix: Matrix, name: str, repro: Repro) -> Path:
     """Return where the reproducer goes. Ask before the script runs, which may take minutes."""
     if matrix.path is None:
         raise KernreproError("there is no corpus here: start one with `kernrepro init`, or name one with --matrix")
@@ -45,7 +44,9 @@ def destination(matrix: Matrix, name: str, script: Path) -> Path:
             f"{quoted(name)} cannot be a reproducer's id: give --name something like mamba/layer_norm, "
             "of letters, digits and _ . + -, where each part starts with a letter or a digit"
         )
-    if os.path.lexists(path) and not (path.exists() and path.samefile(script)):
+    if ir.held_by(repro):
+        path = path.with_suffix(ir.suffix_of(repro.path))
+    if os.path.lexists(path) and not (path.exists() and path.samefile(repro.path)):
         raise KernreproError(f"{path} exists already: choose another --name, or add that file to give it another entry")
     return path
 
@@ -89,13 +90,14 @@ def write(draft: Draft, path: Path) -> list[Path]:
         if there == path or (there not in new and _content(there) != text):
             raise KernreproError(f"{there} differs from the script's own {name}: choose a --name in another folder")
     if path.exists():  # It is being added to itself, so its files are there.
-        edit.save(path, as_python(read_source(path), path), draft.repro.source)
+        edit.save(path, script_in(read_source(path), path), draft.repro.source)
         return []
     for there, text in new.items():
         write_atomic(there, carried.bytes_of(text))
         if os.access(draft.repro.path.parent / there.relative_to(path.parent), os.X_OK):
             there.chmod(0o755)
-    write_atomic(path, draft.repro.source)
+    held = ir.held_by(draft.repro)
+    write_atomic(path, ir.with_header_of(draft.repro.source, held, path) if held else draft.repro.source)
     return list(new)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from pytest_kernrepro import corpus, vendors
-from pytest_kernrepro.corpus import project, xfail_file
+from pytest_kernrepro.corpus import ir, project, xfail_file
 from pytest_kernrepro.corpus.block import find_block
 from pytest_kernrepro.corpus.files import read_source
 from pytest_kernrepro.corpus.xfail_file import XfailFile
@@ -137,7 +137,7 @@ def _check_matrix(path: Path) -> tuple[Matrix | None, list[LintProblem]]:
 
 def _check_script(repro: Repro, matrix: Matrix | None) -> Iterator[LintProblem]:
     yield from _check_syntax(repro)
-    if repro.source != read_source(repro.path):
+    if repro.source != read_source(repro.path) and not ir.held_by(repro):
         message = "Python alone cannot run this notebook or pasted text: use `kernrepro add` to write a plain copy"
         yield LintProblem(repro.path, 1, message, "warning")
     for case in repro.cases:

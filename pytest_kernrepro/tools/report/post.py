@@ -14,6 +14,7 @@ import jinja2
 import yaml
 
 from pytest_kernrepro import corpus, vendors
+from pytest_kernrepro.corpus import ir
 from pytest_kernrepro.files.text import UNPRINTABLE
 from pytest_kernrepro.history.folder import History
 from pytest_kernrepro.history.latest import good_and_bad
@@ -53,13 +54,17 @@ def files(data: ReportData, history: History, template: str, escape: Callable[[o
     scrub, failure = data.scrub, data.failure
     log = "\n\n".join(part.strip("\n") for part in (text_of(failure), failure.where) if part.strip())
     facts = {"repro": data.repro.path.stem, **_scrubbed(_build_facts(data), scrub)}
-    ir = {name: text for name, text in data.ir.items() if not Path(name).is_absolute() and ".." not in Path(name).parts}
+    stages = {
+        name: text for name, text in data.ir.items() if not Path(name).is_absolute() and ".." not in Path(name).parts
+    }
     attached = {
         **{name: scrub(text) if "\0" not in text else text for name, text in data.siblings.items()},
         "log.txt": scrub(UNPRINTABLE.sub("", f"{log}\n\n[ended with: {failure.ending}]\n".lstrip("\n"))),
         "build.json": json.dumps(facts, indent=2) + "\n",
-        **{f"ir/{scrub(name)}": scrub(text) for name, text in ir.items()},
+        **{f"ir/{scrub(name)}": scrub(text) for name, text in stages.items()},
     }
+    if held := ir.held_by(data.repro):  # for a reader who has `triton-opt`
+        attached[data.repro.path.stem + ir.suffix_of(data.repro.path)] = scrub(held)
     if data.build.mode == "compile":
         attached["matrix.yaml"] = _matrix(data.build)
     attached = {data.repro.script_name: data.script, **attached}
