@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -35,11 +36,14 @@ def main() -> None:
     parser.add_argument("--peers", type=Path, help="the folder with tritonparse; without it that row is left out")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
+    with_peers = os.pathsep.join(
+        filter(None, [args.peers and str(args.peers.absolute()), os.environ.get("PYTHONPATH")])
+    )
     rounds: dict[str, list[Figures]] = {way: [] for way in WAYS if args.peers or way != "tritonparse"}
     for _ in range(args.rounds):
         for way, figures in rounds.items():
             with tempfile.TemporaryDirectory() as folder:
-                env = {"PYTHONPATH": str(args.peers.absolute())} if way == "tritonparse" else {}
+                env = {"PYTHONPATH": with_peers} if way == "tritonparse" else {}
                 timing.run(WAYS[way], Path(folder), env)
                 figures.append(json.loads(Path(folder, "figures.json").read_text()))
             print(way, figures[-1], file=sys.stderr)
