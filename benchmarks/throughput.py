@@ -12,7 +12,7 @@ import argparse
 import statistics
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import timing
@@ -99,6 +99,8 @@ def main() -> None:
     parser.add_argument("--workers", type=int, nargs="+", default=[1], help="on a device, also its slots")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--runners", nargs="+", choices=RUNNERS, default=RUNNERS)
+    sample = "give the other runners only the first N cases, and scale their times up; fair where they have no start-up"
+    parser.add_argument("--peer-cases", type=int, metavar="N", help=sample)
     args = parser.parse_args()
     count = args.cases or workloads.usual_count(args.kind, args.device)
     page = Page(as_markdown=True)
@@ -107,7 +109,8 @@ def main() -> None:
         times: dict[str, list[float]] = {runner: [] for runner in args.runners}
         for _ in range(args.rounds):
             for runner, seconds in times.items():
-                seconds.append(time_once(runner, work, args.peers.resolve()))
+                given = count if runner == "kernrepro" else args.peer_cases or count
+                seconds.append(time_once(runner, replace(work, count=given), args.peers.resolve()) * count / given)
         ours = statistics.median(times[args.runners[0]])
         page.heading(f"{count} {args.kind} cases on {args.device}, {workers} at a time, {args.rounds} rounds")
         page.table(

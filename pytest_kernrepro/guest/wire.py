@@ -50,6 +50,8 @@ TREES_LOOKED_FOR = "source trees"
 SUPPORT, SUPPORT_LOOKED_FOR = "support ", "support files"
 #: These variables hold a vendor's `caches` and `helpers`, separated by blanks.
 DRIVER_CACHES, LAUNCHER_FILES = "KERNREPRO_DRIVER_CACHES", "KERNREPRO_LAUNCHER_FILES"
+#: Likewise its `driver_start`.
+DRIVER_START = "KERNREPRO_DRIVER_START"
 #: Likewise: installed packages that a hook stands in for, and that a warm parent therefore must not hold.
 REPLACED_PACKAGES = "KERNREPRO_REPLACED_PACKAGES"
 

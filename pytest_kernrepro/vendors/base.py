@@ -154,6 +154,8 @@ class Vendor:
     support_files: tuple[str, ...] = ()  # like `compilers`: the linkers, bitcode and other files that they use
     caches: tuple[str, ...] = ()  # variables that name a driver's cache of kernels; each case gets an empty one
     helpers: tuple[str, ...] = ()  # globs for the files of its launchers in Triton's cache, which cases may share
+    #: A C library, and its function of one zero that loads the driver and opens no context. It is held between cases.
+    driver_start: tuple[str, ...] = ()
     #: What a setting of `sweep`, written as "NAME=value", needs in order to act: other launch options, or a release.
     needs_options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     needs_triton: Mapping[str, str] = field(default_factory=dict)

@@ -78,6 +78,7 @@ VENDOR = Vendor(
     files=(_PROC,),
     tools=(_QUERY,),
     variables=("NVIDIA_TF32_OVERRIDE", "CUDA_LAUNCH_BLOCKING", "CUDA_FORCE_PTX_JIT", "CUBLAS_WORKSPACE_CONFIG"),
+    driver_start=("libcuda.so.1", "cuInit"),
     read=read,
     launch_options={"enable_fp_fusion": (False,), "maxnreg": (128, 255)},
     switches={"DISABLE_MMA_V3": ("1",), "DISABLE_MMA_V5": ("1",), "DISABLE_PTXAS_OPT": ("1",)},

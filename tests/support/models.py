@@ -17,10 +17,11 @@ from torch import nn
 class Function(nn.Module):
     def __init__(self, function, *shapes):
         super().__init__()
-        self.function, self.weights = function, nn.ParameterList(torch.randn(shape) for shape in shapes)
+        self.function = torch.compile(function)
+        self.weights = nn.ParameterList(torch.randn(shape) for shape in shapes)
 
     def forward(self, x):
-        return self.function(x, *[weight for weight in self.weights])
+        return self.function(x, *self.weights)
 
 
 def gated(x, scale, up, gate):
@@ -96,6 +97,6 @@ if __name__ == "__main__":
     model, shape = MODELS[sys.argv[1]]()
     model = model.cuda()
     x = torch.randn(shape).to("cuda", next(model.parameters()).dtype) if shape else torch.randint(100, (32, 8)).cuda()
-    out = torch.compile(model)(x)
+    out = (model if isinstance(model, Function) else torch.compile(model))(x)
     out.float().sum().backward()
     assert out.is_cuda and all(weight.grad.is_cuda for weight in model.parameters())

@@ -92,6 +92,7 @@ def _cache_variables(stack: Stack, vendor: Vendor) -> dict[str, str]:
     lists = {
         wire.DRIVER_CACHES: [name for name in vendor.caches if name not in stack.env],
         wire.LAUNCHER_FILES: list(vendor.helpers),
+        wire.DRIVER_START: list(vendor.driver_start) if wire.DRIVER_START not in stack.env else [],
     }
     return {variable: " ".join(words) for variable, words in lists.items() if words}
 

@@ -15,6 +15,7 @@ from typing import Sequence, Tuple
 from ..common import output, processes
 from ..common.channel import Channel, RequestError
 from ..forkserver import children
+from .driver_holder import DriverHolder
 
 #: The seconds that a script's leading imports may take, on top of its timeout.
 IMPORT_TIME = 120.0
@@ -102,6 +103,7 @@ class Parents:
         self._channel = channel
         self._family = family  # one for each of the agent's case folders
         family.append(self)
+        self.driver: DriverHolder = family[0].driver if family[1:] else DriverHolder()
         self._folder = folder
         self._start = os.path.join(root, "start.py")
         self._warm: dict[_Key, Parent] = {}  # the least recently used first
@@ -112,9 +114,9 @@ class Parents:
             file.write(_START.format(root=root, package=__name__.partition(".")[0]))
 
     def pids(self) -> list[int]:
-        """Return the ids of all the agent's parents. A shared process may be living below one of them."""
+        """Return the ids of the agent's parents, below which a shared process may live, and of the driver's holder."""
         kinds = (kind for parents in self._family for kind in (parents._warm, parents._at_checkpoint))
-        return [parent.process.pid for kind in kinds for parent in kind.values()]
+        return [parent.process.pid for kind in kinds for parent in kind.values()] + self.driver.pids()
 
     def warm(
         self, modules: Sequence[str], deferred: Sequence[str], env: dict[str, str], one_off: bool

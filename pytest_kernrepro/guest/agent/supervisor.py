@@ -107,6 +107,10 @@ class Supervisor:
         ending["duration"] = round(time.monotonic() - began, 3)
         if running.ended and running.forked and ending.get("exit") == 0:
             triton_cache.copy_helpers(self.workspace.triton_cache, self._triton_helpers, running.env)
+        if ending.get("exit") not in (0, wire.EXIT_SKIP):
+            self._parents.driver.let_go()
+        elif running.ended:
+            self._parents.driver.hold(running.env)
         return self._reply(
             job, running.env, ending, log.text(running.forked and bool(job["preload"] or job["likeness"]))
         )
