@@ -206,7 +206,7 @@ class Build:
         place = {
             "device": self.device or self.arch or "unknown device",
             "interpret": f"interpreter on {self.arch}" if self.arch else "interpreter",
-            "compile": f"compile-only for {'sm_' if (self.arch or '').isdigit() else ''}{self.arch}",
+            "compile": f"compile-only for {'sm_' if self.vendor == 'nvidia' else ''}{self.arch}",
         }[self.mode]
         versions = {"sdk": self.sdk, "driver": self.driver, **{n: self.version(n) for n in ("triton", "torch", "jax")}}
         return ", ".join([f"{self.vendor} {place}", *(f"{name} {value}" for name, value in versions.items() if value)])

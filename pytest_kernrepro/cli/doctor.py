@@ -32,8 +32,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     matrix = options.matrix(args)
     stacks = default_stacks(matrix) if args.device is None else select(matrix, args.device)
+    evidence = None
     if args.evidence:
+        from pytest_kernrepro.tools.doctor.evidence import EvidenceFile
+
         stacks = (one_stack(matrix, args.device),)
+        evidence = EvidenceFile(stacks[0], args.evidence, _say)
     examinations = []
     for stack in stacks:
         examinations.append(examine(stack, _say))
@@ -41,10 +45,8 @@ def run(args: argparse.Namespace) -> int:
             print("\n".join(map(_printable, _lines(examinations[-1]))), end="\n\n", flush=True)
     if args.json:
         options.print_json([_as_json(examination) for examination in examinations])
-    if args.evidence:
-        from pytest_kernrepro.tools.doctor import evidence
-
-        evidence.write(examinations[0], args.evidence, _say)
+    if evidence:
+        evidence.complete(examinations[0])
         _say(f"Wrote {args.evidence}. Nothing was sent: read it, and attach it to an issue of pytest-kernrepro.")
     others = [name for name in (*matrix.stacks, *matrix.incomplete) if name not in {stack.name for stack in stacks}]
     if args.device is None and not args.evidence and matrix.path and others:

@@ -23,6 +23,7 @@ compile:
   example: 71
   backend: iluvatar
   target: cuda
+  label: capability {arch}
   properties:
     '*': {warp_size: 64, total_memory: 34359738368}
   torch_version: {cuda: '10.2', hip: null}

@@ -109,6 +109,7 @@ VENDOR = Vendor(
         example="80",
         backend="metax",
         target="maca",
+        label="sm_{arch}",
         cards={"80": gpu_card("MetaX C500", 104, 64, 8, 2048, 64, 64)},
         properties={"*": {"warp_size": 64}},
         torch_version={"cuda": "11.6", "hip": None},

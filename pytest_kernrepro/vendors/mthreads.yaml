@@ -32,6 +32,7 @@ compile:
   example: 31
   backend: mthreads
   target: musa
+  label: mp_{arch}
   properties:
     '*': {warp_size: 32, total_memory: 51539607552}
     '2?': {warp_size: 128}

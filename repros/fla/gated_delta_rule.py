@@ -6,7 +6,7 @@
 # timeout = 300
 #
 # [[tool.kernrepro.xfail]]
-# when = { vendor = "metax" }
+# when = { vendor = "metax", mode = ["device", "compile"] }
 # raises = "RuntimeError"
 # match = "failed to legalize operation '(triton_gpu|ttg)\\.async_commit_group'"
 # ///

@@ -6,14 +6,14 @@
 #
 # [tool.kernrepro.cases]
 # default = { requires = { mode = ["device", "interpret"] } }
-# empty_pipeline = { args = ["empty_pipeline"], requires = { vendor = "metax", mode = "device" } }
-# no_maca_mma = { env = { TRITON_DISABLE_MACA_OPT_MMA = "1" }, requires = { vendor = "metax", mode = "device" } }
+# empty_pipeline = { args = ["empty_pipeline"], requires = { vendor = "metax", mode = ["device", "compile"] } }
+# no_maca_mma = { env = { TRITON_DISABLE_MACA_OPT_MMA = "1" }, requires = { vendor = "metax", mode = ["device", "compile"] } }
 # one_stage = { args = ["one_stage"], role = "workaround", requires = { mode = ["device", "interpret"] } }
 # one_trip = { args = ["one_trip"], role = "control", requires = { mode = ["device", "interpret"] } }
 # witness = { args = ["witness"], role = "control", requires = { vendor = "nvidia", mode = "compile", arch = ">=80" } }
 #
 # [[tool.kernrepro.xfail]]
-# when = { vendor = "metax" }
+# when = { vendor = "metax", mode = ["device", "compile"] }
 # cases = ["empty_pipeline", "no_maca_mma"]
 # raises = "RuntimeError"
 # match = "failed to legalize operation '(triton_gpu|ttg)\\.async_commit_group'"

@@ -3,16 +3,15 @@
 #
 # [tool.kernrepro]
 # title = "A loop over smt.parallel aborts SpacemiT's spine-opt"
-# requires = { mode = ["device", "interpret"] }
 #
 # [tool.kernrepro.cases]
-# parallel_loop = { requires = { vendor = "spacemit", mode = "device" } }
-# parallel_matmul = { args = ["parallel_matmul"], requires = { vendor = "spacemit", mode = "device" } }
-# serial_loop = { args = ["serial_loop"], role = "control" }
-# serial_matmul = { args = ["serial_matmul"], role = "control" }
+# parallel_loop = { requires = { vendor = "spacemit", mode = ["device", "compile"] } }
+# parallel_matmul = { args = ["parallel_matmul"], requires = { vendor = "spacemit", mode = ["device", "compile"] } }
+# serial_loop = { args = ["serial_loop"], role = "control", requires = { mode = ["device", "interpret"] } }
+# serial_matmul = { args = ["serial_matmul"], role = "control", requires = { mode = ["device", "interpret"] } }
 #
 # [[tool.kernrepro.xfail]]
-# when = { vendor = "spacemit" }
+# when = { vendor = "spacemit", mode = ["device", "compile"] }
 # raises = "CalledProcessError"
 # match = ['Cannot destroy a value that still has uses!', 'ParallelRewriter']
 # ///

@@ -59,10 +59,11 @@ METAX = {
     "jax": "0.4.34.dev20260402+maca",
     "numpy": "1.26.4",
 }
+JAX_ON_METAX = "jax/zero_size_namedtuple::jit"
 ON_METAX = {
     *(f"{name}::{case}" for name in FLA_KERNELS for case in ("empty_pipeline", "no_maca_mma")),
     "fla/gated_delta_rule::default",
-    "jax/zero_size_namedtuple::jit",
+    JAX_ON_METAX,
 }
 SPACEMIT = {"torch": "2.8.0+spacemit.0", "triton": "3.6.0+spacemit.a5"}
 UPSTREAM = {"torch": "2.11.0", "triton": "3.6.0", "jax": "0.11.2", "numpy": "2.4.6"}
@@ -77,10 +78,11 @@ UPSTREAM = {"torch": "2.11.0", "triton": "3.6.0", "jax": "0.11.2", "numpy": "2.4
             Build("spacemit", "device", arch="spacemit-a100", packages=SPACEMIT),
             {"spacemit/smt_parallel::parallel_loop", "spacemit/smt_parallel::parallel_matmul"},
         ),
+        (Build("metax", "compile", arch="80", sdk="3.5.3.18", packages=METAX), ON_METAX - {JAX_ON_METAX}),
         (Build("metax", "interpret", arch="x86_64", packages=METAX), set()),
         (Build("nvidia", "device", arch="90", packages=UPSTREAM), set()),
     ],
-    ids=["reported-metax", "another-metax", "spacemit", "metax-interpreter", "h100"],
+    ids=["reported-metax", "another-metax", "spacemit", "metax-compiler", "metax-interpreter", "h100"],
 )
 def test_a_described_build_is_expected_to_fail_only_where_the_reports_support_it(shipped, build, cases):
     assert expected_to_fail(shipped, build) == cases

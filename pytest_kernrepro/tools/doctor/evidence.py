@@ -20,7 +20,7 @@ from pytest_kernrepro.guest import wire
 from pytest_kernrepro.guest.probes.whoami import private_names
 from pytest_kernrepro.history.writer import now
 from pytest_kernrepro.matrix.load import shipped_folder
-from pytest_kernrepro.model import KernreproError, Repro, Stack
+from pytest_kernrepro.model import Case, KernreproError, Repro, Stack
 from pytest_kernrepro.tools.doctor.examine import Examination
 from pytest_kernrepro.tools.doctor.privacy import fit_to_send
 
@@ -54,42 +54,43 @@ def _listen(stack: Stack, tell: Progress) -> tuple[list[dict[str, Any]], list[di
     return [reading for reading in guest.readings if reading["probe"] != "private_names"], machines
 
 
-def write(examination: Examination, path: Path, tell: Progress) -> None:
-    """Write the file, also if the probe refuses the stack, which is when its readings matter most."""
-    stack = examination.stack
-    readings, machines = _listen(stack, tell)
-    evidence: dict[str, Any] = {
-        "format": FORMAT,
-        "kernrepro": __version__,
-        "time": now(),
-        "stack": {"vendor": stack.vendor, "mode": stack.mode, "arch": stack.arch, "devices": stack.devices},
-        "readings": readings,
-        "build": dataclasses.asdict(examination.build) if examination.build else None,
-        "cards": examination.devices,
-        "checks": [dataclasses.asdict(check) for check in examination.checks],
-        "results": [],
-        "complete": False,
-    }
+class EvidenceFile:
+    """Is written again after each step, so a run that hangs or is stopped leaves what it has found."""
 
-    def save() -> None:
-        sent = fit_to_send(evidence, machines, [os.environ, stack.env])
-        write_atomic(path, json.dumps(sent, indent=1, ensure_ascii=False) + "\n")
+    def __init__(self, stack: Stack, path: Path, tell: Progress) -> None:
+        """Start with the probe's readings, which matter most where it refuses the stack or the device hangs."""
+        self._stack, self._path, self._tell = stack, path, tell
+        readings, self._machines = _listen(stack, tell)
+        self._contents: dict[str, Any] = {
+            "format": FORMAT,
+            "kernrepro": __version__,
+            "time": now(),
+            "stack": {"vendor": stack.vendor, "mode": stack.mode, "arch": stack.arch, "devices": stack.devices},
+            "readings": readings,
+        }
+        self._add(build=None, cards=[], checks=[], results=[], complete=False)
 
-    save()  # a file that cannot be written shows now, and a run that is stopped leaves what it has
-    with Runner(stack, progress=tell) as runner:
-        for repro in _founding() if examination.build else ():
-            for case in repro.cases:
+    def complete(self, examination: Examination) -> None:
+        """Add what `doctor` has found, and then the founding cases' results."""
+        build = dataclasses.asdict(examination.build) if examination.build else None
+        self._add(build=build, cards=examination.devices, checks=list(map(dataclasses.asdict, examination.checks)))
+        with Runner(self._stack, progress=self._tell) as runner:
+            for repro, case in _founding() if build else ():
                 result = dataclasses.replace(results.result_of(runner, repro, case), stack="", build=None)
-                evidence["results"].append(dataclasses.asdict(result))
+                self._add(results=[*self._contents["results"], dataclasses.asdict(result)])
                 if result.verdict != "skip":
-                    tell(f"{repro.id}::{case.name}: {result.verdict}")
-            save()
-    evidence["complete"] = True
-    save()
+                    self._tell(f"{repro.id}::{case.name}: {result.verdict}")
+        self._add(complete=True)
+
+    def _add(self, **parts: Any) -> None:
+        self._contents.update(parts)
+        sent = fit_to_send(self._contents, self._machines, [os.environ, self._stack.env])
+        write_atomic(self._path, json.dumps(sent, indent=1, ensure_ascii=False) + "\n")
 
 
-def _founding() -> Iterator[Repro]:
-    """Yield the shipped reproducers of the reports that the project began with, whatever the matrix's corpus is."""
+def _founding() -> Iterator[tuple[Repro, Case]]:
+    """Yield the shipped cases of the reports that the project began with, whatever the matrix's corpus is."""
     folder = shipped_folder() / "repros"
     for id in (folder / "_founding.txt").read_text("utf-8").split():
-        yield corpus.load(folder / f"{id}.py", id, vendors.distributions())
+        repro = corpus.load(folder / f"{id}.py", id, vendors.distributions())
+        yield from ((repro, case) for case in repro.cases)

@@ -45,10 +45,14 @@ class Driver(triton_driver.Driver):
             setattr(self, name, lambda *args, _answer=answer, **kwargs: _answer)
         for name in filter(functools.partial(hasattr, own), target["driver_methods"]):
             setattr(self, name, functools.partial(getattr(own, name), self))
-        # FlagTree keeps a vendor's changes to Triton in this package, and reaches them through the driver.
-        changes = f"triton.backends.{target['backend']}.spec"
-        if own and installed.spec(changes):
-            self.spec = importlib.import_module(changes)
+
+    @property
+    def spec(self) -> Any:
+        """Return the package in which FlagTree keeps a vendor's changes to Triton, such as how it specialises."""
+        name = f"triton.backends.{self._target['backend']}.spec"
+        if name not in sys.modules and not installed.spec(name):
+            raise AttributeError("spec")
+        return importlib.import_module(name)
 
     def load_binary(self, name: str, binary: bytes, *args: Any) -> tuple[Any, ...]:
         return self._release.loaded(_Function(sources.get(binary, "")), self._target)

@@ -66,6 +66,7 @@ class _Finder:
         if kind:
             torch = importlib.import_module("torch")
             self._present()
+            vars(module).update(api.functions(torch, self._card))  # Some packages repeat those of the device's module.
             vars(module).update({kind: _add_device(torch, self._card, kind), "__version__": torch.__version__})
             vars(module).update({name: _always(answer) for name, answer in self._answers[module.__name__].items()})
 
