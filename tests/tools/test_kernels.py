@@ -1,5 +1,6 @@
 """`kernrepro kernels` on real compilers."""
 
+import functools
 import json
 import os
 import re
@@ -144,6 +145,16 @@ def test_kernels_without_an_autotuner_compile_side_by_side(project):
     project.write("job.py", MARKED.rpartition("marked[")[0] + launches)
     done, stacks = listed(project)
     assert done.returncode == 0 and len(stacks["sm80"]["kernels"]) == 2
+
+
+@pytest.mark.heavy
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_the_variant_that_the_command_waits_for_starts_while_earlier_ones_have_all_cores(project):
+    WatchedPtxas(project, dict.fromkeys((7000, 7001), f"{until_called(7009)}; grep -q ^7009 {{log}} || exit 1"))
+    project.matrix(SM80)
+    project.write("job.py", MARKED + "marked.fn[(1,)](torch.zeros(1, device='cuda', dtype=torch.int32), 7009)")
+    two_cores = functools.partial(os.sched_setaffinity, 0, sorted(os.sched_getaffinity(0))[:2])
+    assert project.kernrepro("kernels", "--device=sm80", "--", "python", "job.py", preexec_fn=two_cores).returncode == 0
 
 
 @pytest.mark.heavy

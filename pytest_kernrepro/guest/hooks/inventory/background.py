@@ -30,6 +30,8 @@ from . import progress, variants
 _POLL = 0.004
 #: With up to so many warps, each thread may have all the registers that an instruction can name.
 _FEW_WARPS = 8
+#: How many variants for each worker the command may ask for ahead of their compiles. Each batch that waits is a process.
+_LEAD = 16
 
 
 def _path(part: str, name: str = "") -> str:
@@ -127,6 +129,7 @@ class _Batch:
         self._tasks, self._target, self._timeout = tasks, settings["target"], settings["timeout"]
         self._most = max(1, cores.most_workers(self._target["memory"]))
         self._records = records.path()
+        self._has_begun = False
 
     def plan(self) -> workers.Plan:
         scratch = _path("scratch")
@@ -138,12 +141,17 @@ class _Batch:
     def _begun(self) -> Iterator[int]:
         for index in range(len(self._tasks)):
             os.mkdir(self._folder(index))
+            self._has_begun = True
             yield index
 
     def _take_core(self) -> int | None:
-        """Take a free core. The command's first worker starts even if other runs have them all."""
+        """Take a free core. The command's first worker starts even if other runs have them all.
+
+        So does a batch's first, which the command waits for. The next batch is then known before cores fall idle.
+        """
         working = len(os.listdir(_path("working")))
-        if not working:
+        is_awaited = not self._has_begun and progress.unfinished() - len(self._tasks) < _LEAD * self._most
+        if not working or (is_awaited and 1 < self._most and working <= self._most):
             core = cores.occupy()
             return os.open(os.devnull, os.O_RDONLY) if core is None else core
         return cores.take_free() if working < self._most else None

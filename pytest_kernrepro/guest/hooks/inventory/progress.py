@@ -17,11 +17,19 @@ def finished() -> None:
     _count("finished")
 
 
+def unfinished() -> int:
+    return _size("asked for") - _size("finished")
+
+
 def _count(name: str) -> None:
     """Add a byte to a file whose size is the count, which several processes can do at once."""
-    paths = {each: os.path.join(records.shared_folder(), each) for each in ("asked for", "finished")}
     with contextlib.suppress(OSError):
-        with open(paths[name], "ab") as file:
+        with open(os.path.join(records.shared_folder(), name), "ab") as file:
             file.write(b".")
-        asked, done = (os.path.getsize(path) if os.path.exists(path) else 0 for path in paths.values())
-        records.pulse[0] = asked * PULSE_OF_A_VARIANT + done
+        records.pulse[0] = _size("asked for") * PULSE_OF_A_VARIANT + _size("finished")
+
+
+def _size(name: str) -> int:
+    with contextlib.suppress(OSError):
+        return os.path.getsize(os.path.join(records.shared_folder(), name))
+    return 0
