@@ -68,6 +68,25 @@ def test_configs_first_compiles_the_first_that_fits_and_never_finds_a_fix(projec
 
 
 @pytest.mark.heavy
+def test_configs_first_holds_for_an_autotuner_with_a_search_of_its_own(project):
+    project.matrix("sm80: {vendor: nvidia, mode: compile, arch: 80, configs: first}")
+    own_search = """
+class Search(type(tuned)):
+    def run(self, *args, **kwargs):
+        self.nargs = dict(zip(self.arg_names, args))
+        best = min(self.prune_configs(kwargs), key=lambda config: self._bench(*args, config=config, **kwargs))
+        return self.fn.run(*args, **kwargs, **best.all_kwargs())
+
+tuned.__class__ = Search
+for dtype in (torch.float32, torch.float16):
+    tuned[(1,)](torch.rand(64, device="cuda", dtype=dtype))
+"""
+    project.repro("own", TUNED.rpartition("tuned[")[0] + own_search)
+    project.pytest(device="sm80")
+    assert [(result["verdict"], result["observation"]["kernels"]) for result in project.results()] == [("pass", 2)]
+
+
+@pytest.mark.heavy
 def test_one_compile_after_another_is_no_hang_and_shows_progress(project):
     project.matrix("sm80: {vendor: nvidia, mode: compile, arch: 80}")
     project.repro("many", SLOW.format(seconds=2, kernels=6), "[tool.kernrepro]\ntimeout = 10")

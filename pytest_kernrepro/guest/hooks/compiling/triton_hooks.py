@@ -13,7 +13,7 @@ from ...case import giveup, imports, launches
 from ...case.launches import Launch
 from ...case.patch import wrap
 from ...wire import CompileTarget
-from ..device.triton_driver import replace_benchmarks, tune_with
+from ..device.triton_driver import replace_benchmarks
 from . import compile_state, loader, triton_ahead, triton_driver
 from .triton_releases import Release, release_of
 from .unknowns import guesses
@@ -49,7 +49,8 @@ def adapt(target: CompileTarget, triton: Any) -> None:
     wrap(autotuner.Autotuner, "_bench", _bench)
     triton_ahead.install(compiler, autotuner.Autotuner, target["memory"])
     if target["configs"] == "first":
-        wrap(autotuner.Autotuner, "run", _tune_first_only)
+        for beginning in ("run", "prune_configs"):  # A library's own autotuner often replaces one of the two.
+            wrap(autotuner.Autotuner, beginning, _tune_first_only)
         triton_ahead.enabled = False
     imports.after("triton.runtime.interpreter", lambda m: wrap(m.GridExecutor, "__call__", _refuse_interpreter))
     for figure in ("n_regs", "n_spills"):  # Triton sets these as it loads a kernel, and no device has loaded it
@@ -98,7 +99,7 @@ def _bench(bench: Any, /, *args: Any, **kwargs: Any) -> Any:
         return plain(bench(*args, **kwargs))
 
 
-def _tune_first_only(run: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _tune_first_only(begin: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Try configurations only until one fits the device. The others get its time, and so lose the tie to it."""
     times: list[Any] = []
 
@@ -107,7 +108,9 @@ def _tune_first_only(run: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
             times.append(bench(*args, **kwargs))
         return times[-1]
 
-    return tune_with(bench_until_one_fits, run, tuner, *args, **kwargs)
+    vars(tuner).pop("_bench", None)
+    wrap(tuner, "_bench", bench_until_one_fits)
+    return begin(tuner, *args, **kwargs)
 
 
 def _add_stages(release: Release, target: CompileTarget, add_stages: Any, /, *args: Any, **kwargs: Any) -> None:
