@@ -214,6 +214,17 @@ def test_a_script_for_a_compiler_that_the_stack_lacks_is_skipped(project):
     assert result["verdict"] == "skip" and "no CUDA plugin" in result["reason"]
 
 
+@pytest.mark.heavy
+def test_what_torch_compile_returns_is_skipped_and_never_fails_where_inductor_has_no_target(project):
+    project.matrix("npu: {vendor: ascend, mode: compile, arch: Ascend910B4}")
+    project.repro("module", "import torch\ntorch.compile(torch.nn.ReLU()).eval()")
+    project.repro("class", "import torch\nlayer = torch.compile(type('Layer', (), {'size': 1}))\nlayer()(layer.size)")
+    project.pytest(device="npu")
+    assert [(each["verdict"], each["reason"][:30]) for each in project.results()] == [
+        ("skip", "torch.compile needs the device")
+    ] * 2
+
+
 def test_a_target_that_cannot_be_compiled_for_is_refused(project):
     project.matrix("a: {vendor: amd, mode: compile, arch: 80}\nb: {vendor: metax, mode: compile, arch: 80}")
     project.repro("any", "")
