@@ -15,7 +15,7 @@ from pytest_kernrepro.engine import testfiles, trees
 from pytest_kernrepro.engine.client import Guest, Progress
 from pytest_kernrepro.engine.jobs import Card, Hooks, Job, ProbedStack, RunOutput
 from pytest_kernrepro.engine.probe import probe
-from pytest_kernrepro.engine.sharing import Sharing, Turn
+from pytest_kernrepro.engine.sharing import Sharing, Turn, at_checkpoint
 from pytest_kernrepro.guest.common import secrets
 from pytest_kernrepro.model import EXIT_SKIP, Build, Case, KernreproError, Observation, Repro, Stack
 from pytest_kernrepro.rules import signature
@@ -119,8 +119,7 @@ class Runner(AbstractContextManager["Runner"]):
         try:
             if isinstance(case, testfiles.OneTest):
                 job = testfiles.for_one_test(job, repro, case, self.stack, self._root_of(repro), turn)
-                if from_checkpoint and job.starts_clock:
-                    job = replace(job, likeness=testfiles.likeness(job))
+                job = at_checkpoint(job) if from_checkpoint else job
             else:
                 job = testfiles.for_script(job, repro)
             run = self._run_leased(probed, job, turn) if probed.cards else self._run(job, turn)

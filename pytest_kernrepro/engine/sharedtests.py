@@ -27,7 +27,7 @@ def decide(runner: Runner, question: Question, turn: Turn) -> Decision:
     run, failed, was_first = shared.runs[0], shared.settled.failed, runner.sharing.tests == 1
     if run.notes.get("only_alone"):
         return _alone(runner, question)
-    is_expected = failed and own_xfail_reason(run.observation) is not None
+    is_expected = not run.observation.fault and own_xfail_reason(run.observation) is not None
     if shared.settled.verdict in ("pass", "skip") or is_expected or not run.notes:  # with no notes, nothing ran
         return shared
     # One new interpreter shows that a failure is not the fork's doing, however many tests fail like that.

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_kernrepro.engine.client import Guest
 from pytest_kernrepro.engine.jobs import Job, RunOutput
-from pytest_kernrepro.model import EXIT_SKIP, Observation
+from pytest_kernrepro.model import EXIT_SKIP, Observation, digest
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,15 @@ class Turn:
 
     group: str  # only the tests of one group share a process
     next: tuple[Path, str] | None = None  # the file and the name of the group's next test, which keeps fixtures up
+
+
+def at_checkpoint(job: Job) -> Job:
+    """Let a test's job be forked from a process that has started in the same way, for another test of its file."""
+    test = job.hooks["one_test"]
+    if test["test"] is None:
+        return job
+    hooks = {**job.hooks, "one_test": {**test, "test": None, "next": None}}
+    return replace(job, likeness=digest(json.dumps([hooks, job.files[job.script]], default=dict)))
 
 
 class Sharing:
@@ -46,7 +56,7 @@ class Sharing:
             if self.tests:
                 self.finish()  # so that its fixtures end
             self._group, self._files, self._sent, self.tests, is_known = None, {}, set(), 0, False
-            output = self._guest.take_turn(job, is_first=True)
+            output = self._guest.take_turn(at_checkpoint(job), is_first=True)
             assert output
         self._group = group if output.notes["shared_lives"] else None
         self._files[job.script] = test["file"]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 import os
 import re
 import shlex
@@ -25,7 +24,7 @@ from pytest_kernrepro.guest.wire import (
     OwnTestsSettings,
     TestFilePlace,
 )
-from pytest_kernrepro.model import EXIT_SKIP, Case, Observation, Repro, Stack, digest
+from pytest_kernrepro.model import EXIT_SKIP, Case, Observation, Repro, Stack
 
 #: The name of the one case of a file whose tests cannot be listed. Running it only collects the file.
 WHOLE_FILE = "default"
@@ -117,12 +116,6 @@ def for_one_test(job: Job, repro: Repro, test: OneTest, stack: Stack, root: str 
         hooks["unskip"] = {"pattern": stack.unskip}
     timeout = job.timeout + test.time_to_collect
     return replace(job, files=files, imports=imports, hooks=hooks, timeout=timeout, starts_clock=bool(settings["test"]))
-
-
-def likeness(job: Job) -> str:
-    """Return a text that is the same for the jobs of tests that start in the same way."""
-    hooks = {**job.hooks, "one_test": {**job.hooks["one_test"], "test": None}}
-    return digest(json.dumps([hooks, job.files[job.script]], default=dict))
 
 
 @functools.lru_cache(maxsize=2)

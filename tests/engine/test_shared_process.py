@@ -119,6 +119,32 @@ def test_red_tests_are_forked_from_one_import_where_that_is_safe(tmp_path, also,
 
 
 @pytest.mark.heavy
+def test_aborts_do_not_each_cost_an_import_of_the_file(tmp_path):
+    suite = Suite(tmp_path)
+    source = """
+        import os, conftest, pytest
+        conftest.tell("import")
+
+        @pytest.mark.parametrize("n", range(16))
+        def test_it(n): assert n % 2 or os.abort()
+    """
+    suite.write("tests/test_aborts.py", source)
+    assert list(suite.go().values()) == ["fail", "pass"] * 8
+    assert len(suite.processes("import")) == 6  # as for other red tests, and twice more for the shared process
+    assert "in test_it" in suite.done.stdout
+    assert "pytest_pyfunc_call" not in suite.done.stdout
+
+
+@pytest.mark.heavy
+def test_an_own_xfail_is_not_run_again_though_its_text_blames_the_machine(tmp_path):
+    suite = Suite(tmp_path)
+    source = "import pytest\n@pytest.mark.xfail\ndef test_it(): raise OSError('No space left on device')\n"
+    suite.write("tests/test_marked.py", source)
+    assert suite.go() == {"test_it": "xfail"}
+    assert len(suite.processes("test_it")) == 1
+
+
+@pytest.mark.heavy
 def test_files_with_one_name_and_a_hang(tmp_path):
     suite = Suite(tmp_path)
     suite.write("tests/a/test_same.py", "import time\ndef test_a(): pass\ndef test_hangs(): time.sleep(999)\n")

@@ -73,12 +73,13 @@ class SharedProcess:
         self._workspace.empty()
 
     def _start(self, job: wire.Job, log: Log) -> None:
+        parent = self._supervisor.parent_at_checkpoint(job)
         self._workspace.fill({})
         with contextlib.suppress(OSError):
             os.rename(self._kept_cache, self._workspace.triton_cache)
         shutil.rmtree(self._kept_cache, ignore_errors=True)
         self._orders, self._answers = (self._pipe(name) for name in (turns.ORDERS, turns.ANSWERS))
-        self._running = self._supervisor.start(job, log)
+        self._running = self._supervisor.start(job, log, parent)
 
     def _pipe(self, name: str) -> int:
         os.mkfifo(self._workspace.path(name), 0o600)

@@ -61,19 +61,27 @@ class Supervisor:
     def run(self, job: wire.Job) -> wire.JobReply:
         try:
             log = Log(job["watch"])
-            return self.follow(self.start(job, log), job, log)
+            return self.follow(self.start(job, log, self.parent_at_checkpoint(job)), job, log)
         finally:
             self.workspace.empty()
 
-    def start(self, job: wire.Job, log: Log) -> Running:
+    def parent_at_checkpoint(self, job: wire.Job) -> Parent | None:
+        """Return a parent that has imported the job's test file, if it may have one. This empties the case folder."""
+        if job["fresh"] or not job["likeness"]:
+            return None
+        try:
+            self.workspace.fill(job["files"])
+            self.workspace.store({**job, "files": {}, "new_interpreter": None})
+            return self._parents.at_checkpoint(job["likeness"], self.workspace.environment(job["env"], job["own_env"]))
+        finally:
+            self.workspace.empty()  # Each child brings back what that parent has left there.
+
+    def start(self, job: wire.Job, log: Log, parent: Parent | None) -> Running:
+        """Fork the job's process from `parent`, or else from one that has done its leading imports."""
         env = self.workspace.environment(job["env"], job["own_env"])
         self.workspace.fill(job["files"])
-        parent = self._parents.holding(job["preload"], env) if job["any_parent"] else None
-        if job["likeness"] and not job["fresh"]:
-            self.workspace.store({**job, "files": {}, "new_interpreter": None})
-            parent = self._parents.at_checkpoint(job["likeness"], env)
-            self.workspace.empty()  # of what that parent has left, since its children bring their own
-            self.workspace.fill(job["files"])
+        if job["any_parent"]:
+            parent = self._parents.holding(job["preload"], env)
         if parent is None and not job["fresh"]:
             parent = self._parents.warm(job["preload"], job["deferred"], env, bool(job["own_env"]))
         forked = parent is not None

@@ -21,6 +21,7 @@ from ..common import carried, files
 _MOST_IR = 32 * 1024 * 1024
 _MOST_FRAMES = 60
 _PLAIN_TORCH = re.compile(r"/torch/(?!_inductor|_dynamo)")
+_OF_PYTEST = re.compile(r"-packages/(_pytest|pluggy)/")
 _STAND_IN = tuple(
     f"{FOLDER}hooks/{name}" for name in ("device/", "compiling/unknowns/torch_values", "compiling/unknowns/shapes_only")
 )
@@ -74,7 +75,7 @@ class Workspace:
             os.rename(self.folder, f"{self.folder}-{self._abandoned}")
 
     def where(self, script: str) -> str:
-        """Return the frames that `faulthandler` left, without ours, and with the script's lines spelt out."""
+        """Return the frames that `faulthandler` left, without ours or pytest's, and with the script's lines quoted."""
         frames = files.text(self.path("where"))
         if not frames:
             return ""
@@ -85,7 +86,7 @@ class Workspace:
         for line in frames.splitlines():
             frame = re.match(r'\s+File "(.*)", line (\d+)', line)
             file, number = (frame[1], int(frame[2])) if frame else ("", 0)
-            is_ours = file.startswith(self._root) and not file.startswith(self.work)
+            is_ours = file.startswith(self._root) and not file.startswith(self.work) or _OF_PYTEST.search(file)
             if file in spellings and 0 < number <= len(source) and not is_ours:
                 lines += [line.replace(file, script), "    " + source[number - 1].strip()]
             elif line and not is_ours and not line.startswith("Extension modules:"):

@@ -75,16 +75,22 @@ def run_script(run: Callable[[], None], compile_script: Compiler) -> None:
         _conclude(tests)
 
 
-def _run_alone(tests: Session) -> None:
+def _pass_checkpoint() -> None:
+    """Read the job again, since a process that is forked from the checkpoint has another test of the file."""
     global _settings
     checkpoint.reach()
-    _settings = turns.stored_job()["hooks"]["one_test"]  # a fork from the checkpoint has another test of the file
+    _settings = turns.stored_job()["hooks"]["one_test"]
+
+
+def _run_alone(tests: Session) -> None:
+    _pass_checkpoint()
     tests.run_test(_settings)
 
 
 def _take_turns(tests: Session, finder: Finder) -> None:
     """Serve the agent's jobs until it lets the process go."""
     global _settings
+    _pass_checkpoint()
     giveup.skip_with(_skip_this_test)
     pid = os.getpid()
     while True:
