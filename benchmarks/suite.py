@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import shlex
 import statistics
 import sys
@@ -46,7 +47,8 @@ def measured(command: Sequence[object], folder: Path, env: Mapping[str, str]) ->
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         (scratch / "outcomes_plugin.py").write_text(_RECORDER)
-        own = {"PYTHONPATH": name, "OUTCOMES": f"{name}/outcomes", "TRITON_CACHE_DIR": f"{name}/cache"}
+        path = os.pathsep.join(filter(None, [name, os.environ.get("PYTHONPATH")]))
+        own = {"PYTHONPATH": path, "OUTCOMES": f"{name}/outcomes", "TRITON_CACHE_DIR": f"{name}/cache"}
         options = ["-q", "--tb=no", "-p", "outcomes_plugin", "-p", "no:cacheprovider"]
         cost = timing.run([*command, *options], folder, {**env, **own}, statuses=(0, 1))
         return cost, json.loads((scratch / "outcomes").read_text())
@@ -96,9 +98,10 @@ def growth(args: argparse.Namespace, options: list[str]) -> None:
             results = count * _STACKS
             ours = timing.run(command, folder, expect=f"{results} passed")
             plain = timing.run(["-m", "pytest", "tests", "-q"], folder, expect=f"{count} passed")
-        each = (f"{1000 * ours.seconds / results:.2f}", f"{1000 * plain.seconds / count:.2f}")
-        rows.append((f"{count:,}", f"{ours.seconds:.1f}", f"{ours.mebibytes:.0f}", *each))
-    heads = (f"Tests on {_STACKS} stacks", "Seconds", "Peak MiB", "ms for a result", "ms for a test under plain pytest")
+        each = (f"{1000 * ours.cpu_seconds / results:.2f}", f"{1000 * plain.cpu_seconds / count:.2f}")
+        rows.append((f"{count:,}", f"{ours.seconds:.1f}", f"{ours.cpu_seconds:.1f}", f"{ours.mebibytes:.0f}", *each))
+    heads: tuple[str, ...] = (f"Tests on {_STACKS} stacks", "Seconds", "Processor seconds", "Peak MiB")
+    heads += ("Processor ms for a result", "The same under plain pytest")
     Page(as_markdown=True).table(heads, rows)
 
 

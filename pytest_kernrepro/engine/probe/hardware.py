@@ -18,6 +18,7 @@ from pytest_kernrepro.vendors.base import Device
 #: The key in `Build.details` of what `doctor` should pass on, one remark a line.
 WARNINGS = "warnings"
 
+_IMPORTED_TO_ASK = {"torch": ("torch",), "triton": ("torch", "triton"), "jax": ()}
 _HEALTH_CHECKS = {
     "torch": "import {imports}\nx = torch.arange(256, dtype=torch.float32).to({device!r})\n"
     "assert (x + x).sum().item() == 65280, 'the device cannot add'\n",
@@ -110,7 +111,8 @@ def _ask_frameworks(vendor: Vendor, guest: Guest, env: Env, build: Build, module
     )
     views = []
     for framework in filter(modules.__contains__, questions):
-        imports = () if framework == "jax" else tuple(name for name in ("torch", "triton") if name in modules)
+        # The first case's parent goes on from these imports, and a suite may not want Triton loaded so early.
+        imports = [name for name in _IMPORTED_TO_ASK[framework] if name in modules]
         try:
             answer = questions[framework](guest.probes(imports=imports, env=env, timeout=180))
         except KernreproError as error:

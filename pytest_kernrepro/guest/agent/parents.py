@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -12,6 +13,7 @@ import tempfile
 import time
 from typing import Sequence, Tuple
 
+from ..case import checkpoint
 from ..common import output, processes
 from ..common.channel import Channel, RequestError
 from ..forkserver import children
@@ -21,6 +23,8 @@ from .driver_holder import DriverHolder
 IMPORT_TIME = 120.0
 PARENT_KILLED = "the case's parent process was killed from outside"
 _MOST_PARENTS = 6
+#: One is for a test file's lone runs, and one for its shared processes.
+_MOST_AT_CHECKPOINT = 2
 
 # The entry of every parent and new interpreter. It leaves no trace of us on `sys.path`.
 _START = """\
@@ -42,7 +46,7 @@ class Parent:
 
     def __init__(self, start: str, folder: str, env: dict[str, str], *mode: str) -> None:
         self._control, theirs = socket.socketpair()
-        self._unread = b""
+        self._unread, self._folder = b"", folder
         self.modules: list[str] = []
         with theirs:
             self._printed = tempfile.TemporaryFile(dir=os.path.dirname(start))  # noqa: SIM115
@@ -94,6 +98,7 @@ class Parent:
                 self.process.wait(processes.KILL_WAIT)
         self._control.close()
         self._printed.close()
+        shutil.rmtree(checkpoint.kept_folder(self._folder, self.process.pid), ignore_errors=True)
 
 
 class Parents:
@@ -109,7 +114,7 @@ class Parents:
         self._warm: dict[_Key, Parent] = {}  # the least recently used first
         self._unsafe: set[_Key] = set()  # those whose imports leave a process that cannot be forked
         self._asked_once: set[_Key] = set()
-        self._at_checkpoint: dict[_Key, Parent] = {}  # for one test file at a time
+        self._at_checkpoint: dict[_Key, Parent] = {}  # the oldest first
         with open(self._start, "w", encoding="utf-8") as file:
             file.write(_START.format(root=root, package=__name__.partition(".")[0]))
 
@@ -134,8 +139,8 @@ class Parents:
         if key in self._unsafe:
             return self.warm(modules, [], env, one_off)
         parent = self._warm.pop(key, None)
-        if parent is None:  # the probe's parent, for one, need only go on from where it is
-            parent = self._warm.pop(plain, None) or self._loaded(Parent(self._start, self._folder, env), modules)
+        if parent is None:
+            parent = self._warm.pop(plain, None) or self._with_imports(modules, env)
             if parent is None or (deferred and self._loaded(parent, deferred) is None):
                 self._unsafe.add(key if parent else plain)
                 return self.warm(modules, [], env, one_off)
@@ -150,8 +155,8 @@ class Parents:
         if key in self._at_checkpoint or key in self._unsafe or key not in self._asked_once:
             self._asked_once.add(key)
             return self._at_checkpoint.get(key)
-        for earlier in list(self._at_checkpoint.values()):
-            self.discard(earlier)
+        if len(self._at_checkpoint) == _MOST_AT_CHECKPOINT:
+            self.discard(next(iter(self._at_checkpoint.values())))
         parent = Parent(self._start, self._folder, env, "checkpoint")
         if parent.load(self._channel, []) == "ready":
             self._at_checkpoint[key] = parent
@@ -178,6 +183,14 @@ class Parents:
         self._warm = {key: other for key, other in self._warm.items() if other is not parent}
         self._at_checkpoint = {key: other for key, other in self._at_checkpoint.items() if other is not parent}
         parent.stop()
+
+    def _with_imports(self, modules: Sequence[str], env: dict[str, str]) -> Parent | None:
+        """Start a parent, unless one has done the first of the imports and need only go on, as the probe's may."""
+        for done in range(len(modules) - 1, 0, -1):
+            parent = self._warm.pop((tuple(modules[:done]), tuple(sorted(env.items()))), None)
+            if parent:
+                return self._loaded(parent, modules[done:])
+        return self._loaded(Parent(self._start, self._folder, env), modules)
 
     def _loaded(self, parent: Parent, modules: Sequence[str]) -> Parent | None:
         answer = parent.load(self._channel, modules)

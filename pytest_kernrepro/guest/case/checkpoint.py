@@ -24,6 +24,11 @@ def expect(serve: Callable[[], None]) -> None:
         imports.after("torch", _watch_device)
 
 
+def kept_folder(case_folder: str, parent: int) -> str:
+    """Return where the parent with this process id keeps the case folder as it was at the checkpoint."""
+    return f"{case_folder}-checkpoint-{parent}"
+
+
 def reach() -> None:
     global _serve
     serve, _serve = _serve, None

@@ -52,8 +52,7 @@ def _serve_at_checkpoint(control: socket.socket, folder: str, known: set[str] | 
         os._exit(0)
     if not _get_ready_to_fork():
         os._exit(0)
-    kept, place, state = f"{folder}-checkpoint", os.getcwd(), random.getstate()
-    shutil.rmtree(kept, ignore_errors=True)
+    kept, place, state = checkpoint.kept_folder(folder, os.getpid()), os.getcwd(), random.getstate()
     sent = shutil.ignore_patterns(turns.JOB, notes.COMPILES, "where", wire.SENT_FOLDER)
     shutil.copytree(folder, kept, symlinks=True, ignore=sent)
     with control:
