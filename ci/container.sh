@@ -89,7 +89,7 @@ esac
 shift
 
 # Other containers get every card. The runner's mask and the host's leases decide which ones it uses.
-for mask in {CUDA,HIP,ROCR,MACA,MUSA,MLU,TXDA,TANG,TOPS}_VISIBLE_DEVICES ZE_AFFINITY_MASK; do
+for mask in {CUDA,HIP,ROCR,MACA,MUSA,MLU,ILUVATAR,TXDA,TANG,TOPS}_VISIBLE_DEVICES ZE_AFFINITY_MASK; do
     if [ -n "${!mask+set}" ]; then flags+=("--env=$mask"); fi
 done
 

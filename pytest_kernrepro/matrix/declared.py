@@ -8,11 +8,12 @@ from fnmatch import fnmatchcase
 
 from pytest_kernrepro import vendors
 from pytest_kernrepro.corpus.regex_check import regex_problem
-from pytest_kernrepro.files.text import quoted
+from pytest_kernrepro.files.text import quoted, suggest
 from pytest_kernrepro.files.yaml_fields import Fields, UnsetVariable
 from pytest_kernrepro.guest.wire import canonical
 from pytest_kernrepro.rules import versions
 from pytest_kernrepro.vendors import Vendor
+from pytest_kernrepro.vendors.base import ADAPTERS
 from pytest_kernrepro.vendors.from_yaml import VENDOR_KEYS, read_vendor
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
@@ -112,6 +113,9 @@ def _check_whole(vendor: Vendor, fields: Fields) -> None:
         raise fields.error(fields["marker"], f"{problem}: match this vendor's own cards or its torch's version")
     if vendor.compile and not re.fullmatch(vendor.compile.arch, vendor.compile.example):
         raise fields.error(fields["compile"], "compile.example must be an architecture that compile.arch matches")
+    for name in vendor.compile.adapters if vendor.compile else ():
+        if name not in ADAPTERS:
+            raise fields.error(fields["compile"], f"unknown adapter {quoted(name)}: {suggest(name, ADAPTERS)}")
     paths = (*vendor.files, *vendor.commands, *vendor.compilers, *vendor.support_files)
     if any("{sdk}" in path for path in paths) and not (vendor.sdk.variables or vendor.sdk.folders):
         raise fields.error(

@@ -58,9 +58,11 @@ VENDOR = Vendor(
     tools=("npu-smi info",),
     compilers=("bisheng", "bishengir-compile", "ccec"),
     helpers=("launcher_cxx11abi*.so", "precompiled.h", "precompiled.h.gch"),
-    # A cast to another layout skips the case, so every tensor has the plain one, whose number is 2.
-    extension_answers={"get_npu_format": 2},
-    variables=("ASCEND_LAUNCH_BLOCKING", "TASK_QUEUE_ENABLE"),
+    extension_answers={
+        "get_npu_format": 2,  # A cast to another layout skips the case, so every tensor has the plain one.
+        "get_device_capability": None,
+    },
+    variables=("ASCEND_LAUNCH_BLOCKING", "TASK_QUEUE_ENABLE", "ENABLE_UNPUBLISHED_FEATURE"),
     read=read,
     launch_options={"multibuffer": (False,)},
     switches={"TRITON_ALL_BLOCKS_PARALLEL": ("1",)},

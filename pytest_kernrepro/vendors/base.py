@@ -12,6 +12,16 @@ Properties = Mapping[str, int | str]
 Command = str | tuple[str, ...]
 #: Finds the first number with a dot in it.
 ANY_VERSION = r"(\d+(?:\.\w+)+(?:[+-]\w[\w.]*)*)"
+#: The guest's code for particular compilers.
+ADAPTERS = (
+    "xla",
+    "inductor",
+    "pypto",
+    "external_lld",  # Triton before 3.5 needs a linker
+    "stop_at_linalg",  # the later stages need an SDK
+    "arch_parser",  # the backend builds a module against the driver, in order to name the device
+    "thread_limit",  # loading a kernel returns the most threads that it may have, even before Triton 3.4
+)
 
 
 @dataclass(frozen=True)
@@ -101,9 +111,7 @@ class Compile:
     env: Mapping[str, str | None] = field(default_factory=dict)
     #: For `n_regs` and `n_spills`: the key in a kernel's `asm`, a regex that finds the figure there, and a divisor.
     resources: Mapping[str, tuple[str, str, int]] = field(default_factory=dict)
-    #: The guest's code for particular compilers, each with a glob of the architectures that it serves:
-    #: "xla", "inductor", "pypto", "external_lld" (Triton before 3.5 needs a linker), "stop_at_linalg" (the rest needs
-    #: an SDK), "arch_parser" (the backend builds a module to name the device) and "thread_limit" (loading returns it).
+    #: Those of `ADAPTERS` that it needs, each with a glob of the architectures that it serves.
     adapters: Mapping[str, str] = field(default_factory=dict)
     uses_sdk: bool = True  # the vendor's `sdk`, `compilers` and `support_files` count, as they do on the device
     requires: tuple[str, ...] = ()  # globs for the names of those files without which nothing compiles
@@ -159,7 +167,7 @@ class Vendor:
     #: What a setting of `sweep`, written as "NAME=value", needs in order to act: other launch options, or a release.
     needs_options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     needs_triton: Mapping[str, str] = field(default_factory=dict)
-    #: Functions of `extension` that have one answer on a stack with no device, and that answer.
+    #: Functions of `extension` or of its module in torch, with their one answer on a stack with no device.
     extension_answers: Mapping[str, Any] = field(default_factory=dict)
 
     @property

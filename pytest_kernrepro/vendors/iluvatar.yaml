@@ -6,7 +6,7 @@ looks_for: a device under a torch built for CoreX (+corex or torch.corex)
 attributes: [torch.corex]
 distributions: [flagtree]
 signs: ['/dev/iluvatar[0-9]*']
-masks: [CUDA_VISIBLE_DEVICES]
+masks: [CUDA_VISIBLE_DEVICES, ILUVATAR_VISIBLE_DEVICES]
 sdk:
   variables: [COREX_ROOT]
   folders: [/usr/local/corex]

@@ -10,7 +10,7 @@ masks: [CUDA_VISIBLE_DEVICES]
 sdk:
   variables: [XPU_HOME]
   folders: [/usr/local/xpu]
-  paths: {PATH: bin, LD_LIBRARY_PATH: lib}
+  paths: {PATH: bin, LD_LIBRARY_PATH: [/usr/local/xcudart/lib, lib]}
   file: '{sdk}/version.txt'
 # Intel's tool has the same name, and no such line.
 driver: {command: xpu-smi, match: 'XPU-SMI.*Driver Version:\s*(\d[\w.-]*)'}

@@ -26,7 +26,7 @@ support_files:
   - $MTCC_BIN_PATH/llc
   - $MTCC_BIN_PATH/ld.lld
   - $MUSA_LIBDEVICE_PATH
-variables: ['MUSA_ENABLE_*', MUSA_LAUNCH_BLOCKING]
+variables: ['MUSA_ENABLE_*', ENABLE_MUSA_MMA, MUSA_LAUNCH_BLOCKING]
 compile:
   arch: '(?P<major>[2-9])(?P<minor>\d)'
   example: 31

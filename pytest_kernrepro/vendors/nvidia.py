@@ -33,7 +33,8 @@ _CARDS = {
 
 def read(facts: Facts) -> Reading:
     table = csv.DictReader(facts.tools.get(_QUERY, "").splitlines(), skipinitialspace=True)
-    rows = [row for row in table if row.get("name") and row.get("driver_version")]
+    # Other makers ship an `nvidia-smi` too, and number their drivers otherwise.
+    rows = [row for row in table if row.get("name") and find(r"^(\d{3}\.\d)", row.get("driver_version"))]
     exclusive = [row.get("index", "?") for row in rows if "Exclusive" in (row.get("compute_mode") or "")]
     loaded = find(r"^NVRM version:.*?\s(\d+\.[\d.]+)\s", facts.files.get(_PROC))
     return Reading(

@@ -208,7 +208,7 @@ with torch.npu.device(0), torch.autocast("npu", torch.bfloat16):
     out = torch.nn.Linear(2, 2).npu()(leaf + torch.ones(2).npu())
 out.sum().backward()
 torch_npu.npu.synchronize()
-assert torch_npu.get_npu_format(out) == 2
+assert torch_npu.get_npu_format(out) == 2 and torch.npu.get_device_capability() is None
 assert out.dtype == torch.bfloat16 and leaf.grad.is_npu and out.device == torch.device("npu", 0) and not out.is_cuda
 """,
         "pass",

@@ -1,4 +1,4 @@
-"""Compile mode for vendors whose Triton we cannot install: a fake backend and a fake SDK, inside this Python's Triton."""
+"""Compile mode for vendors whose Triton we cannot install: a fake backend and SDK, inside this Python's Triton."""
 
 import json
 

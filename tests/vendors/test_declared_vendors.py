@@ -99,7 +99,7 @@ def test_a_fake_declared_vendor_is_a_vendor_everywhere(machine, project):
     (project.path / "matrix.yaml").unlink()
     assert project.kernrepro("dashboard", "--results=results").returncode == 0
     pages = "".join(page.read_text() for page in (project.path / "site").rglob("*.html"))
-    assert "Acme X1" in pages
+    assert "Acme X1" in pages and "python bug.py --avoid-it" in pages
 
 
 def test_doctor_names_the_line_whose_command_or_match_finds_nothing_on_fake_hardware(machine, project):
@@ -178,6 +178,11 @@ def test_a_declared_compile_target_reaches_the_real_compiler(project):
         ("torch_device: acme", "hooks: [device]", "3: hooks: 'device' must be devicelogs"),
         ("torch_device: acme", "compile: {arch: x}", "3: compile .*needs the keys example, backend, target"),
         ("torch_device: acme", "needs_triton: {a=1: '>x'}", "3: needs_triton.a=1: "),
+        (
+            "torch_device: acme",
+            "compile: {arch: x, example: x, backend: a, target: a, adapters: {xls: '*'}}",
+            "3: unknown adapter 'xls': did you mean 'xla'",
+        ),
         ("torch_acme", "torch-acme", "4: extension: 'torch-acme' must be"),
         ("'^Acme '", "'+acme'", "5: marker: .*not a valid regex"),
         ("'^Acme '", "'(a+)+$'", "5: marker: .*may never finish"),

@@ -142,6 +142,14 @@ def test_a_fake_look_alike_is_refused(machine, real, asked, owner, changes):
 
 
 @pytest.mark.heavy
+@pytest.mark.parametrize(("driver", "is_nvidia"), [("450.80.02", True), ("1.3.2-d7f5a2", False)])
+def test_a_fake_card_with_no_makers_name_is_nvidias_only_under_nvidias_driver(machine, driver, is_nvidia):
+    machine.torch("2.8.0", ["X100-SXM4"])
+    machine.tool("nvidia-smi", {"": f"index, name, uuid, driver_version\n0, X100-SXM4, GPU-1, {driver}"})
+    assert (machine.doctor("nvidia")["build"] is not None) == is_nvidia
+
+
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("vendor", "kind", "driver"),
     [("tsingmicro", "txda", None), ("sunrise", "ptpu", None), ("enflame", "gcu", "1.7.2.14")],

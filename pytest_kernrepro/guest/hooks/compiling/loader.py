@@ -33,7 +33,7 @@ def _run(target: CompileTarget, values: dict[str, Any], folder: str) -> None:
     try:
         command = [word.format_map(values) for word in target["loader"]]
         done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    except (KeyError, OSError) as error:
+    except (LookupError, ValueError, OSError) as error:
         giveup.raise_error(f"the `compile.loader` of {target['vendor']} cannot be run: {error!r}")
     if done.returncode:
         ending = f"signal {-done.returncode}" if done.returncode < 0 else f"status {done.returncode}"
