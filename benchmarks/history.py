@@ -1,6 +1,6 @@
 """Times the queries and the dashboard on an invented history of one million results.
 
-    python benchmarks/history.py [--nights 250] [--build-every 7] [--keep DIR]
+    python benchmarks/history.py [--suite] [--nights N] [--build-every 7] [--keep DIR]
 
 The peer is a bare `json.loads` pass over the same files: the least that a tool without an index would have to do.
 The browser row needs Playwright and a `chromium` on the PATH.
@@ -12,10 +12,12 @@ import argparse
 import dataclasses
 import importlib
 import importlib.util
+import math
 import random
 import shutil
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import timing
@@ -27,6 +29,7 @@ from pytest_kernrepro.history.writer import RunWriter
 from pytest_kernrepro.model import Build, Mode, Observation, Result, Script, Verdict
 
 CASES = 500
+TESTS_IN_A_FILE, TEST_FILES, BUGS_OF_TESTS = 100, 200, 80
 STACKS: dict[str, tuple[str, Mode]] = {
     **{vendor: (vendor, "device") for vendor in ("nvidia", "amd", "metax", "ascend", "spacemit")},
     "sm61": ("nvidia", "compile"),
@@ -42,6 +45,8 @@ PEER = (
 
 class Farm:
     """Eight stacks and 500 reproducers. A fifth fail, and each new build fixes or breaks a few."""
+
+    size = CASES  # of one night on one stack
 
     def __init__(self, folder: Path, nights: int, build_every: int) -> None:
         self.folder, self.build_every = folder, build_every
@@ -62,16 +67,20 @@ class Farm:
             if night % self.build_every == 0:
                 self.broken[stack] ^= set(self.random.sample(range(CASES), min(self.build_every, 5)))
             writer = RunWriter(self.folder, run_id=f"night-{night}")
-            for number, script in enumerate(self.scripts):
-                result = Result(script.id, "default", stack, build.id, "pass", time=when, script=script.hash, runs=1)
-                writer.add(self._observed(result, number), build, script)
+            for script, case, bug in self.cases():
+                result = Result(script.id, case, stack, build.id, "pass", time=when, script=script.hash, runs=1)
+                writer.add(self.observed(result, bug), build, script)
             writer.close(True)
 
-    def _observed(self, result: Result, number: int) -> Result:
+    def cases(self) -> Iterator[tuple[Script, str, int | None]]:
+        """Yield each case with the number of the bug that it can show."""
+        return ((script, "default", number) for number, script in enumerate(self.scripts))
+
+    def observed(self, result: Result, number: int | None) -> Result:
         luck = self.random.random()
         if luck < 0.002:
             return dataclasses.replace(result, verdict="error", reason="the device stopped answering")
-        if luck > 0.003 and number not in self.broken[result.stack]:
+        if number is None or luck > 0.003 and number not in self.broken[result.stack]:
             return dataclasses.replace(result, observation=Observation(exit=0, duration=luck))
         verdict: Verdict = "xfail" if luck > 0.003 else "flaky"
         line = f"LLVM ERROR: Cannot select: intrinsic {number}"
@@ -80,6 +89,24 @@ class Farm:
         return dataclasses.replace(
             result, verdict=verdict, entry=0, expected="SIGABRT", lines=(line,), observation=seen
         )
+
+
+class Suite(Farm):
+    """Eight stacks and 20,000 tests in 200 files. A quarter of the tests can show one of 80 bugs."""
+
+    size = TEST_FILES * TESTS_IN_A_FILE
+
+    def cases(self) -> Iterator[tuple[Script, str, int | None]]:
+        for file, script in enumerate(self.scripts[:TEST_FILES]):
+            for test in range(TESTS_IN_A_FILE):
+                bug = file % BUGS_OF_TESTS if test % 4 == 0 else None
+                yield script, f"test_op{test % 4}[float16-{test}-4096]", bug
+
+    def observed(self, result: Result, number: int | None) -> Result:
+        result = super().observed(result, number)
+        if not result.expected:
+            return result
+        return dataclasses.replace(result, bug=f"bug{number}", bug_title=f"Invented bug {number}")
 
 
 def measure(name: str, target: str, *arguments: object) -> tuple[str, ...]:
@@ -104,9 +131,9 @@ def in_browser(page: Path) -> tuple[str, ...]:
         return name, f"{wall:.2f}", f"{metrics['ThreadTime']:.2f}", "", "1 s"
 
 
-def benchmark(folder: Path, nights: int, build_every: int) -> None:
+def benchmark(folder: Path, kind: type[Farm], nights: int, build_every: int) -> None:
     results, site = folder / "results", folder / "site"
-    farm = Farm(results, nights, build_every)
+    farm = kind(results, nights, build_every)
     for night in range(nights):
         farm.night(night)
 
@@ -115,7 +142,7 @@ def benchmark(folder: Path, nights: int, build_every: int) -> None:
 
     rows = [
         measure("peer: json.loads of every line", "", "-c", PEER, results),
-        kernrepro("first dashboard, no index", "60 s, 1024 MiB", "dashboard", "--out", site),
+        kernrepro("first dashboard, no index", "25 s, 200 MB", "dashboard", "--out", site),
     ]
     index = results / ".cache" / "index"
     yesterday = index.read_bytes()
@@ -132,7 +159,7 @@ def benchmark(folder: Path, nights: int, build_every: int) -> None:
 
     page = Page()
     page.say(
-        f"{nights * CASES * len(STACKS):,} results, a new build on each stack every {build_every} nights",
+        f"{nights * farm.size * len(STACKS):,} results, a new build on each stack every {build_every} nights",
         f"result files {mebibytes('*.jsonl')}, texts {mebibytes('texts/*/*')}, index {mebibytes('.cache/*')}",
     )
     page.table(("Step", "Wall (s)", "CPU (s)", "Peak (MiB)", "Target"), rows)
@@ -140,12 +167,15 @@ def benchmark(folder: Path, nights: int, build_every: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--nights", type=int, default=250)
+    parser.add_argument("--suite", action="store_true", help="run 20,000 tests each night, and not 500 reproducers")
+    parser.add_argument("--nights", type=int, help="default: as many as make a million results")
     parser.add_argument("--build-every", type=int, default=7, metavar="NIGHTS")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="an empty folder to leave the history and the site in")
     args = parser.parse_args()
+    kind = Suite if args.suite else Farm
+    nights = args.nights or math.ceil(1_000_000 / kind.size / len(STACKS))
     with tempfile.TemporaryDirectory() as scratch:
-        benchmark((args.keep or Path(scratch)).resolve(), args.nights, args.build_every)
+        benchmark((args.keep or Path(scratch)).resolve(), kind, nights, args.build_every)
 
 
 if __name__ == "__main__":
