@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pytest_kernrepro import vendors
-from pytest_kernrepro.dashboard import evidence, grid, suites
+from pytest_kernrepro.dashboard import evidence, grid, hardware, suites
 from pytest_kernrepro.dashboard.bugs import Bug
 from pytest_kernrepro.dashboard.downloads import Download
 from pytest_kernrepro.dashboard.facts import Facts
@@ -59,6 +59,8 @@ def _of_script(
         cases = sorted(script.repro.cases, key=lambda c: (not any(e.covers(c) for e in entries), c.role != "bug"))
         case, vendor, mode = cases[0], standing.vendor, vendors.default_mode(standing.vendor)
 
+    build = facts.history.build(example.batch.build) if example else None
+
     def command(case: Case) -> str:
         return downloads[script].command(case, vendor, mode)
 
@@ -66,6 +68,7 @@ def _of_script(
         "script": script,
         "download": downloads[script],
         "command": command(case),
+        "compiled_for": hardware.card(build) if build and build.mode == "compile" else "",
         "workarounds": [(each, command(each.case)) for each in evidence.workarounds(facts, bug)],
         "cases": row.cases,
         **_history(facts, pages, script.cells, bug.timelines, every_log=True),
@@ -78,7 +81,7 @@ def _of_tests(facts: Facts, pages: Pages, bug: Bug, row: grid.Row, example: Resu
     node = f"{prefix or state.repro + '.py::'}{state.case}"
     tests = Counter(key[0] for key in {cell.ref.state[:2] for cell in (*bug.cells, *bug.masked)})
     first = set(sorted({cell.ref.state[:2] for cell in bug.cells})[:_MOST_TESTS])
-    cells = [mark.cell for mark in row.marks if mark]
+    cells = [mark.cell for mark in row.marks.values()]
     shown = {(*cell.ref.state[:2], cell.ref.batch.track) for cell in cells}
     lines = [line for line in bug.timelines if (line.repro, line.case, line.track) in shown]
     return {

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from pytest_kernrepro.dashboard.bugs import Bug
 from pytest_kernrepro.dashboard.columns import Column
@@ -38,7 +38,7 @@ class Mark:
 @dataclass(frozen=True)
 class Row:
     link: Link
-    marks: Sequence[Mark | None]
+    marks: Mapping[Column, Mark]
     note: str = ""  # a reproducer's id, or a case's role
     tests: int = 0  # how many it stands for, unless it is a script or one case
     cases: Sequence[Row] = ()
@@ -51,7 +51,7 @@ class Row:
     @property
     def urgency(self) -> tuple[bool, int, int]:
         """Sorts red rows first, then by the bug's worst state, then by the number of stacks where it fails."""
-        marks = [mark for mark in self.marks if mark]
+        marks = self.marks.values()
         state = self.standings[0].rank if self.standings else len(STATES)
         return not any(mark.cell.ref.state.red for mark in marks), state, -sum(m.verdict in _FAILING for m in marks)
 
@@ -64,8 +64,16 @@ def of_bug(facts: Facts, bug: Bug) -> Row:
     # A control that passes must not make a reproducer look well where its bug case did not run.
     counted = (cell for cell in bug.cells if not has_bug or cell.ref.state.role == "bug" or cell.ref.state.red)
     id = bug.reproducers[0].id
-    marks, cases = _marks(facts, counted, is_evidence), of_cases(facts, bug.cells, is_evidence)
-    return Row(bug.link, marks, id if id != bug.link.title else "", cases=cases, standings=standings)
+    cases = [replace(case, standings=standings) for case in of_cases(facts, bug.cells, is_evidence)]
+    note = id if id != bug.link.title else ""
+    return Row(bug.link, _marks(facts, counted, is_evidence), note, cases=cases, standings=standings)
+
+
+def columns_for(facts: Facts, rows: Sequence[Row]) -> tuple[Column, ...]:
+    """Return the columns that have something to say about these rows. Skips count only if there is nothing else."""
+    ran = {column for row in rows for column, mark in row.marks.items() if mark.verdict != "skip" or mark.erred}
+    shown = ran or {column for row in rows for column in row.marks}
+    return tuple(each for each in facts.columns if each in shown or any(row.is_unrun_on(each) for row in rows))
 
 
 def of_cases(facts: Facts, cells: Iterable[Cell], is_evidence: Callable[[Cell], bool] = lambda cell: True) -> list[Row]:
@@ -85,11 +93,11 @@ def of_tests(facts: Facts, link: Link, cells: Sequence[Cell]) -> Row:
     return Row(link, _marks(facts, cells, lambda cell: True), tests=len({cell.ref.state[:2] for cell in cells}))
 
 
-def _marks(facts: Facts, cells: Iterable[Cell], is_evidence: Callable[[Cell], bool]) -> list[Mark | None]:
+def _marks(facts: Facts, cells: Iterable[Cell], is_evidence: Callable[[Cell], bool]) -> dict[Column, Mark]:
     squares: dict[Column, list[Cell]] = defaultdict(list)
     for cell in cells:
         squares[facts.placing.of(cell)].append(cell)
-    return [_mark(facts, squares[each], each, is_evidence) if each in squares else None for each in facts.columns]
+    return {each: _mark(facts, squares[each], each, is_evidence) for each in facts.columns if each in squares}
 
 
 def _mark(facts: Facts, square: list[Cell], column: Column, is_evidence: Callable[[Cell], bool]) -> Mark:

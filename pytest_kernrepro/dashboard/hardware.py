@@ -54,6 +54,10 @@ def spellings(vendor: str) -> list[str]:
     return list(dict.fromkeys((vendor, title(vendor).lower(), *_vendor(vendor).aliases)))
 
 
+def chinese_name(vendor: str) -> str:
+    return next((alias for alias in _vendor(vendor).aliases if not alias.isascii()), "")
+
+
 def torch_device(vendor: str) -> str:
     return _vendor(vendor).torch_device
 

@@ -18,6 +18,7 @@ class Language:
     tag: str
     name: str
     folder: str  # of its pages
+    between_items: str  # of a list in a sentence
     phrases: Mapping[str, str]  # by their English text
 
     def say(self, phrase: str, /, **values: object) -> Markup:
@@ -34,7 +35,7 @@ class Language:
         return self.phrases.get(f"{{number}} {unit}", f"{{number}} {unit}").format(number=number)
 
     def listed(self, items: Iterable[object]) -> Markup:
-        return self.say(", ").join(items)  # type: ignore[arg-type]
+        return escape(self.between_items).join(items)  # type: ignore[arg-type]
 
 
 _as_html = functools.lru_cache(maxsize=1024)(escape)
@@ -43,4 +44,4 @@ _as_html = functools.lru_cache(maxsize=1024)(escape)
 @functools.cache
 def every() -> tuple[Language, ...]:
     chinese = json.loads((resources.files(__package__) / "zh.json").read_bytes())
-    return Language("en", "English", "", {}), Language("zh-CN", "中文", "zh/", chinese)
+    return Language("en", "English", "", ", ", {}), Language("zh-CN", "中文", "zh/", "、", chinese)

@@ -12,7 +12,7 @@ from typing import Any
 import jinja2
 
 from pytest_kernrepro import __version__
-from pytest_kernrepro.dashboard import ages, evidence, hardware, languages, names, news
+from pytest_kernrepro.dashboard import ages, evidence, grid, hardware, languages, names, news
 from pytest_kernrepro.dashboard.facts import Facts
 from pytest_kernrepro.dashboard.languages import Language
 from pytest_kernrepro.dashboard.output import Output
@@ -77,6 +77,7 @@ def _values(facts: Facts, language: Language, sections: Sequence[str]) -> dict[s
         "duration": language.duration,
         "listed": language.listed,
         "mode_of": cache(lambda batch: place_of(history, batch)[2]),
+        "columns_for": partial(grid.columns_for, facts),
         "why_of": partial(news.why, history),
     }
     macros = vars(_templates().get_template("parts.html").make_module(values))

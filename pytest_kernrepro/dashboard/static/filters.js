@@ -108,7 +108,9 @@ function writeAddress(query) {
 
 readAddress();
 form.hidden = document.getElementById("choices").hidden = false;
-applyFilters();
+const asked = applyFilters();
+// A link with a filter is about the grid. A search needs no scrolling, because it hides what lies above the grid.
+if (String(asked) && !asked.has("q")) document.getElementById("verdicts").scrollIntoView();
 form.addEventListener("submit", (event) => event.preventDefault());
 document.addEventListener("input", () => writeAddress(applyFilters()));
 document.addEventListener("keydown", (event) => {
