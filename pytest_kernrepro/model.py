@@ -143,6 +143,7 @@ class Script:
     files: Mapping[str, str] = field(default_factory=dict, compare=False)  # the text of the files that travel with it
     withheld: Mapping[str, str] = field(default_factory=dict, compare=False)  # the `digest` of those that are not kept
     entries: str = ""  # those that an xfail file has for its tests, as JSON
+    path: str = ""  # of a test file, from the root of its pytest project
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -10,6 +11,7 @@ from typing import Any
 
 from pytest_kernrepro.corpus.files import files_of, own_files, script_of
 from pytest_kernrepro.corpus.header import holds_tests
+from pytest_kernrepro.corpus.project import project_of
 from pytest_kernrepro.files.text import MIB
 from pytest_kernrepro.guest.common import secrets
 from pytest_kernrepro.model import Condition, Entry, Repro, Script, Signature, digest
@@ -37,7 +39,10 @@ def kept_of(repro: Repro, environ: Mapping[str, str]) -> Script:
     title, url, source = (secrets.redact(text, environ) for text in (script.title, script.url, script.source))
     entries = [_plain(entry, environ) for entry in repro.entries if entry.file]
     as_json = json.dumps(entries) if entries else ""
-    return replace(script, title=title, url=url, source=source, files=files, withheld=withheld, entries=as_json)
+    script = replace(script, title=title, url=url, source=source, files=files, withheld=withheld, entries=as_json)
+    if holds_tests(repro):
+        return replace(script, path=os.path.relpath(repro.path, project_of(repro.path.parent).root))
+    return script
 
 
 def _plain(entry: Entry, environ: Mapping[str, str]) -> dict[str, object]:

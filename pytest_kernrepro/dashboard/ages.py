@@ -11,6 +11,7 @@ from math import inf
 from pytest_kernrepro.dashboard.bugs import Bug
 from pytest_kernrepro.dashboard.facts import Facts
 from pytest_kernrepro.dashboard.names import MODES
+from pytest_kernrepro.dashboard.standings import Standing
 from pytest_kernrepro.history.records import DAY
 from pytest_kernrepro.history.timeline import Timeline, place_of
 
@@ -31,6 +32,11 @@ class OpenBug:
     since: float
     last: float
     stacks: list[str]
+    standing: Standing | None
+
+    @property
+    def has_a_fix(self) -> bool:
+        return self.standing is not None and self.standing.state == "fixed"
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,7 @@ class Plot:
     mode: str
     steps: list[tuple[float, int]]  # from this time on, this many were open
     end: float  # the last result
+    with_a_fix: int  # how many of those that are open now are fixed in a newer release
 
     @property
     def peak(self) -> int:
@@ -87,9 +94,12 @@ def open_bugs(facts: Facts) -> tuple[list[OpenBug], list[Plot]]:
             periods[group] += joined
             if still_open := [line for line, (_, end) in own if end == inf]:
                 last = max(line.spans[-1].last.batch.time for line in still_open)
-                found.append(OpenBug(bug, *group, joined[-1][0], last, sorted({line.track for line in still_open})))
+                stacks = sorted({line.track for line in still_open})
+                standing = next((each for each in facts.standings[bug] if each.vendor == group[0]), None)
+                found.append(OpenBug(bug, *group, joined[-1][0], last, stacks, standing))
     order = sorted(times, key=lambda group: (list(MODES).index(group[1]), group[0]))
-    plots = [Plot(*group, _steps(times[group][0], periods[group]), times[group][-1]) for group in order]
+    fixed = Counter((each.vendor, each.mode) for each in found if each.has_a_fix)
+    plots = [Plot(*group, _steps(times[group][0], periods[group]), times[group][-1], fixed[group]) for group in order]
     return sorted(found, key=lambda each: (each.since, each.bug.link)), plots
 
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pytest_kernrepro import vendors
-from pytest_kernrepro.dashboard import evidence, grid, hardware, suites
+from pytest_kernrepro.dashboard import commands, evidence, grid, suites
 from pytest_kernrepro.dashboard.bugs import Bug
 from pytest_kernrepro.dashboard.downloads import Download
 from pytest_kernrepro.dashboard.facts import Facts
@@ -43,6 +42,12 @@ def _example(facts: Facts, bug: Bug) -> ResultRef | None:
     return next(now, None) or max(past, key=lambda ref: (ref.state.verdict != "flaky", ref.batch.time), default=None)
 
 
+def _vendor_and_mode(facts: Facts, bug: Bug, example: ResultRef | None) -> tuple[str, str]:
+    """Return where the bug's commands are to run: where it failed, or else where it is said to."""
+    vendor = facts.standings[bug][0].vendor
+    return place_of(facts.history, example.batch)[1:] if example else (vendor, vendors.default_mode(vendor))
+
+
 def _of_script(
     facts: Facts,
     pages: Pages,
@@ -53,22 +58,18 @@ def _of_script(
 ) -> dict[str, Any]:
     script, standing = bug.reproducers[0], facts.standings[bug][0]
     if example:
-        case, (vendor, mode) = script.case(example.state.case), place_of(facts.history, example.batch)[1:]
+        case = script.case(example.state.case)
     else:
         entries = [claim.entry for claim in standing.claims if claim.entry]
-        cases = sorted(script.repro.cases, key=lambda c: (not any(e.covers(c) for e in entries), c.role != "bug"))
-        case, vendor, mode = cases[0], standing.vendor, vendors.default_mode(standing.vendor)
-
-    build = facts.history.build(example.batch.build) if example else None
+        case = min(script.repro.cases, key=lambda c: (not any(e.covers(c) for e in entries), c.role != "bug"))
 
     def command(case: Case) -> str:
-        return downloads[script].command(case, vendor, mode)
+        return commands.for_case(script, downloads[script].script, case, *_vendor_and_mode(facts, bug, example))
 
     return {
         "script": script,
         "download": downloads[script],
         "command": command(case),
-        "compiled_for": hardware.card(build) if build and build.mode == "compile" else "",
         "workarounds": [(each, command(each.case)) for each in evidence.workarounds(facts, bug)],
         "cases": row.cases,
         **_history(facts, pages, script.cells, bug.timelines, every_log=True),
@@ -77,8 +78,7 @@ def _of_script(
 
 def _of_tests(facts: Facts, pages: Pages, bug: Bug, row: grid.Row, example: ResultRef | None) -> dict[str, Any]:
     state = (example or (*bug.cells, *bug.masked)[0].ref).state
-    prefix = next((entry.prefix for entry in bug.entries if entry.prefix.endswith(f"{state.repro}.py::")), "")
-    node = f"{prefix or state.repro + '.py::'}{state.case}"
+    file = next(each for each in bug.reproducers if each.id == state.repro)
     tests = Counter(key[0] for key in {cell.ref.state[:2] for cell in (*bug.cells, *bug.masked)})
     first = set(sorted({cell.ref.state[:2] for cell in bug.cells})[:_MOST_TESTS])
     cells = [mark.cell for mark in row.marks.values()]
@@ -86,7 +86,7 @@ def _of_tests(facts: Facts, pages: Pages, bug: Bug, row: grid.Row, example: Resu
     lines = [line for line in bug.timelines if (line.repro, line.case, line.track) in shown]
     return {
         "script": None,
-        "command": shlex.join(["python", "-m", "pytest", f"./{node}" if node.startswith("-") else node]),
+        "command": commands.for_test(file, state.case, *_vendor_and_mode(facts, bug, example)),
         "files": [(facts.bugs.file_link(id), number) for id, number in sorted(tests.items())],
         "cases": grid.of_cases(
             facts, [cell for cell in bug.cells if cell.ref.state[:2] in first], facts.judges[bug].is_evidence

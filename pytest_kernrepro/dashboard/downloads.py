@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import io
 import re
-import shlex
 import sys
 import zipfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from pytest_kernrepro.corpus.files import MAX_BUNDLE
-from pytest_kernrepro.dashboard import hardware
 from pytest_kernrepro.dashboard.facts import Facts
 from pytest_kernrepro.dashboard.names import slug
 from pytest_kernrepro.dashboard.output import Output
@@ -20,9 +18,8 @@ from pytest_kernrepro.dashboard.reproducers import Reproducer
 from pytest_kernrepro.files.text import read_bytes
 from pytest_kernrepro.guest.common import carried
 from pytest_kernrepro.guest.wire import canonical
-from pytest_kernrepro.model import Case, KernreproError, digest
+from pytest_kernrepro.model import KernreproError, digest
 
-_IR_SUFFIXES = (".ttir", ".ttgir")
 _IMPORTED = re.compile(r"^[ \t]*(?:from|import)[ \t]+(\w+)", re.MULTILINE)
 
 
@@ -38,24 +35,11 @@ class Download:
     def name(self) -> str:
         return self.path.rpartition("/")[2]
 
-    def command(self, case: Case, vendor: str = "", mode: str = "") -> str:
-        """Return the shell command that runs a case without kernrepro, as it runs for that vendor in that mode."""
-        device = "cpu" if mode == "interpret" else hardware.torch_device(vendor)
-        env = {"KERNREPRO_DEVICE": device} if vendor else {}
-        env.update({"TRITON_INTERPRET": "1"} if mode == "interpret" else {}, **case.env)
-        if all(name.isidentifier() for name in env):
-            return replace(case, env=env).command(self.script)
-        return shlex.join(["env", "--", *map("=".join, env.items()), "python", self.script, *case.args])
-
 
 def publish(facts: Facts, out: Output, reproducer: Reproducer, data_folder: Path | None) -> Download:
     """Write the download. Files that the results withhold are taken from `data_folder`, if they are unchanged."""
     stem = re.sub(r"^[-.]|[^\w.+-]", "_", reproducer.id.rpartition("/")[2][:80], flags=re.ASCII) or "script"
-    script, source, line = (
-        stem if stem.endswith(_IR_SUFFIXES) else f"{stem}.py",
-        reproducer.repro.source,
-        reproducer.line,
-    )
+    script, source, line = f"{stem}.py", reproducer.repro.source, reproducer.line
     if not source:
         return Download(script)
     texts = {name: facts.history.text(reproducer.file, stored) for name, stored in line.get("files", {}).items()}

@@ -74,8 +74,8 @@ def arch_label(vendor: str, arch: str) -> str:
 def label(build: Build) -> str:
     """Return the hardware and the main versions, in words that need no translation."""
     vendor = title(build.vendor)
-    name = card(build).removeprefix(f"{vendor} ")
-    return components.label(replace(build, vendor=vendor, mode="device", device=name or "?"))
+    text = components.label(replace(build, vendor=vendor, mode="device", device=card(build) or "?"))
+    return text.removeprefix(f"{vendor} ") if card(build).startswith(vendor) else text
 
 
 def order(build: Build) -> tuple[object, ...]:

@@ -46,7 +46,6 @@ class Square:
 class Row:
     link: Link
     squares: Sequence[Square | None]
-    note: str = ""  # a variant's signature
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,7 @@ class Table:
     command: str
     inventories: Sequence[Inventory]  # in the order of hardware and versions
     rows: Sequence[Row]
+    common: str = ""  # the settings that all of a kernel's variants have
 
 
 def tables(history: History, inventories: Sequence[Inventory]) -> tuple[list[Table], dict[Link, list[Table]]]:
@@ -75,7 +75,7 @@ def tables(history: History, inventories: Sequence[Inventory]) -> tuple[list[Tab
         for name, variants in kernels.items():
             link = Link(f"kernels/{slug(name)}.html", name)
             rows.append(Row(link, _squares(variants, follows)))
-            of_kernels[link].append(Table(shlex.join(command), shown, _variant_rows(variants, follows)))
+            of_kernels[link].append(Table(shlex.join(command), shown, *_variant_rows(variants, follows)))
         overviews.append(Table(shlex.join(command), shown, sorted(rows, key=_urgency)))
     return overviews, of_kernels
 
@@ -87,13 +87,22 @@ def _order(history: History, inventory: Inventory) -> tuple[object, ...]:
     return build.vendor, hardware.order(build)[:2], hardware.order(build), inventory.time
 
 
-def _variant_rows(variants: Sequence[Sequence[Variant]], follows: Sequence[bool]) -> list[Row]:
+def _variant_rows(variants: Sequence[Sequence[Variant]], follows: Sequence[bool]) -> tuple[list[Row], str]:
+    """Return a row for each variant, named by what sets it apart, and the settings that they all have."""
     by_identity = [{each.identity: each for each in own} for own in variants]
+    settings = {key: _settings(each) for own in by_identity for key, each in own.items()}
+    common = [each for each in next(iter(settings.values())) if all(each in own for own in settings.values())]
     rows = []
-    for identity, one in {key: each for own in by_identity for key, each in own.items()}.items():
+    for identity, its in settings.items():
         squares = _squares([[own[identity]] if identity in own else [] for own in by_identity], follows)
-        rows.append(Row(Link("", one.config), squares, ", ".join(map(": ".join, one.signature.items()))))
-    return sorted(rows, key=_urgency)
+        rows.append(Row(Link("", ", ".join(each for each in its if each not in common)), squares))
+    return sorted(rows, key=_urgency), ", ".join(common)
+
+
+def _settings(variant: Variant) -> list[str]:
+    values = {**variant.constexprs, "num_warps": variant.num_warps, "num_stages": variant.num_stages, **variant.options}
+    given = (f"{name}={value}" for name, value in values.items() if value is not None)
+    return [*given, *map(": ".join, variant.signature.items())]
 
 
 def _squares(variants: Sequence[Sequence[Variant]], follows: Sequence[bool]) -> list[Square | None]:

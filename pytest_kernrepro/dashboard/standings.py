@@ -34,6 +34,7 @@ class Standing:
     promised: Sequence[str] = ()  # releases that an entry calls fixed, and that no run has confirmed
     claims: Sequence[Claim] = ()
     stale: bool = False
+    only_compiled: bool = False  # none of this vendor's stacks ran a kernel
 
     @property
     def rank(self) -> int:
@@ -77,8 +78,9 @@ class Judge:
         for line in bug.timelines:
             self._lines[line.vendor].append(line)
         self._columns = columns
-        failures = filter(None, map(self._last_failure, bug.timelines))
-        self._has_failed_on = {self._hardware(ref) for ref in failures}
+        failures = [(line.mode, ref) for line in bug.timelines if (ref := self._last_failure(line))]
+        self._modes_of_failures = {mode for mode, _ in failures}
+        self._has_failed_on = {self._hardware(ref) for _, ref in failures}
 
     def standings(self) -> list[Standing]:
         """Return the bug's standing with each vendor that it names or has run on, worst first."""
@@ -94,8 +96,11 @@ class Judge:
 
     def is_evidence(self, cell: Cell) -> bool:
         """Whether a clean result is from a stack on which the bug could have shown."""
-        if not self._claims or cell.ref.state.verdict == "fixed" or self._hardware(cell.ref) in self._has_failed_on:
+        if cell.ref.state.verdict == "fixed" or self._hardware(cell.ref) in self._has_failed_on:
             return True
+        if not self._claims:  # A compiler cannot show wrong values, nor an interpreter a compiler's crash.
+            mode = self._columns.of(cell).mode
+            return mode == "device" or mode in self._modes_of_failures or not self._modes_of_failures
         return any(self._concerns(claim, cell) for claim in self._claims)
 
     def _hardware(self, ref: ResultRef) -> tuple[object, ...]:
@@ -167,7 +172,8 @@ class Judge:
         breaks = self._fixes.breaks(vendor, failing, clean)
         failing = _one_for_each_track([*still_there, *failing])
         clean = [ref for ref in _one_for_each_track(clean) if all(ref.batch.track != f.batch.track for f in failing)]
-        return Standing(vendor, state, failing, clean, fixes, breaks, promised, shown, stale)
+        modes = {self._columns.of(cell).mode for cell in cells if cell.ref.state.verdict in OBSERVED}
+        return Standing(vendor, state, failing, clean, fixes, breaks, promised, shown, stale, modes == {"compile"})
 
     def _is_unjudged(self, vendor: str, unrun: Sequence[Claim], past: Sequence[ResultRef]) -> bool:
         """Whether the runs that could have settled it gave an error, or failed in some other way."""

@@ -31,7 +31,7 @@ FIELDS: dict[str, dict[str, tuple[type, ...]]] = {
     },
     "stack": {"name": _TEXT, "build": _FACT, "error": _TEXT},
     "script": {
-        **dict.fromkeys(("id", "title", "url", "source", "hash", "former_hash", "entries"), _TEXT),
+        **dict.fromkeys(("id", "title", "url", "source", "hash", "former_hash", "entries", "path"), _TEXT),
         **dict.fromkeys(("files", "withheld"), _TABLE),
     },
     "result": {

@@ -32,6 +32,9 @@ class Site:
     def answer(self, repro):
         return words(re.search(r'<h2 id="answer">(.*?)</h2>', self.text(f"repros/{repro}.html"), re.DOTALL)[1])
 
+    def commands(self, name):
+        return list(map(words, re.findall(r'<pre class="command">(.*?)</pre>', self.text(name), re.DOTALL)))
+
     def row(self, repro):
         """The bug's states, and the classes of its squares by stack."""
         row = (
@@ -73,6 +76,8 @@ def test_the_recorded_fixes_are_named_and_columns_are_in_version_order(recorded)
     assert "已在 triton 3.0.0 中修复" in recorded.text("zh/repros/mamba--layer_norm.html")
     assert recorded.row("ascend--where_of_pointers")[0] == ["Ascend Seen failing", "AMD Fixed in triton 3.8.0"]
     assert "triton 3.8.0 1 fixed, 1 broken" in recorded.words("vendors/amd.html")
+    unfixed, _, fixed = recorded.text("bugs.html").partition("Fixed, and still failing on older releases")
+    assert "mamba--layer_norm" in fixed and "mamba--layer_norm" not in unfixed
     columns = re.findall(r'data-stack="([^"]+)"', recorded.text("index.html"))
     for row in (["gfx942-triton3.6", "gfx942-triton3.8", "gfx942"], ["xla-jax0.4.34", "xla-jax0.10"]):
         assert [name for name in columns if name in row] == row
@@ -130,6 +135,27 @@ def test_only_a_newer_release_on_the_same_hardware_is_a_fix_fake_hardware(projec
     assert "said to be fixed in triton 3.2, which no run has confirmed" in site.words("repros/promised.html")
 
 
+def test_a_bug_with_no_entry_is_not_green_where_it_could_not_show_fake_hardware(project):
+    night(project, 1, {"a": "fail"})
+    night(project, 1, {"a": "pass"}, build(vendor="amd"), stack="other")
+    night(project, 1, {"a": "pass"}, build(vendor="nvidia", mode="compile"), stack="cross")
+    night(project, 1, {"a": "pass"}, build(vendor="cpu", mode="interpret"), stack="cpu")
+    site = publish(project)
+    assert site.row("a")[1] == {"gpu": "fail red", "other": "pass", "cross": "pass idle", "cpu": "pass idle"}
+    page = site.words("repros/a.html")
+    assert "It has not been seen on AMD, CPU. It compiles for NVIDIA, where no kernel was run." in page
+
+
+def test_a_script_that_names_cuda_gets_a_command_that_redirects_it_fake_hardware(project):
+    night(project, 1, {"a": "xfail", "a::eager": "pass"}, build(vendor="ascend"), edit="cuda")
+    night(project, 1, {"b": "xfail"}, build(vendor="ascend"), edit="KERNREPRO_DEVICE or cuda")
+    site = publish(project)
+    assert site.commands("repros/a.html") == [
+        f"kernrepro run a.py::{case} --device=ascend" for case in ("eager", "default")
+    ]
+    assert site.commands("repros/b.html")[-1] == "KERNREPRO_DEVICE=npu python b.py"
+
+
 def test_a_vendors_page_has_its_releases_and_the_time_to_each_fix_fake_hardware(project):
     acme = [build(version, "acme", sdk=sdk) for version, sdk in (("3.1", "1.9"), ("3.1", "1.10"), ("3.2", "1.10"))]
     night(project, 21.01, {"quick": "xfail", "slow": "xfail", "later": "pass", "edited": "xfail"}, acme[0])
@@ -169,11 +195,8 @@ def test_a_download_runs_with_its_files_and_holds_data_only_if_asked(project):
     assert not [text for text in stored if text == "private tensor" or "private module" in text]
 
     site = publish(project, f"--with-data={project.path / 'repros'}")
-    command = html.unescape(
-        re.search(r'class="command">unzip bug.zip &(?:amp;)?&(?:amp;)? (.*)</pre>', site.text("repros/lib--bug.html"))[
-            1
-        ]
-    )
+    [command] = site.commands("repros/lib--bug.html")
+    command = command.removeprefix("unzip bug.zip && ")
     shutil.unpack_archive(archive, project.path / "visitor")
     done = project.run("sh", "-c", command.replace("python", sys.executable), cwd=project.path / "visitor")
     assert "ValueError: bad [4] private tensor" in done.stderr
@@ -255,6 +278,8 @@ def test_a_suite_is_shown_by_bug_and_by_file(project):
     assert "Tiling fails CPU Seen failing 6 tests" in page and "Wrong sum MetaX Reported, never run 1 test" in page
     assert re.search(r"KeyError: 'no such layout' CPU Seen failing 2 tests", page)
     assert "2 open bugs" in site.text("badges/stacks/cpu.svg")
+    [page] = (path for path in site.path.glob("bugs/*") if "<h1>KeyError" in path.read_text(encoding="utf-8"))
+    assert site.commands(page) == ["kernrepro run suite/test_a.py::test_new --device=cpu"]
     assert len(list(csv.DictReader(site.text("status.csv").splitlines()))) == 10
     assert len(json.loads(site.text("status.json"))["results"]) == 10
 
