@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import functools
 import json
+import operator
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -52,13 +53,15 @@ def _write_both(
         table = csv.writer(rows)
         table.writerow(columns)
 
+        values = operator.itemgetter(*columns)
+
         def pieces() -> Iterator[str]:
             others = {name: value for name, value in head.items() if name != key}
             yield json.dumps({**others, key: []}).removesuffix("]}")
             for number, item in enumerate(items):
                 row = flat(item)
                 row["shown"] = shown_verdict(row["verdict"], row["mode"])
-                table.writerow([_cell(row[name]) for name in columns])
+                table.writerow(map(_cell, values(row)))
                 yield ", " * bool(number) + json.dumps(item)
             yield "]}"
 

@@ -88,7 +88,8 @@ MAX_SHARDS = 100_000
 
 def as_utf8(data: bytes) -> bytes:
     """Return a file as UTF-8 with line feeds, however it was saved. The offsets of lines count in these bytes."""
-    return decode(data).encode("utf-8", "replace")
+    is_as_written = data.isascii() and b"\r" not in data and b"\0" not in data
+    return data if is_as_written else decode(data).encode("utf-8", "replace")
 
 
 _recently_converted = functools.lru_cache(maxsize=8)(as_utf8)
