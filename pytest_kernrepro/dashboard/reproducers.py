@@ -5,12 +5,15 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from pytest_kernrepro import corpus, vendors
+from pytest_kernrepro.corpus import ir
 from pytest_kernrepro.corpus.kept import entries_in
 from pytest_kernrepro.dashboard.names import Link, slug
 from pytest_kernrepro.guest.wire import canonical
@@ -59,8 +62,19 @@ class Reproducer:
         """The distributions that can decide how it behaves."""
         return frozenset(relevant.packages(self.repro, self.repro.cases))
 
+    @cached_property
+    def held_ir(self) -> str:
+        """The IR, if the script is only our wrapper around a file of it."""
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):  # it only ends as one does
+            return ir.held_by(replace(self.repro, path=Path("held.mlir"))) or ""
+        return ""
+
     @property
     def docstring(self) -> str:
+        """What the author wrote at the top."""
+        if self.held_ir:
+            comments = takewhile(lambda line: line.startswith("//") or not line, self.held_ir.split("\n"))
+            return "\n".join(line.lstrip("/ ") for line in comments).strip()
         found = _DOCSTRING.match(self.repro.source)
         return found[2].strip() if found else ""
 

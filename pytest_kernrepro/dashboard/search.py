@@ -19,6 +19,7 @@ _MOST_FAILURES = 6
 _MOST_CHARACTERS = 400
 _DOCSTRING_LENGTH = 2000
 _KERNEL = re.compile(r"^[ \t]*@[\w.]*jit\b.*\n(?:[ \t]*@.*\n){0,5}[ \t]*def (\w+)", re.MULTILINE)
+_KERNEL_IN_IR = re.compile(r"\btt\.func (?:public )?@(\w+)")
 _LONG_NAME = re.compile(r"\b[a-z][a-z0-9]*(?:_[a-z0-9]+){2,}\b")
 _URL = re.compile(r"https?://[^\s<>\"')]+")
 #: The parts of a regex that are not literal text.
@@ -53,6 +54,7 @@ def _of_bug(facts: Facts, bug: Bug) -> Plain:
     names = [ref.state.kernel for ref in ways.values()]
     if script:
         names += [*_KERNEL.findall(script.repro.source), *_LONG_NAME.findall(about), script.id.rpartition("/")[2]]
+        names += _KERNEL_IN_IR.findall(script.held_ir)
     cases = _unique(cell.ref.state.case.partition("[")[0] for cell in bug.cells)
     words = [
         *(each.id for each in bug.reproducers),

@@ -6,11 +6,12 @@ import re
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
+from pytest_kernrepro.cli import main
 from support.nights import build, night
 
 
 def site(project):
-    assert project.kernrepro("dashboard", "--out=site").returncode == 0
+    assert main(["dashboard", f"--results={project.path / 'results'}", f"--out={project.path / 'site'}"]) == 0
     files = (path for path in (project.path / "site").rglob("*") if path.is_file())
     return {str(path.relative_to(project.path / "site")): path.read_text(encoding="utf-8") for path in files}
 
@@ -133,3 +134,14 @@ def test_somebody_elses_site_is_not_overwritten(project):
     theirs = project.write("docs/index.html", "<h1>Ours</h1>")
     done = project.kernrepro("dashboard", "--out=docs")
     assert done.returncode == 2 and "would be lost" in done.stderr and theirs.read_text() == "<h1>Ours</h1>"
+
+
+def test_the_first_releases_addresses_and_columns_remain(project):
+    night(project, 1, {"a/b": "xfail"})
+    files = site(project)
+    tops = ("index.html", "bugs.html", "builds.html", "data.html", "status.json", "changes.json")
+    assert {*tops, f"builds/{build().id}.html", "badges/stacks/gpu.svg", "badges/repros/a--b.svg"} <= files.keys()
+    assert 'id="default@gpu"' in files["repros/a--b.html"] and 'id="source"' in files["repros/a--b.html"]
+    status = "repro,case,role,stack,vendor,mode,verdict,ending,build,label,time,stale,run,reason,title,url,"
+    changes = "repro,case,role,stack,kind,cause,time,vendor,mode,verdict,build,verdict_before,build_before,"
+    assert files["status.csv"].startswith(status) and files["changes.csv"].startswith(changes)

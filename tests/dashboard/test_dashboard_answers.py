@@ -7,13 +7,17 @@ import re
 import shutil
 import sys
 import zipfile
+from dataclasses import replace
 
 import pytest
 
+from pytest_kernrepro import corpus
 from pytest_kernrepro.cli import main
+from pytest_kernrepro.corpus.kept import kept_of
 from pytest_kernrepro.history import inventory
 from pytest_kernrepro.history.inventory import Inventory, Variant
 from pytest_kernrepro.history.writer import RunWriter
+from pytest_kernrepro.model import Result, Script
 from support import phrases
 from support.nights import ask, build, header, night
 
@@ -205,6 +209,23 @@ def test_a_download_runs_with_its_files_and_holds_data_only_if_asked(project):
     assert "_job/x.txt is not published" in project.kernrepro("dashboard", "--with-data=repros").stderr
     with zipfile.ZipFile(archive) as zipped:
         assert "_job/x.txt" not in zipped.namelist()
+
+
+def test_a_file_of_ir_is_shown_as_its_author_wrote_it(project):
+    ir = "// Two warps\n// disagree.\nmodule {\n  tt.func public @row_scan() { tt.return }\n}\n"
+    path = project.write("repros/scan.ttir", f"// /// script\n// ///\n{ir}")
+    writer = RunWriter(project.path / "results")
+    result = Result("scan.ttir", "default", "sm90", build().id, "fail")
+    writer.add(result, build(), kept_of(corpus.load(path, "scan.ttir"), {}))
+    writer.add(replace(result, repro="odd"), build(), Script("odd", "", "", "\nIR = 1 +\n\ncompile_ir()\n", "hash"))
+    writer.close(True)
+    site = publish(project)
+    page = site.words("repros/scan.ttir.html")
+    assert "What its author says Two warps disagree." in page and "@row_scan" in page and "compile_ir" not in page
+    assert "compile_ir" in site.text("downloads/scan.ttir/scan.ttir.py") and '"row_scan"' in site.text(
+        "search-index.js"
+    )
+    assert "IR = 1 +" in site.text("repros/odd.html")
 
 
 def test_names_from_results_stay_inside_downloads_and_commands(project):

@@ -191,9 +191,10 @@ def test_the_verdict_filter_finds_a_single_case(tab, site):
 
 
 def test_a_filter_is_never_dropped_in_silence(tab, recorded):
-    for value in ("metax", "MetaX", "沐曦"):
+    for value in ("metax", "MetaX&show=open", "沐曦"):
         tab.goto(f"{recorded.as_uri()}/index.html?vendor={value}")
         assert visible(tab, ".stacks th") == ["Bug", "MetaX"]
+        assert tab.locator(f"{ROWS} >> visible=true").first.bounding_box()["y"] < LAPTOP["height"] / 2 + 100
         assert {"fla/kkt", "jax/zero_size_namedtuple"} < set(visible(tab, "tbody small.id"))
         assert "mamba/layer_norm" not in visible(tab, "tbody small.id")
     for query in ("vendor=nobody", "show=no]body", "mode=nobody", "stack=nobody", "state=nobody"):

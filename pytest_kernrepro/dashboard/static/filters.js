@@ -1,7 +1,8 @@
 "use strict";
 // Applies the first page's search and filters. They live in the address, so that a view can be sent to somebody.
 
-const FAILING = ["xfail", "regressed", "fail", "changed", "flaky"];
+// A bug that was never run on its vendor is open too, or a vendor with no results would seem to have none.
+const OPEN = ["xfail", "regressed", "fail", "changed", "flaky", "unrun"];
 // A longer search goes after the # of the address, which is never sent to a server.
 const LONGEST_IN_QUERY = 300;
 const MOST_OTHER_PAGES = 30;
@@ -28,7 +29,7 @@ function showColumns(query) {
 function squaresFor(show) {
   const cell = `td:not([hidden])${show === "compiles" ? ".compile" : ""}`;
   if (!show) return `${cell} > .chip:not(.skip)`;
-  const verdicts = { open: FAILING, compiles: ["pass"] }[show] ?? [show];
+  const verdicts = { open: OPEN, compiles: ["pass"] }[show] ?? [show];
   return verdicts.map((each) => `${cell} > .${each}, ${cell}[data-others~="${each}"]`).join();
 }
 
