@@ -79,15 +79,14 @@ def test_a_fake_cards_lease_dies_with_its_holder_and_waiting_is_no_timeout(proje
 
     def start(name):
         command = [sys.executable, "-m", "pytest", "--kernrepro-device=it", "-k", name]
-        return subprocess.Popen(command, cwd=project.path, env=project.env)
+        return subprocess.Popen(command, cwd=project.path, env=project.env, stderr=subprocess.PIPE, text=True)
 
     holder = start("holder")
     while not (project.path / "held").exists():
         with pytest.raises(subprocess.TimeoutExpired):
             holder.wait(0.05)
     waiter = start("waiter")
-    with pytest.raises(subprocess.TimeoutExpired):
-        waiter.wait(6)
+    assert any("has waited 10 s for a card" in line for line in waiter.stderr) and waiter.poll() is None
     holder.kill()
     holder.wait()
     assert waiter.wait(120) == 0

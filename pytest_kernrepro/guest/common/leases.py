@@ -13,6 +13,8 @@ from . import files
 from .channel import Channel
 
 _RETRY = 0.02
+#: The seconds after which a wait for a device is reported. Each further report comes after twice as long.
+_SILENT_WAIT = 10.0
 _ASIDE_KEPT = 7 * 24 * 3600
 
 
@@ -73,6 +75,7 @@ class Lease:
         """Wait for one of the devices that this run has not set aside, and hold it."""
         self.release()
         waiting: dict[str, int | None] = {}
+        began, report_after = time.monotonic(), _SILENT_WAIT
         try:
             while True:
                 aside = {key: why_aside(key, run) for key in keys}
@@ -87,6 +90,9 @@ class Lease:
                             self.release()  # its last holder has just set it aside
                 for key in keys:
                     waiting[key] = waiting.get(key) or try_lock(path_of(key, "wanted"), fcntl.LOCK_SH)
+                if time.monotonic() - began > report_after:
+                    self._channel.send({"progress": f"has waited {report_after:g} s for a card that other cases hold"})
+                    report_after *= 2
                 self._channel.wait([], _RETRY)
         finally:
             for descriptor in filter(None, waiting.values()):
