@@ -154,7 +154,9 @@ def _reason_in_cause(failure: Observation) -> list[str]:
     log = text_of(failure)
     raised = [line.text for line in read(log) if line.kind == "exception" and not _QUOTES_KERNEL.search(line.text)]
     marked = _MARKED_STATEMENT.findall(log)
-    return raised[-1:] or [reason.strip() or statement.strip() for statement, reason in marked[:1]]
+    # The last listing is the message's, which has no reason. So what follows that one was printed later.
+    reasons = [line.text for _, below in marked[:-1][:1] for line in read(below)]
+    return raised[-1:] or reasons or [statement.strip() for statement, _ in marked[:1]]
 
 
 def _raising_source(failure: Observation) -> list[str]:

@@ -51,7 +51,7 @@ _NOISE = re.compile(
     r"|Trace[bB]ack \(most recent call|The above exception was|During handling of the above|Stack dump"
     r"|PLEASE submit a bug report|For simplicity, JAX has removed|Set TORCH(?:DYNAMO_VERBOSE|_LOGS)|Extension modules: "
     r"|CUDA kernel errors might be|For debugging consider passing|Compile with `TORCH_USE|Repro command: "
-    r"|nanobind: | ?- leaked |\+{1,3} \S"
+    r"|nanobind: | ?- leaked | ?- \.\.\. skipped remainder|See https://nanobind\.|\+{1,3} \S"
     r"|[\W_]*$)"
 )
 # Python source outside a plain traceback, as in pytest's listings.

@@ -1,5 +1,7 @@
 """The signature by which the tests of one bug are grouped."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -36,7 +38,10 @@ BUGS = [
     [illegal("tt.dot", "%2 = (tensor<8xf32>)")],
     [refused(f"tl.{call}(x)", "ValueError: range must be a power of 2") for call in ("arange", "zeros")],
     [refused("tl.arange(x)", "TypeError: no such argument")],
-    [refused("tl.static_assert(N < 1024)")],
+    [
+        refused("tl.static_assert(N < 1024)"),
+        replace(failure := refused("tl.static_assert(N < 8)"), log=f"{failure.log}closing 3 files at exit\n"),
+    ],
     [refused("tl.static_assert(EVEN)")],
 ]
 

@@ -151,7 +151,7 @@ class _Batch:
         """
         working = len(os.listdir(_path("working")))
         is_awaited = not self._has_begun and progress.unfinished() - len(self._tasks) < _LEAD * self._most
-        if not working or (is_awaited and 1 < self._most and working <= self._most):
+        if not working or (is_awaited and self._most > 1 and working <= self._most):
             core = cores.occupy()
             return os.open(os.devnull, os.O_RDONLY) if core is None else core
         return cores.take_free() if working < self._most else None
