@@ -113,6 +113,13 @@ def test_every_launch_of_a_library_gives_the_same_ir(project, root, job, package
 
 
 @pytest.mark.heavy
+def test_kernels_that_a_library_generates_as_it_runs_give_the_same_ir(project, root):
+    stack = f"{SM90}, packages: [triton==3.6.0, flag-gems==5.0.2], env: {{GEMS_VENDOR: nvidia}}"
+    said = fidelity(project, root, stack, LIBRARIES / "gems_operators.py")
+    assert int(said.split()[1]) >= 200 and "the job ended" not in said
+
+
+@pytest.mark.heavy
 def test_a_storage_of_over_2_gib_stays_one_for_amd(project, root):
     shutil.copytree(JOBS, project.path / "jobs")
     launches = "for size in (4, 2**29 + 4):\n    scaler(2)[(1,)](torch.empty(size, device='cuda')[:4])"

@@ -86,6 +86,18 @@ def test_the_job_has_a_terminal_of_the_real_size_and_reads_from_it(project):
     os.close(theirs)
 
 
+def test_ctrl_c_at_a_terminal_interrupts_the_job_once_and_ends_capture_as_it_ends_the_job(project):
+    ours, theirs = pty.openpty()
+    job = "import time\ntry:\n    print('ready'); time.sleep(600)\nfinally:\n    time.sleep(0.3); print('saved')"
+    streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
+    running = start(project, sys.executable, "-c", job, preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY), **streams)
+    with open(ours, "r+b", buffering=0) as terminal, open(theirs):
+        assert terminal.readline() == b"ready\r\n"
+        terminal.write(b"\x03")
+        assert running.wait(60) == -signal.SIGINT
+        assert terminal.readline().endswith(b"saved\r\n")
+
+
 def test_a_reader_that_goes_away_ends_the_job(project):
     running = start(project, "--", "yes")
     running.stdout.read(10)

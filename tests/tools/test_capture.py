@@ -1,7 +1,10 @@
 """`kernrepro capture` on jobs whose kernels fail in Triton's real compiler or its interpreter."""
 
 import importlib.util
+import itertools
 import os
+import pty
+import re
 import signal
 import subprocess
 import sys
@@ -249,6 +252,18 @@ def test_a_fault_that_depends_on_indices_needs_a_rerun_and_keeps_only_the_indice
     assert 'signal = "SIGSEGV"' in only_script(project, summary, "gather")
     assert [path.name.partition(".")[0] for path in project.path.glob("captured/_*/*")] == ["rows"]
     assert [path.name for path in project.path.glob("captured/*.py")] == ["gather.py"]
+
+
+@heavy
+def test_at_a_terminal_the_user_is_asked_before_the_job_runs_again(project):
+    project.write("job.py", GATHER)
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "pytest_kernrepro", "capture", "--device=cpu", "python", "job.py"]
+    with open(ours, "r+b", buffering=0) as terminal, open(theirs):
+        terminal.write(b"y\n")
+        subprocess.run(command, cwd=project.path, env=project.env, stdin=theirs, stderr=theirs, timeout=600)
+        shown = b"".join(itertools.takewhile(lambda line: b"it holds" not in line, terminal)).decode()
+    assert re.search(r"Run the job again.*running the job again.*gather.py: reproduced", shown, re.DOTALL)
 
 
 @heavy
