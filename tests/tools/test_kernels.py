@@ -289,6 +289,25 @@ def test_compiled_directly():
 
 
 @pytest.mark.heavy
+def test_a_test_that_needs_a_real_device_is_a_gap_and_the_suite_goes_on(project):
+    project.matrix(SM80)
+    project.write("pytest.ini", "[pytest]")
+    tests = """
+def test_graph():
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        pass
+
+def test_fill():
+    fill[(1,)](torch.zeros(4, device="cuda"), 4)
+"""
+    project.write("test_fill.py", MIXED.partition("x = torch.rand")[0] + tests)
+    done, stacks = listed(project, command=("pytest", "test_fill.py"))
+    assert (done.returncode, statuses(stacks["sm80"])) == (2, [("fill", "4", "compiles")])
+    (gap,) = stacks["sm80"]["gaps"]
+    assert "1 passed, 1 skipped" in done.stderr and "graph" in gap
+
+
+@pytest.mark.heavy
 def test_a_real_abort_is_one_failure_and_variants_are_the_same_in_other_releases(project, mixed):
     project.matrix("old: {vendor: nvidia, mode: compile, arch: 90, packages: [triton==3.2.0]}")
     scan = """

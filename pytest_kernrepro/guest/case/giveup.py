@@ -24,6 +24,10 @@ def cannot_run(reason: str) -> NoReturn:
     """Skip the case, whatever the script would catch."""
     if os.getpid() in _skips and threading.current_thread() is threading.main_thread():
         _skips[os.getpid()](reason)
+    exit_as_skipped(reason)
+
+
+def exit_as_skipped(reason: str) -> NoReturn:
     sys.stdout.flush()
     os.write(2, f"\n{reason}\n".encode("utf-8", "backslashreplace"))
     os._exit(wire.EXIT_SKIP)

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import functools
 import importlib
+import os
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
-from ...case import imports, notes
+from ...case import giveup, imports, notes
 from ...case.patch import wrap
 from ...wire import InventorySettings
 from . import background, going_on, on_device, variants
@@ -20,7 +21,16 @@ from . import background, going_on, on_device, variants
 def install(settings: InventorySettings) -> None:
     if settings["target"]:
         background.wait_at_exit()
+        giveup.skip_with(_skip)
     imports.after("triton", functools.partial(_adapt, settings))
+
+
+def _skip(reason: str) -> NoReturn:
+    """Note that the command needs a real device here. Under pytest that costs one test, and otherwise the process."""
+    notes.note(fault=reason)
+    if "PYTEST_CURRENT_TEST" in os.environ and "pytest" in sys.modules:
+        sys.modules["pytest"].skip(reason)
+    giveup.exit_as_skipped(reason)
 
 
 def _adapt(settings: InventorySettings, triton: Any) -> None:
