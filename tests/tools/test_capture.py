@@ -95,7 +95,7 @@ def test_a_failure_in_the_backward_pass_becomes_a_script_that_is_xfail_without_t
     assert done.stdout.startswith("step 1\n")
     script = only_script(project, summary)
     assert 'WHAT="ptxas"' in script
-    assert not {"hunter2-of-ours", "alice", "import library"} & {*script.replace("/", " ").replace(",", " ").split()}
+    assert not re.search(f"hunter2|alice|import library|{project.path.name}", script)
     assert "holds the source of _scale from library and of 1 definition that it uses, and no data" in done.stderr
     (project.path / "library.py").unlink()
     project.kernrepro("run", "captured", "--device=sm80")
