@@ -43,6 +43,12 @@ def test_an_input_gets_numpys_name_for_its_type(kind, written):
     assert f"np.zeros({written})" in scripts(module="", inputs=[kind])[0]
 
 
+def test_a_path_in_a_kernels_bytecode_is_blanked_and_keeps_its_length():
+    [script] = scripts(module=r'ir = "ML\EFR\00/\0Fgather\00/nfs/jos\C3\A9/k.py\00get\00"')
+    blank = "_" * len("/nfs/josé/k".encode())
+    assert rf'"ML\\EFR\\00/\\0Fgather\\00{blank}.py\\00get\\00"' in script
+
+
 def test_constants_come_in_steps():
     values = ["<[7, 8]> : tensor<2xi32>", '<"0xAB00CD00"> : tensor<2xf16>', "_resource<__elided__> : tensor<9x9xf32>"]
     found = scripts(module="\n".join(f"%c = stablehlo.constant dense{value}" for value in values))

@@ -18,6 +18,8 @@ from pytest_kernrepro.guest.common.launch_data import BEFORE, STEPS, Step, is_ke
 _TABLE = re.compile(
     r"""(?<=stablehlo\.constant )dense(?:<(?:\[.*\]|"0x\w*")>|(?P<elided>_resource<\w+>))(?= : (?P<type>tensor<\S+>))"""
 )
+#: A Pallas kernel is bytecode in a string, with the paths of its source. `\XX` stands for one byte there.
+_EMBEDDED_PATH = re.compile(r"(?<=\\00)/(?:[^\\]|\\[89A-F][0-9A-F])+?(?=\.py\\00)")
 _TENSOR = re.compile(r"tensor<((?:\d+x)*)(\w+|complex<\w+>)>")
 _DTYPES = {"i1": "bool", "bf16": "bfloat16", "complex<f32>": "complex64", "complex<f64>": "complex128"}
 _PREFIXES = {"ui": "uint", "i": "int", "f": "float"}
@@ -114,7 +116,7 @@ def script(version: Version, stem: str, about: str, scrub: Callable[[str], str])
         "\n".join(f"import {name}" for name in sorted(modules)),
         f'os.environ.setdefault("XLA_FLAGS", {layout.quoted(flags)})' if flags else "",
         _IMPORTS,
-        f"MODULE = {_literal(scrub(version.module))}",
+        f"MODULE = {_literal(scrub(_without_paths(version.module)))}",
     ]
     folder = f"DATA = pathlib.Path(__file__).parent / {layout.quoted(folder_beside(Path(f'{stem}.py')).name)}"
     body = "\n".join([*_compiling(record, scrub), *(_running(version) if record["runs"] else ())])
@@ -126,6 +128,11 @@ def script(version: Version, stem: str, about: str, scrub: Callable[[str], str])
         'if __name__ == "__main__":\n    main()',
     ]
     return "\n\n\n".join(definitions) + "\n"
+
+
+def _without_paths(module: str) -> str:
+    """Blank each path in bytecode. It keeps its length, which the bytecode also holds."""
+    return _EMBEDDED_PATH.sub(lambda path: "_" * (len(path[0]) - 2 * path[0].count("\\")), module)
 
 
 def _literal(text: str) -> str:
