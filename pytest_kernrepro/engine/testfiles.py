@@ -23,6 +23,7 @@ from pytest_kernrepro.guest.wire import (
     OneTestSettings,
     OwnTestsSettings,
     TestFilePlace,
+    names_device,
 )
 from pytest_kernrepro.model import EXIT_SKIP, Case, Observation, Repro, Stack
 
@@ -68,7 +69,8 @@ def group_of(repro: Repro, stack: Stack, *, stands_alone: bool) -> str:
     if stands_alone or on_processor or _needs_a_copy(repro.path):
         return str(repro.path)
     offered = vendors.every() if stack.mode == "interpret" else ()
-    named = (vendor.torch_device for vendor in offered if vendor.extension and vendor.torch_device in repro.source)
+    kinds = (vendor.torch_device for vendor in offered if vendor.extension)
+    named = (kind for kind in kinds if names_device(repro.source, kind))
     return " ".join([str(project.project_of(repro.path.parent).root), *named])
 
 

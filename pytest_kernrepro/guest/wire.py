@@ -96,6 +96,11 @@ def is_tree(name: str) -> bool:
     return name.startswith((f"{CHECKOUT} ", f"{EDITABLE} ", f"{PATCHED} "))
 
 
+def names_device(text: str, kind: str) -> bool:
+    """Return whether the text names a kind of torch device, as `torch_npu` does and `input` does not."""
+    return bool(re.search(rf"(?<![^\W_]){re.escape(kind)}(?![^\W_])", text))
+
+
 def canonical(distribution: str) -> str:
     """Return a distribution's name as `Build.packages` and conditions spell it (PEP 503)."""
     return re.sub(r"[-_.]+", "-", distribution).lower()

@@ -82,7 +82,7 @@ def test_files_share_a_process_and_fixtures_and_a_broken_file_is_one_result(tmp_
     suite.write("tests/b/conftest.py", "import pytest\n@pytest.fixture\ndef size(): return 4\n")
     suite.write("tests/b/test_one.py", "def test_one(server, size): pass\n")
     suite.write("tests/b/test_two.py", "def test_two(server, size): assert size == 4\n")
-    suite.write("tests/test_three.py", "def test_three(server): pass\n")
+    suite.write("tests/test_three.py", "def test_three(server): pass  # `input` names no device\n")
     assert suite.go() == {"default": "fail", "test_one": "pass", "test_two": "pass", "test_three": "pass"}
     [process] = suite.processes("up")
     assert [suite.processes(word) for word in ("test_one", "test_two", "test_three", "down")] == [[process]] * 4

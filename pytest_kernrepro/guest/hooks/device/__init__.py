@@ -14,7 +14,7 @@ from typing import Any, Iterable
 
 from ...case import imports
 from ...common.files import text
-from ...wire import DeviceSettings
+from ...wire import DeviceSettings, names_device
 from . import api, extension, inductor, operators, tensors, tools
 from .card import Card
 
@@ -33,7 +33,7 @@ def install(settings: DeviceSettings) -> None:
     sources = [text(path) for path in beside]
     sources.append(text(sys.argv[0]))  # The script of a notebook keeps the notebook's name.
     mentions = "\n".join([*sources, *sys.argv[1:], *(value for name, value in os.environ.items() if "DEVICE" in name)])
-    named = [kind for kind in settings["extensions"] if re.search(rf"(?<![^\W_]){re.escape(kind)}(?![^\W_])", mentions)]
+    named = [kind for kind in settings["extensions"] if names_device(mentions, kind)]
     present = functools.partial(imports.after, "torch", functools.partial(_present, card, settings))
     # A script for the processor alone gets a torch that we have not touched.
     if settings["mode"] == "compile" or settings["in_command"] or named or _NAMES_ACCELERATOR.search(mentions):
