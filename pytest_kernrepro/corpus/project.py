@@ -182,6 +182,12 @@ def _imported(source: str, path: Path, places: list[Path]) -> Iterator[Path]:
 
 
 @functools.lru_cache(maxsize=2)
+def _data_in(folder: Path, *, is_root: bool) -> tuple[Path, ...]:
+    nearby = folder.iterdir() if is_root else files_under(folder)
+    return tuple(each for each in nearby if each.suffix != ".py" and not each.name.startswith("."))
+
+
+@functools.lru_cache(maxsize=2)
 def files_to_send(path: Path, source: str) -> Mapping[str, str]:
     """Return what a machine without the project needs to run a test file, by each file's path under the root.
 
@@ -190,9 +196,7 @@ def files_to_send(path: Path, source: str) -> Mapping[str, str]:
     project = project_of(path.parent)
     modules = modules_needed(path, source)
     folder = project.tests_folder(path)
-    nearby = folder.iterdir() if folder == project.root else files_under(folder)
-    wanted = {path, *modules, *filter(None, [project.ini])}
-    wanted.update(each for each in nearby if each.suffix != ".py" and not each.name.startswith("."))
+    wanted = {path, *modules, *filter(None, [project.ini]), *_data_in(folder, is_root=folder == project.root)}
     tests = (text for each, text in modules.items() if each.is_relative_to(folder) or each.name == "conftest.py")
     for name in set(_QUOTED_NAME.findall("\n".join([source, *tests]))):
         for place in project.folders_down_to(path) if name.strip("./") else ():

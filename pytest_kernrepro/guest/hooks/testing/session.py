@@ -200,6 +200,10 @@ def _narrowing(tests: Session, serve: Callable[[], object]) -> Any:
             def pytest_ignore_collect(self, path: Any) -> bool | None:  # type: ignore[misc]
                 return is_elsewhere(path)
 
+        def pytest_collectstart(self, collector: Any) -> None:
+            if tests.major >= 8 and type(collector) in (tests.pytest.Dir, tests.pytest.Package):
+                collector.collect = lambda: _nodes_towards(tests.path(tests.collecting["file"]), collector)
+
         @hook(hookwrapper=True, optionalhook=True)
         def pytest_collect_directory(self, path: Any) -> Generator[None, Any, None]:
             """Give a folder the same node in every collection, since a conftest's fixtures belong to the first."""
@@ -219,6 +223,17 @@ def _narrowing(tests: Session, serve: Callable[[], object]) -> Any:
             return True
 
     return Narrowing()
+
+
+def _nodes_towards(file: str, folder: Any) -> list[Any]:
+    """Collect the one entry of a folder that leads to the file. To ask about all for each file takes quadratic time."""
+    path, hooks = folder.path / os.path.relpath(file, folder.path).split(os.sep)[0], folder.ihook
+    is_named = folder.session.isinitpath(path, with_parents=True)
+    if not is_named and hooks.pytest_ignore_collect(collection_path=path, config=folder.config):
+        return []
+    if path.is_dir():
+        return list(filter(None, [hooks.pytest_collect_directory(path=path, parent=folder)]))
+    return list(hooks.pytest_collect_file(file_path=path, parent=folder))
 
 
 class _Nowhere(io.StringIO):
