@@ -194,7 +194,7 @@ class _Storing:
         self._results[name] = result if isinstance(result, bytes) else str(result)
         if not is_last:
             return result
-        if self._is_silent():
+        if self._is_silent() and isinstance(result, (bytes, str)):  # A fork's last stage may return its files' paths.
             files.replace(self._path, pickle.dumps((self._results, metadata)))
         raise _Stored
 
