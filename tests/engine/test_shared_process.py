@@ -74,10 +74,14 @@ def test_a_red_test_costs_one_more_process_and_not_the_shared_one(troubled):
     assert len({second for _, second in lone} - {shared}) == 3
 
 
+def here_or_sent(path, is_sent):
+    launcher = f"launcher: {program('bwrap')} --dev-bind / / --tmpfs {path}/tests" if is_sent else ""
+    return Suite(path, f"cpu: {{vendor: cpu, python: {sys.executable}, {NO_PLUGINS}, {launcher}}}")
+
+
 @pytest.mark.parametrize("is_sent", [False, pytest.param(True, marks=pytest.mark.heavy)])
 def test_files_share_a_process_and_fixtures_and_a_broken_file_is_one_result(tmp_path, is_sent):
-    launcher = f"launcher: {program('bwrap')} --dev-bind / / --tmpfs {tmp_path}/tests" if is_sent else ""
-    suite = Suite(tmp_path, f"cpu: {{vendor: cpu, python: {sys.executable}, {NO_PLUGINS}, {launcher}}}")
+    suite = here_or_sent(tmp_path, is_sent)
     suite.write("tests/a/test_aborts.py", "import os\nos.abort()\ndef test_never(): pass\n")
     suite.write("tests/b/conftest.py", "import pytest\n@pytest.fixture\ndef size(): return 4\n")
     suite.write("tests/b/test_one.py", "def test_one(server, size): pass\n")
@@ -119,14 +123,18 @@ def test_red_tests_are_forked_from_one_import_where_that_is_safe(tmp_path, also,
 
 
 @pytest.mark.heavy
-def test_aborts_do_not_each_cost_an_import_of_the_file(tmp_path):
-    suite = Suite(tmp_path)
+@pytest.mark.parametrize("is_sent", [False, True])
+def test_aborts_do_not_each_cost_an_import_of_the_file(tmp_path, is_sent):
+    suite = here_or_sent(tmp_path, is_sent)
+    suite.write("tests/late.py", "ODD = 1\n")
     source = """
         import os, conftest, pytest
         conftest.tell("import")
 
         @pytest.mark.parametrize("n", range(16))
-        def test_it(n): assert n % 2 or os.abort()
+        def test_it(n):
+            import late
+            assert n % 2 == late.ODD or os.abort()
     """
     suite.write("tests/test_aborts.py", source)
     assert list(suite.go().values()) == ["fail", "pass"] * 8

@@ -9,6 +9,7 @@ import pytest
 
 from support.far_sides import program
 from support.project import Project
+from support.suites import Suite
 
 NO_PLUGINS = "PYTEST_DISABLE_PLUGIN_AUTOLOAD: '1'"
 NOTEBOOK = {"nbformat": 4, "cells": [{"cell_type": "code", "source": ["import pytest\n", "def test_cell(): pass\n"]}]}
@@ -52,6 +53,14 @@ LIBRARY = {
     "tests/make_data.py": "raise SystemExit('this is no test')\n",
     "tests/bug.py": "# /// script\n# [tool.kernrepro]\n# title = 'has a header'\n# ///\nprint(1)\n",
 }
+ASKS_ABOUT_FILES = """
+import pytest
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_ignore_collect(collection_path):
+    with open("asked", "a") as file:
+        print(collection_path.name, file=file)
+"""
 RIGHT = {
     "ops/check_shapes::test_sides[3]": "pass",
     "ops/check_shapes::test_sides[4]": "pass",
@@ -147,6 +156,16 @@ def test_tests_are_selected_by_pytests_own_ids(tmp_path):
     wrong = project.kernrepro("run", "tests/ops/check_shapes.py::test_none", "--device=cpu")
     assert wrong.returncode == 4
     assert "there is no test 'test_none'" in wrong.stdout + wrong.stderr
+
+
+@pytest.mark.heavy
+def test_each_file_of_a_folder_is_looked_at_once(tmp_path):
+    suite = Suite(tmp_path)
+    suite.write("tests/many/conftest.py", ASKS_ABOUT_FILES)
+    for number in range(10):
+        suite.write(f"tests/many/test_{number}.py", f"def test_{number}(): pass\n")
+    assert list(suite.go().values()) == ["pass"] * 10
+    assert (tmp_path / "asked").read_text().split() == [f"test_{number}.py" for number in range(10)]
 
 
 @pytest.mark.heavy

@@ -129,3 +129,15 @@ def test_the_whole_corpus_gets_the_same_verdicts_both_ways(project, root, device
         assert project.pytest(f"--kernrepro-isolation={isolation}", device=device, timeout=3000).returncode == 0
         verdicts.append({name: found.replace("flaky", "xfail") for name, found in project.verdicts().items()})
     assert verdicts[0] == verdicts[1]
+
+
+@pytest.mark.heavy
+def test_a_parent_goes_on_from_one_that_has_done_the_first_imports(project):
+    project.write("site/torch_first.py", f"open({str(project.path / 'imports')!r}, 'a').write('once ')\n")
+    project.write("site/torch_second.py", "")
+    project.matrix(f"cpu: {{vendor: cpu, env: {{PYTHONPATH: {project.path / 'site'}}}}}")
+    project.repro("a", "import torch_first\nimport sys\nassert 'torch_second' not in sys.modules")
+    project.repro("b", "import torch_first, torch_second")
+    project.pytest("repros")
+    assert list(project.verdicts().values()) == ["pass", "pass"]
+    assert (project.path / "imports").read_text() == "once "
