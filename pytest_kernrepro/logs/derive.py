@@ -24,6 +24,8 @@ _VALUES = re.compile(r"Mismatched elements|Greatest absolute difference|Max abso
 _QUOTES_KERNEL = re.compile(r": at \d+:\d+:")
 #: The statement at which Triton's listing of a kernel ends, and the line below its caret.
 _MARKED_STATEMENT = re.compile(r": at \d+:\d+:.*\n(?:.*\n){0,40}?(.*)\n *\^$\n?(.*)", re.MULTILINE)
+#: Where a called function is refused, some releases give that error's `repr`, with the function's source in it.
+_NESTED_REFUSALS = re.compile(r"^CompilationError\(.*<ast\.\w+ object at 0x\w+>, ")
 _PASS = re.compile(r"Pipeline failed while executing \[`(\w+)`")
 _KERNEL = re.compile(r"tt\.func public (@\w+)\(")
 
@@ -144,7 +146,7 @@ def _message(failure: Observation) -> list[str]:
         return [lines[0], *values]
     if re.match(r"at \d+:\d+:", message):  # Triton quotes the kernel, and gives the reason last
         reasons = [line.text for line in read(message) if not line.text.startswith("at ")]
-        return reasons[-1:] or _reason_in_cause(failure)
+        return [_NESTED_REFUSALS.sub("", reason) for reason in reasons[-1:]] or _reason_in_cause(failure)
     # A first line such as "backend='inductor' raised:" or "Errcode: F21004!" only announces the second.
     return lines[:2] if lines and (lines[0].endswith(":") or "code: F" in lines[0]) else lines[:1]
 

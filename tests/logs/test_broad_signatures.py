@@ -27,6 +27,11 @@ def illegal(operation, types):
     return raised("PassManager::run failed", said)
 
 
+def nested(function, reason):
+    inner = f"CompilationError('def {function}(x):\\n    pass\\n', <ast.Call object at 0x7f43a22873a0>, {reason!r})"
+    return raised(f"at 2:4:\ndef kernel(x):\n    {function}(x)\n    ^\n{inner}", name="CompilationError")
+
+
 #: Each row is one bug.
 BUGS = [
     [raised("no layout for (4,) in float16"), raised("no layout for (4, 64, 2) in bfloat16")],
@@ -43,6 +48,8 @@ BUGS = [
         replace(failure := refused("tl.static_assert(N < 8)"), log=f"{failure.log}closing 3 files at exit\n"),
     ],
     [refused("tl.static_assert(EVEN)")],
+    [nested(function, "ValueError('no such type')") for function in ("divide", "scale")],
+    [nested("divide", "TypeError('no tensor')")],
 ]
 
 
