@@ -295,7 +295,8 @@ def test_jax_goes_through_xlas_gpu_compiler(project, root, stack):
 
 @pytest.mark.heavy
 def test_ascends_compilers(project, root):
-    project.pytest(root / "repros/ascend", f"--kernrepro-results={project.path}/results", device="ascend-*", cwd=root)
+    scripts = (root / f"repros/ascend/{name}.py" for name in ("pypto_lambda_call", "where_of_pointers"))
+    project.pytest(*scripts, f"--kernrepro-results={project.path}/results", device="ascend-*", cwd=root)
     assert {name: verdict for name, verdict in project.verdicts().items() if verdict != "skip"} == {
         "ascend/pypto_lambda_call::lambda[ascend-pypto]": "xfail",
         "ascend/pypto_lambda_call::def[ascend-pypto]": "pass",
