@@ -153,7 +153,8 @@ class Bugs:
             if key.bug and not ref.state.bug:
                 title, bug.url = header.title, header.url
         if not title and ref and ref.state.verdict != "fixed":
-            title = next(iter(self._history.line(ref).get("lines", ())), "") or ref.state.ending
+            first, *others = self._history.line(ref).get("lines") or [ref.state.ending]
+            title = f"{first} {others[-1]}" if others and first.endswith(":") else first
         title = title or (describe(entry.signature) if entry else ref.state.expected if ref else "")
         bug.link = bug.link._replace(title=one_line(title or header.id, _LONGEST_TITLE))
 

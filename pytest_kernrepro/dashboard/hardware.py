@@ -33,10 +33,15 @@ _KNOWN_AS = {
         "gfx90a": "CDNA2 MI250X",
         "gfx942": "CDNA3 MI300A MI325X",
         "gfx950": "CDNA4 MI350X",
-        "gfx1030": "RDNA2",
-        "gfx1100": "RDNA3",
-        "gfx1200": "RDNA4",
-        "gfx1201": "RDNA4",
+        "gfx1030": "RDNA2 Radeon RX 6800 6900 XT",
+        "gfx1100": "RDNA3 Radeon RX 7900 XTX W7900",
+        "gfx1200": "RDNA4 Radeon RX 9060 XT",
+        "gfx1201": "RDNA4 Radeon RX 9070 XT",
+    },
+    "intel": {
+        "pvc": "Ponte Vecchio Data Center GPU Max 1100 1550",
+        "dg2": "Alchemist Arc A750 A770",
+        "bmg": "Battlemage Arc B570 B580",
     },
 }
 

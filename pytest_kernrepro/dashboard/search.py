@@ -18,6 +18,10 @@ from pytest_kernrepro.logs.generic import BOILERPLATE
 _MOST_FAILURES = 6
 _MOST_CHARACTERS = 400
 _DOCSTRING_LENGTH = 2000
+#: What a shell prints for each signal.
+_SIGNALS = {"SIGSEGV": "Segmentation fault (core dumped) 段错误", "SIGABRT": "Aborted (core dumped)"}
+#: Of this line, only the name of the pass tells one bug from another.
+_FAILED_PASS = "note: Pipeline failed while executing\non 'builtin.module' operation\non 'tt.func' operation\n"
 _KERNEL = re.compile(r"^[ \t]*@[\w.]*jit\b.*\n(?:[ \t]*@.*\n){0,5}[ \t]*def (\w+)", re.MULTILINE)
 _KERNEL_IN_IR = re.compile(r"\btt\.func (?:public )?@(\w+)")
 _LONG_NAME = re.compile(r"\b[a-z][a-z0-9]*(?:_[a-z0-9]+){2,}\b")
@@ -32,7 +36,7 @@ def index(facts: Facts, kernels: Iterable[Link]) -> Plain:
         tests = _unique(cell.ref.state.case.partition("[")[0] for cell in file.cells)
         pages.append(_page("test file", file.link, [file.id, file.repro.url, *tests]))
     pages += [_page("kernel", link, [], names=[link.title]) for link in kernels]
-    return {"boilerplate": BOILERPLATE, "pages": pages}
+    return {"boilerplate": BOILERPLATE + _FAILED_PASS, "pages": pages}
 
 
 def _page(kind: str, link: Link, words: Iterable[str], **lists: Iterable[str]) -> Plain:
@@ -63,23 +67,28 @@ def _of_bug(facts: Facts, bug: Bug) -> Plain:
         *cases,
         *(ref.state.ending for ref in ways.values()),
     ]
-    words += _hardware(facts, bug, sorted(filter(None, builds)))
+    singled_out, admitted = _hardware(facts, bug, filter(None, builds))
+    words += [ref.batch.track for standing in facts.standings[bug] for ref in standing.failing]
+    words += [*singled_out, *admitted, *(_SIGNALS.get(ref.state.ending, "") for ref in ways.values())]
     signatures = [_literal(pattern) for entry in bug.entries for pattern in entry.signature.match]
     lines = [one_line(line, _MOST_CHARACTERS) for line in lines]
     urls = [bug.url, *_URL.findall(about)]
-    return _page("bug", bug.link, words, lines=lines, signatures=signatures, names=names, urls=urls)
+    return _page("bug", bug.link, words, lines=lines, signatures=signatures, names=names, urls=urls, cards=singled_out)
 
 
-def _hardware(facts: Facts, bug: Bug, failing_builds: Iterable[str]) -> Iterator[str]:
-    """Yield the names of the vendors and cards on which the bug was seen, or is said to be."""
-    seen = {(b.vendor, b.device or "", b.arch or "") for b in map(facts.history.build, failing_builds) if b}
-    for standing in facts.standings[bug]:
-        yield from (ref.batch.track for ref in standing.failing)
-        for claim in (claim for claim in standing.claims if standing.vendor):
-            architectures = hardware.architectures(standing.vendor, claim.limits)
-            seen.update((standing.vendor, "", arch) for arch in ("", *architectures))
-            yield from (value.strip("*") for limit in claim.limits for value in limit.get("device", ()))
-    for vendor, device, arch in sorted(seen):
+def _hardware(facts: Facts, bug: Bug, failing_builds: Iterable[str]) -> tuple[list[str], list[str]]:
+    """Return the names of the cards that have failed or that an entry singles out, and of those that it only admits."""
+    singled_out = {(b.vendor, b.device or "", b.arch or "") for b in map(facts.history.build, failing_builds) if b}
+    admitted: set[tuple[str, str, str]] = set()
+    for vendor, claim in ((s.vendor, claim) for s in facts.standings[bug] if s.vendor for claim in s.claims):
+        cards = singled_out if any("arch" in limit for limit in claim.limits) else admitted
+        cards.update((vendor, "", arch) for arch in ("", *hardware.architectures(vendor, claim.limits)))
+        singled_out.update((vendor, name.strip("*"), "") for limit in claim.limits for name in limit.get("device", ()))
+    return list(_names(singled_out)), list(_names(admitted))
+
+
+def _names(cards: Iterable[tuple[str, str, str]]) -> Iterator[str]:
+    for vendor, device, arch in sorted(cards):
         yield from (*hardware.spellings(vendor), device, *(hardware.names_of(vendor, arch) if arch else ()))
 
 

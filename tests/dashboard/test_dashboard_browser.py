@@ -85,7 +85,7 @@ def axe(tmp_path_factory):
 @pytest.fixture
 def tab(browser):
     page = browser.new_page(viewport=LAPTOP)
-    page.set_default_timeout(120_000)
+    page.set_default_timeout(60_000)
     complaints = []
     page.on("console", lambda message: complaints.append(message.text))
     page.on("pageerror", lambda error: complaints.append(error))
@@ -132,7 +132,8 @@ def test_pages_ask_for_nothing_outside_run_no_markup_and_never_scroll_sideways(t
                 0,
             ), page
         tab.goto(f"{served}/index.html")
-        assert tab.locator("#grid tbody .fail >> visible=true").count() == tab.locator("#grid tbody .fail").count() > 70
+        failures = "#grid tbody tr:not(.case) .fail"
+        assert tab.locator(f"{failures} >> visible=true").count() == tab.locator(failures).count() > 70
     assert requests and all(url.startswith(f"{served}/") for url in requests)
     tab.goto(f"{served}/index.html?q=onerror")
     assert MARKUP in visible(tab, "#elsewhere a")
@@ -155,7 +156,7 @@ def test_axe_finds_no_serious_fault(tab, crowded, axe, scheme, size):
         faults += [
             (page, each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")
         ]
-    assert faults == []
+    assert not faults, "\n".join(map(str, faults))
 
 
 def test_the_first_screen_has_the_changes_and_then_the_grid_by_mode(tab, site):
@@ -214,13 +215,15 @@ def found_by(tab, query):
 def test_search_finds_a_bug_by_card_kernel_url_and_error(tab, recorded):
     tab.goto(f"{recorded.as_uri()}/index.html")
     mamba = {"mamba/layer_norm", "mamba/selective_state_update"}
-    for query in ("GTX 1080", "pascal", "sm_61", "SM61"):
-        assert mamba <= set(found_by(tab, query)) and "nvidia/cumsum_two_ctas" not in found_by(tab, query), query
+    for query in ("GTX 1080", "gtx1080", "pascal", "sm_61", "SM61"):
+        assert mamba <= set(found_by(tab, query)[:5]) and "nvidia/cumsum_two_ctas" not in found_by(tab, query), query
     assert "nvidia/cumsum_two_ctas" in found_by(tab, "H100") and not mamba & set(found_by(tab, "H100"))
     assert "fla/kkt" in found_by(tab, "C500") and "amd/pipeline_four_stages" in found_by(tab, "MI300X")
     assert found_by(tab, "norm_rows") == ["mamba/layer_norm"]
     assert set(found_by(tab, "https://github.com/state-spaces/mamba/issues/173#issuecomment-1")) == mamba
-    assert found_by(tab, "https://github.com/state-spaces/mamba/issues/17") == []
+    assert set(found_by(tab, "state-spaces/mamba#173")) == mamba
+    assert found_by(tab, "https://github.com/state-spaces/mamba/issues/17") == found_by(tab, "mamba#17") == []
+    assert "jax/rank7_multiply_reduce" in found_by(tab, "Segmentation fault (core dumped)")
     pasted = """
         ptxas /home/me/q8x1.ptx, line 4711; error   : Modifier '.evict_last' cannot be combined with modifier '.cg'
         File "/opt/conda/lib/python3.10/site-packages/triton/backends/nvidia/compiler.py", line 99, in make_cubin
@@ -276,9 +279,8 @@ def test_the_keyboard_alone_gets_from_a_search_to_a_log(tab, site):
     assert visible(tab, ROWS) == ["mamba/norm"]
     for key in ["Tab"] * 10 + ["ArrowRight"] * 2:
         tab.keyboard.press(key)
-    with tab.expect_navigation():
-        tab.keyboard.press("Enter")
-    assert tab.url.endswith("repros/mamba--norm.html#default@sm61")
+    tab.keyboard.press("Enter")
+    tab.wait_for_url("**/repros/mamba--norm.html#default@sm61")
     assert visible(tab, ":target .lines") == ["LLVM ERROR: boom"]
     tab.click(".grid .interpret .chip")  # a clean result, which is folded away
     tab.wait_for_selector('[id="default@cpu"] .facts')

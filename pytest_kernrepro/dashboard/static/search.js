@@ -6,6 +6,8 @@ const LEAST_OVERLAP = 0.6;
 // A page is left out if its score is less than this share of the best one.
 const LEAST_SHARE_OF_BEST = 0.45;
 const LONGEST_QUERY = 200000;
+// People write both "RTX 4090" and "RTX4090".
+const CARD_AND_NUMBER = /\b(rtx|gtx|rx)(?=\d)/g;
 
 // Returns the pages that fit, the best first, and whether they only come close to the query.
 function search(query) {
@@ -14,13 +16,17 @@ function search(query) {
   const urls = (text.match(/https?:\/\/\S+/g) ?? []).map(issueOf);
   const linked = pages.filter((page) => page.urls?.some((url) => urls.includes(issueOf(url))));
   if (linked.length || /^\s*https?:\/\/\S+\/\d+([/?#]\S*)?\s*$/.test(text)) return { found: linked, isClose: false };
-  const terms = [...new Set(text.split(/\s+/))].filter(Boolean);
+  const [, project, number] = text.match(/^\s*([\w./-]+)#(\d+)\s*$/) ?? [];
+  const isNamed = (url) => issueOf(url).endsWith(`/${project}/issues/${number}`);
+  if (project) return { found: pages.filter((page) => page.urls?.some(isNamed)), isClose: false };
+  const terms = [...new Set(text.replace(CARD_AND_NUMBER, "$1 ").split(/\s+/))].filter(Boolean);
   const exact = pages.filter((page) => terms.every((term) => haystackOf(page).includes(term)));
   const inTitle = (page) => terms.every((term) => `${page.title} ${page.page}`.toLowerCase().includes(term));
   const close = terms.length > 3 || !exact.length ? closest(text, pages) : [];
   // The words of a long query can all be somewhere in a page that has nothing to do with it.
   if (close.length) return { found: [...new Set([...exact.filter(inTitle), ...close])], isClose: true };
-  return { found: exact.sort((a, b) => inTitle(b) - inTitle(a)), isClose: false };
+  const inCards = (page) => terms.every((term) => `${page.cards ?? ""}`.toLowerCase().includes(term));
+  return { found: exact.sort((a, b) => inTitle(b) - inTitle(a) || inCards(b) - inCards(a)), isClose: false };
 }
 
 function haystackOf(page) {
