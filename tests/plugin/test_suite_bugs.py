@@ -66,8 +66,7 @@ def run(project, *args):
     return done.returncode, done.stdout
 
 
-@pytest.mark.heavy
-@pytest.mark.parametrize("workers", [[], ["-n2"]])
+@pytest.mark.parametrize("workers", [[], pytest.param(["-n2"], marks=pytest.mark.heavy)])
 def test_many_red_tests_read_as_few_bugs_with_one_report_each(project, workers):
     project.write("tests/ops/test_one.py", MANY.format(count=6))
     project.write("tests/ops/test_two.py", MANY.format(count=3))
@@ -127,8 +126,7 @@ def test_a_mistake_in_the_file_stops_the_run_with_its_line(project):
     assert not (project.path / "results").exists()
 
 
-@pytest.mark.heavy
-@pytest.mark.parametrize("workers", [[], ["-n2"]])
+@pytest.mark.parametrize("workers", [[], pytest.param(["-n2"], marks=pytest.mark.heavy)])
 def test_unskip_runs_only_the_tests_of_the_chosen_marks_and_stays_out_of_history(project, workers):
     project.write("tests/test_skipped.py", SKIPPED)
     project.write("tests/test_list.py", "def test_listed(): pass\n")
