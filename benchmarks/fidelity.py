@@ -35,7 +35,7 @@ def observe(folder: Path, side: str, programs: list[Path]) -> list[dict[str, Any
     """Run programs in one process on the stack, and return what the observer saw of their launches."""
     seen = folder / f"{side}.jsonl"
     seen.write_text("")
-    patterns = sorted({each for vendor in vendors.every() for each in switches.patterns(vendor)})
+    patterns = sorted({each for vendor in vendors.every() for each in switches.launch_patterns(vendor)})
     task = {"programs": list(map(str, programs)), "out": str(seen), "switches": patterns, "is_job": side == "job"}
     (folder / "task.json").write_text(json.dumps(task))
     command = [sys.executable, "-m", "pytest_kernrepro", "run", "observer.py", "--device=stack"]

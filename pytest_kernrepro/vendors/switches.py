@@ -16,6 +16,12 @@ def patterns(vendor: Vendor) -> tuple[str, ...]:
     return (*_EVERYWHERE, *vendor.variables, *vendor.switches)
 
 
+def launch_patterns(vendor: Vendor) -> tuple[str, ...]:
+    """Return the globs of the switches that a launch's script sets. Those that make a compile stack are left out."""
+    of_target = vendor.compile.env if vendor.compile else {}
+    return (*patterns(vendor), *(f"!{name}" for name, value in of_target.items() if value is not None))
+
+
 def switches(env: Mapping[str, str], vendor: Vendor) -> dict[str, str]:
     """Return the switches that are set, with each path or address in their values left out."""
     return matching(env, patterns(vendor))

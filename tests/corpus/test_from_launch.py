@@ -12,10 +12,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_kernrepro import vendors
 from pytest_kernrepro.corpus.block import find_block
 from pytest_kernrepro.corpus.from_launch import Additions, free_name, script
 from pytest_kernrepro.guest.case.launches import Launch
 from pytest_kernrepro.guest.hooks.capture.describe import CannotStandAlone, describe
+from pytest_kernrepro.vendors.switches import launch_patterns
 from support.properties import seeded
 
 torch = pytest.importorskip("torch")
@@ -222,7 +224,8 @@ def test_only_the_compilers_switches_are_set_and_before_it_is_imported(monkeypat
     private = {"TRITON_PTXAS_PATH": "/home/carol/ptxas", "TRITON_SERVER_HOST": "gpu17", "TRITON_TOKEN": "hunter22"}
     for name, value in {**private, "TRITON_F32_DEFAULT": "ieee", "TRITON_INTERPRET": "1", "OTHER": "1"}.items():
         monkeypatch.setenv(name, value)
-    record = record_of(1, switches=["TRITON_*"])
+    monkeypatch.setenv("TRITON_INTEL_DEVICE_ARCH", "pvc")  # A compile stack sets this to name its target.
+    record = record_of(1, switches=launch_patterns(vendors.get("intel")))
     assert record["switches"] == {"TRITON_F32_DEFAULT": "ieee"}
     assert 'os.environ.setdefault("TRITON_F32_DEFAULT", "ieee")\n\nimport torch' in script(record)
 

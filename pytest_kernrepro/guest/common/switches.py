@@ -16,8 +16,11 @@ _PLACE = re.compile(r"(?<![^\s=,:;'\"])(\w+://|~?/|\.\.?/)[^\s,;'\"]*")
 
 
 def matching(env: Mapping[str, str], patterns: Sequence[str]) -> dict[str, str]:
-    """Return the variables that match one of the globs, with each path or address in their values left out."""
-    names = filter(_any_of(tuple(patterns)).match, env)
+    """Return the variables that match one of the globs, with each path or address in their values left out.
+
+    `!NAME` among the globs leaves that variable out.
+    """
+    names = (name for name in filter(_any_of(tuple(patterns)).match, env) if f"!{name}" not in patterns)
     return {name: _PLACE.sub("<path>", env[name]) for name in sorted(names) if not _NOT_A_SWITCH.search(name)}
 
 

@@ -74,7 +74,7 @@ class Session(contextlib.ExitStack):
         self._guessed: dict[str, Runner] = {}
         self._starts: list[Record] = []  # These stand in for a forked process, which has none.
         makers = [vendors.get(request.stack.vendor)] if request.stack else vendors.every()
-        self.variables = sorted({pattern for vendor in makers for pattern in switches.patterns(vendor)})
+        self.variables = sorted({pattern for vendor in makers for pattern in switches.launch_patterns(vendor)})
 
     def run(self, more: Hooks | None = None) -> Run:
         """Run the job as the user gave it, with any `more` hooks."""

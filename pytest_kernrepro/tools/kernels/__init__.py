@@ -48,7 +48,7 @@ def list_kernels(request: Request, runner: Runner, scratch: Path, expected: int,
     settings: InventorySettings = {
         "target": probed.hooks.get("compiling"),
         "timeout": request.timeout,
-        "variables": switches.patterns(vendors.get(stack.vendor)) if request.with_launches else None,
+        "variables": switches.launch_patterns(vendors.get(stack.vendor)) if request.with_launches else None,
     }
     finished = command.run(
         request.argv,
