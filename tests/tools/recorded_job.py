@@ -45,7 +45,8 @@ def enqueue(x, counter, slots):
 @triton.jit
 def logarithm(x, out):
     at = tl.arange(0, 64)
-    tl.store(out + at, tl.log(tl.load(x + at)))
+    values = tl.load(x + at)
+    tl.store(out + at, tl.log(values))
 
 
 @triton.jit
@@ -93,8 +94,8 @@ add_views[(1,)](shared[1:33], shared[33:65], shared[65:97], shared[97:].view(tor
 rows = random(32, 16) * 100
 column_sums[(64,)](torch.cat([rows, -rows]), torch.zeros(16, device="cuda"))  # Each sum is zero, but for rounding.
 enqueue[(16,)](random(16), torch.zeros(1, dtype=torch.int32, device="cuda"), garbage(16))
-special = torch.tensor([-1, 0, 1, float("inf"), float("nan"), 1e-30], device="cuda")
-logarithm[(1,)](torch.cat([special, random(26).exp(), garbage(32)]), garbage(64))
+special = torch.tensor([-1, 0, 1, float("inf"), float("nan"), 1e-30, 1e-41], device="cuda")
+logarithm[(1,)](torch.cat([special, random(25).exp(), garbage(32)]), garbage(64))
 product[(1,)](random(32, 32), random(32, 32), garbage(32, 32))
 large_ids[(1,)](torch.empty(16, dtype=torch.int64, device="cuda"))
 descend[(1,)]((random(1024) / 50).half(), random(1024).sign(), 1e-5)  # For most weights the step is lost in rounding.

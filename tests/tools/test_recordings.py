@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_kernrepro import vendors
 from support import far_sides
 from support.project import Project
 
@@ -20,7 +21,7 @@ JUST_AS_RIGHT = {
     "scale_in_place": ("tl.load(at) * factor", "tl.load(at) * (factor - 1) + tl.load(at)"),
     "column_sums": ("tl.program_id(0)", "tl.program_id(0) * 37 % 64"),
     "enqueue": ("tl.program_id(0)", "15 - tl.program_id(0)"),
-    "logarithm": ("tl.log(tl.load(x + at))", "tl.log2(tl.load(x + at)) * 0.69314718"),
+    "logarithm": ("tl.log(values)", "tl.log2(tl.where(tl.abs(values) < 1.18e-38, 0, values)) * 0.69314718"),
     "product": ("tl.dot(left, right)", f"tl.dot({TO_TF32.format('left')}, {TO_TF32.format('right')})"),
     "descend": ("rate * tl.load(gradient + at)", "(rate * tl.load(gradient + at)).to(tl.float16)"),
     "last_one_sums": ("tl.program_id(0)", "3 - tl.program_id(0)"),
@@ -32,7 +33,7 @@ WRONG = {
     "add_views": ("total)\n", "total)\n    tl.store(left - 1, 7.0)\n", r"the rest of \w+: 1 of 98"),
     "column_sums": ("row * 16 + at))", "row * 16 + at, row * 16 + at != 99, 0))", r"\[3:4\]"),
     "enqueue": ("1), value)", "1), value * 1.001)", r"sorted\(slots\)"),
-    "logarithm": ("tl.log(tl.load(x + at))", "tl.log(tl.abs(tl.load(x + at)))", r"at \[0\] \(got 0, recorded nan"),
+    "logarithm": ("tl.log(values)", "tl.log(tl.abs(values))", r"at \[0\] \(got 0, recorded nan"),
     "product": ("tl.dot(left, right)", "tl.dot(left, right) * 1.01", r"out: \d+ of 1024"),
     "large_ids": ("(1 << 60))", "(1 << 60), tl.arange(0, N) != 5)", r"out: 1 of 16 values differ, within \[5:6\]"),
     "descend": ("- rate * tl.load(gradient + at)", "", r"weights: \d+ of 1024"),
@@ -119,6 +120,30 @@ def test_kernels_that_are_slightly_wrong_fail_in_launch_order(recorded):
     said = re.findall(r"AssertionError: (\w+) differs from its recording.*\n(.*)", done.stdout)
     assert [kernel for kernel, _ in said] == KERNELS
     assert [kernel for kernel, line in said if not re.search(WRONG[kernel][2], line)] == []
+
+
+@heavy
+def test_a_recording_of_a_library_replays_without_it(project, root):
+    project.matrix("""
+        cpu: {vendor: cpu}
+        library: {vendor: cpu, packages: [liger-kernel==0.8.5]}
+    """)
+    capture(project, root / "tests/guest/libraries/liger_mlp.py", "--device=library", "--kernel=*")
+    edit(project, "swiglu_backward_kernel", "(1 - sig_a)", "(1.02 - sig_a)")
+    project.kernrepro("run", "captured", "--device=cpu")
+    found = verdicts(project)
+    assert found.pop("swiglu_backward_kernel") == "fail" and list(found.values()) == ["pass"] * 4
+
+
+@heavy
+@pytest.mark.skipif(vendors.present() is None, reason="Inductor runs its Triton kernels only on an accelerator")
+def test_inductors_kernels_are_recorded(project):
+    job = "import os, torch\nx = torch.randn(40, 96, device=os.environ['KERNREPRO_DEVICE'])\n"
+    job += "step = torch.compile(lambda x: (x * 2).softmax(-1))\nstep(x), step(x)\n"
+    device = f"--device={vendors.present()}"
+    capture(project, project.write("job.py", job), device, "--kernel=triton_*")
+    project.kernrepro("run", "captured", device)
+    assert list(verdicts(project).values()) == ["pass"]
 
 
 @heavy

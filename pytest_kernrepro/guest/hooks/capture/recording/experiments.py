@@ -157,8 +157,7 @@ class Experiments:
             part.name: rounding.tolerance(
                 self._compared(part, self._end),
                 part.dtype,
-                # A weight moves with its own disturbance, which must not hide an error in a small step added to it.
-                moved[part.name].minimum(update_moved[part.name]),
+                rounding.movement(part.of(self._end), moved[part.name], update_moved[part.name]),
                 ~part.foreign if part.storage in self._settings["in_any_order"] else written[part.name],
                 precision,
             ).masked_fill(part.foreign, math.inf)

@@ -47,11 +47,28 @@ def can_be_disturbed(values: Any) -> bool:
 
 
 def disturbed(values: Any, step: float, noise: Any) -> Any:
-    """Return the values, each moved up or down by a half to one and a half of that relative step."""
+    """Return the values, each moved up or down by a half to one and a half of that relative step.
+
+    A negative step also flushes subnormal numbers, as a device may. Padding that once held integers is full of them.
+    """
     shares = torch.empty(values.shape).uniform_(-1, 1, generator=noise)
     wide = values if values.dtype == torch.float64 else values.float()
     moved = torch.addcmul(wide, wide, shares.add_(shares.sign(), alpha=0.5), value=step).to(values.dtype)
+    if step < 0:
+        moved[wide.abs() < torch.finfo(wide.dtype).tiny] *= 0
     return torch.where(moved.isfinite(), moved, values)
+
+
+def movement(values: Any, moved: Any, update_moved: Any) -> Any:
+    """Return how far each value counts as having moved, given also how far the kernel's change to it moved.
+
+    A weight moves with its own disturbance, which must not hide an error in a small step that is added to it. Nor must
+    the rounding of that sum, for which every tolerance has room.
+    """
+    if not values.is_floating_point():
+        return moved
+    is_rounding = update_moved <= torch.finfo(values.dtype).eps * widened(values).abs()
+    return torch.where(update_moved < moved, update_moved.masked_fill(is_rounding, 0), moved)
 
 
 def tolerance(expected: Any, dtype: Any, moved: Any, written: Any, precision: Precision) -> Any:
