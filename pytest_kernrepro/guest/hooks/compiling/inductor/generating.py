@@ -59,7 +59,9 @@ def _constant(torch: Any, make: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         value = real.item() if real.numel() == 1 else None
     if value is None:
         return torch.ops.aten.lift_fresh.default(real)
-    return torch.full(real.shape, value, dtype=real.dtype, device=kwargs["device"])  # as Inductor would fold it
+    # Inductor folds a single number to `full`, and names its kernels after the operator that it began as.
+    with sys.modules["torch.fx.experimental.proxy_tensor"].set_original_aten_op(torch.ops.aten.lift_fresh.default):
+        return torch.full(real.shape, value, dtype=real.dtype, device=kwargs["device"])
 
 
 def _is_real(torch: Any, inputs: list[Any]) -> bool:
