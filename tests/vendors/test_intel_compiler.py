@@ -39,6 +39,7 @@ def run_on(project, arch, path):
 
 @pytest.mark.parametrize("arch", ["pvc", "bmg", "dg2"])
 def test_without_ocloc_a_kernel_gets_as_far_as_spirv(project, arch):
+    (project.path / "sh").symlink_to(shutil.which("sh"))
     result, driver = run_on(project, arch, str(project.path))
     assert (result["verdict"], driver) == ("pass", "")
 
@@ -47,7 +48,7 @@ def test_with_ocloc_it_goes_on_to_machine_code(project):
     if not (ocloc := shutil.which("ocloc")):
         pytest.skip("ocloc is not installed")
     made = project.path / "made"
-    watched = f'#!/bin/sh\n{ocloc} "$@" || exit\nif [ "$1" = compile ]; then cat ./*.bin >{made}; fi\n'
+    watched = f'#!/bin/sh\n{ocloc} "$@" || exit\nif [ "$1" = compile ]; then cat ./*.bin >>{made}; fi\n'
     project.write("bin/ocloc", watched).chmod(0o755)
     result, driver = run_on(project, "pvc", f"{project.path / 'bin'}:/usr/bin:/bin")
     assert result["verdict"] == "pass" and driver[0].isdigit()
