@@ -123,6 +123,9 @@ def _fatal(process: Process, uncaught_anywhere: str, log: str) -> list[Failure]:
     """Return the exception that ended the process or its work, or those that failed its tests."""
     own, every = _uncaught_text(process), list(_raised(process))
     fatal = [raised for raised, _ in every if raised["in_test"] and _is_printed(raised, log)]
+    # JAX hands the error of a run on to whatever uses its results, where the job meets it in other words.
+    of_runs = [raised for raised, _ in every if raised["step"].get("computation", {}).get("runs")]
+    fatal += [raised for raised in of_runs[:1] if f"{raised['exception'][0]}: " in own]
     for raised, went_on in reversed(every):
         words = _words(raised)
         is_uncaught = words in (own or uncaught_anywhere)  # A worker may pass its exception on to another process.
