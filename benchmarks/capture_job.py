@@ -1,6 +1,7 @@
-"""Trains a small transformer on liger's kernels, and writes how long a steady step and a cached launch take.
+"""Trains a small transformer on liger's kernels, and prints how long a steady step and a cached launch take.
 
-`capture.py` runs this. With `--trace FOLDER` it first turns on tritonparse's tracing of launches.
+`capture.py` runs this, and asks for each measurement with a line on standard input.
+With `--trace FOLDER` it first turns on tritonparse's tracing of launches.
 """
 
 # mypy: ignore-errors
@@ -9,9 +10,9 @@
 import argparse
 import json
 import statistics
+import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import torch
 import triton
@@ -63,7 +64,6 @@ def steady_seconds(work: Callable[[], object], calls: int, seconds: float) -> li
 
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("out", type=Path)
     parser.add_argument("--trace")
     args = parser.parse_args()
     if args.trace:
@@ -82,11 +82,13 @@ def main() -> None:
         optimizer.zero_grad()
 
     x = torch.zeros(128, device="cuda")
-    figures = {
-        "step": steady_seconds(step, 3, 2.0),
-        "launch": steady_seconds(lambda: axpy[(1,)](x, x, x, 2.0, 128, 1, 1, BLOCK=128, num_warps=4), 200, 0.3),
-    }
-    args.out.write_text(json.dumps(figures))
+
+    def launch() -> None:
+        axpy[(1,)](x, x, x, 2.0, 128, 1, 1, BLOCK=128, num_warps=4)
+
+    for _ in sys.stdin:
+        figures = {"step": steady_seconds(step, 2, 1.0), "launch": steady_seconds(launch, 50, 0.1)}
+        print(json.dumps(figures), flush=True)
 
 
 if __name__ == "__main__":

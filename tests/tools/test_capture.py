@@ -242,7 +242,7 @@ def test_a_replay_that_runs_out_of_time_before_the_jobs_hang_is_not_that_hang(ca
 
 @heavy
 def test_a_fault_that_depends_on_indices_needs_a_rerun_and_keeps_only_the_indices(project, job):
-    project.write("job.py", GATHER)
+    project.write("job.py", GATHER.replace("torch.randn(16,", "torch.arange(16,"))  # The table may be indices too.
     done, summary = capture(project, device="cpu")
     assert [entry["reproduced"] for entry in summary["reproducers"]] == [False]
     assert "xfail" not in (project.path / "captured/gather.py").read_text()

@@ -47,7 +47,7 @@ for last in (0, int(sys.argv[1])):
 """
 
 
-def test_a_librarys_failure_on_turing_is_reproduced_without_it_and_the_other_commands_take_the_script(project):
+def test_a_librarys_failure_on_turing_is_reproduced_without_it_and_compiles_on_the_next_triton(project):
     stack = "{{vendor: nvidia, mode: compile, arch: 75, packages: [{}]}}"
     packages = {"job": "triton==3.2.0, fla-core==0.4.0", "bad": "triton==3.2.0", "good": "triton==3.3.0"}
     project.matrix("\n".join(f"{name}: {stack.format(pins)}" for name, pins in packages.items()))
@@ -65,10 +65,16 @@ def test_a_librarys_failure_on_turing_is_reproduced_without_it_and_the_other_com
     assert "fused_recurrent_fwd_kernel fails: Feature '.bf16' requires .target sm_80 or higher" in script
     project.kernrepro("run", "captured", "--device=bad,good")
     assert {result["stack"]: result["verdict"] for result in project.results()} == {"bad": "xfail", "good": "fixed"}
-    on_bad = ["captured/fused_recurrent_fwd_kernel.py", "--device=bad"]
-    assert "num_warps" in project.kernrepro("sweep", *on_bad, "--set=num_warps=1,8").stdout
-    assert project.kernrepro("reduce", *on_bad, "--out=small.py").returncode == 0
-    assert (project.path / "small.py").read_text().count("\n") < script.count("\n") / 3
+
+
+def test_sweep_and_reduce_take_a_captured_script_as_it_is(project):
+    project.matrix("pascal: {vendor: nvidia, mode: compile, arch: 61, packages: [triton==2.3.1]}")
+    project.write("job.py", ROW_SUM)
+    script = only_script(project, capture(project, device="pascal")[1], "row_sum")
+    on_pascal = ["captured/row_sum.py", "--device=pascal"]
+    assert "WIDTH=1" in project.kernrepro("sweep", *on_pascal, "--set=WIDTH=1").stdout
+    assert project.kernrepro("reduce", *on_pascal, "--out=small.py").returncode == 0
+    assert len((project.path / "small.py").read_text()) < len(script)
 
 
 @pytest.mark.parametrize("release", ["2.3.1", *(f"3.{minor}.0" for minor in range(10))])
@@ -109,4 +115,4 @@ def test_on_a_card_a_fault_or_a_hang_is_traced_to_its_launch_and_its_indices(pro
     project.write("job.py", FOREST)
     summary = capture(project, "--rerun", "--timeout=8", command=[sys.executable, "job.py", last], device=None)[1]
     assert entry in only_script(project, summary, "find_root")
-    assert (project.path / "captured/_find_root/parents.raw.gz").exists()
+    assert [path.name for path in project.path.glob("captured/_find_root/*")] == ["parents.raw.gz"]

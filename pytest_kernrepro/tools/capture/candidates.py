@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +21,8 @@ class Candidate:
     source: str
     holds: str  # which source and data it has from the job, to follow "it holds"
     copy_beside: Callable[[Path], object] = lambda script: None  # puts its data beside the script at that path
+    #: For each tensor that has its values, the largest first, what makes this script with zeros in that one.
+    without: Mapping[int, Callable[[], Candidate]] = field(default_factory=dict)
 
 
 def candidates(failure: Failure, stem: str, scrub: Callable[[str], str]) -> list[Candidate]:
@@ -36,14 +38,18 @@ def candidates(failure: Failure, stem: str, scrub: Callable[[str], str]) -> list
     others = len(record["definitions"]) - 1
     source = f"the source of {record['kernel']}{origin}"
     source += f" and of {others} definition{'s' * (others > 1)} that it uses" if others else ""
-    return [
-        Candidate(
-            header + from_launch.script(record, about, each.additions(stem), scrub),
-            f"{source}, and {each.words}",
-            each.copy_beside,
+
+    def with_values(values: data.Data) -> Candidate:
+        largest_first = sorted(values.kept, key=lambda index: -record["storages"][index]["bytes"])
+        rests = {index: tuple(each for each in values.kept if each != index) for index in largest_first}
+        return Candidate(
+            header + from_launch.script(record, about, values.additions(stem), scrub),
+            f"{source}, and {values.words}",
+            values.copy_beside,
+            {index: partial(with_values, replace(values, kept=kept)) for index, kept in rests.items() if kept},
         )
-        for each in data.steps(record, saved)
-    ]
+
+    return list(map(with_values, data.steps(record, saved)))
 
 
 def _of_computation(failure: Failure, saved: Path, stem: str, scrub: Callable[[str], str]) -> list[Candidate]:

@@ -31,6 +31,8 @@ from pytest_kernrepro.tools.capture.hangs import stage_before_hang
 #: A script with one of these names would hide a module from itself, or be taken for something else.
 _TAKEN = {*sys.stdlib_module_names, *CORE_PACKAGES, "conftest", "sitecustomize", ""}
 _LONGEST_NAME = 80
+#: So many of a launch's tensors are tried with zeros, as each trial takes one or two runs.
+_MOST_TENSORS_TRIED = 12
 
 
 @dataclass(frozen=True)
@@ -69,16 +71,31 @@ def replayed(failure: Failure, runner: Runner, out: Path, timeout: float | None 
     """
     scrub = scrubber(runner, failure.observation.log)
     stem = _free_stem(failure, out, scrub, timeout)
-    unreproduced = []
-    for candidate in _titled(failure, stem, scrub, timeout):
+
+    def replay(candidate: Candidate) -> Reproducer:
+        candidate = _titled(candidate, scrub(failure.name), timeout)
         try:
             source, signature = _declared(candidate, stem, failure, runner, scrub)
         except KernreproError as error:
             unsaved = f"; its values are missing, as {failure.step['unsaved']}" if "unsaved" in failure.step else ""
-            unreproduced.append(Reproducer(failure.name, stem, candidate, None, f"{error}{unsaved}"))
-        else:
-            return Reproducer(failure.name, stem, replace(candidate, source=source), signature)
+            return Reproducer(failure.name, stem, candidate, None, f"{error}{unsaved}")
+        return Reproducer(failure.name, stem, replace(candidate, source=source), signature)
+
+    unreproduced = []
+    for reproducer in map(replay, candidates(failure, stem, scrub)):
+        if reproducer.reproduced:
+            return _with_fewer_values(reproducer, replay)
+        unreproduced.append(reproducer)
     return unreproduced[0]
+
+
+def _with_fewer_values(best: Reproducer, replay: Callable[[Candidate], Reproducer]) -> Reproducer:
+    """Put zeros in each tensor in turn, and keep them there if the script still fails in the same way."""
+    for index in list(best.candidate.without)[:_MOST_TENSORS_TRIED]:
+        if index in best.candidate.without:
+            trial = replay(best.candidate.without[index]())
+            best = trial if trial.signature == best.signature else best
+    return best
 
 
 def save(reproducer: Reproducer, out: Path) -> Path:
@@ -93,11 +110,10 @@ def save(reproducer: Reproducer, out: Path) -> Path:
     return path
 
 
-def _titled(failure: Failure, stem: str, scrub: Callable[[str], str], timeout: float | None) -> list[Candidate]:
-    """Return the step's scripts with the header of one that is not reproduced."""
-    title = f"{scrub(failure.name)} failed in a job, and was not seen to fail so by itself"
-    scripts = candidates(failure, stem, scrub)
-    return [replace(each, source=edit.describe(each.source, title=title, timeout=timeout)) for each in scripts]
+def _titled(candidate: Candidate, name: str, timeout: float | None) -> Candidate:
+    """Return the script with the header of one that is not reproduced."""
+    title = f"{name} failed in a job, and was not seen to fail so by itself"
+    return replace(candidate, source=edit.describe(candidate.source, title=title, timeout=timeout))
 
 
 def _free_stem(failure: Failure, out: Path, scrub: Callable[[str], str], timeout: float | None) -> str:
@@ -105,7 +121,8 @@ def _free_stem(failure: Failure, out: Path, scrub: Callable[[str], str], timeout
         path = out / f"{stem}.py"
         if not path.is_file():
             return not os.path.lexists(path) and not os.path.lexists(data.folder_beside(path))
-        return path.read_bytes() == _titled(failure, stem, scrub, timeout)[0].source.encode()
+        unreproduced = _titled(candidates(failure, stem, scrub)[0], scrub(failure.name), timeout)
+        return path.read_bytes() == unreproduced.source.encode()
 
     name = re.sub(r"\W+", "_", scrub(failure.name)).lstrip("_")[:_LONGEST_NAME]
     name = f"{name}_kernel".lstrip("_") if name in _TAKEN else name
