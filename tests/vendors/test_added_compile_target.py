@@ -51,6 +51,7 @@ def installed(project):
     project.env.update(PYTHONPATH=str(project.path / "host"), ACME_DEVICE="0")
 
 
+@pytest.mark.heavy
 def test_its_kernels_go_through_the_real_compiler(project):
     project.matrix("it: {vendor: Road Runner, mode: compile, arch: gfx942}")
     project.repro("fill", SCRIPT)

@@ -125,6 +125,7 @@ def test_a_fake_declared_imitator_is_never_nvidia_even_if_it_replaces_a_shipped_
     assert "belongs to T-Head" in doctor(project, "nvidia")["checks"][0]["reason"]
 
 
+@pytest.mark.heavy
 def test_the_matrix_wins_then_an_entry_point_then_a_newly_shipped_vendor(project):
     names = ("enflame", "sunrise", "metax")
     source = "".join(f"{name} = Vendor({name!r}, 'Added')\n" for name in names)

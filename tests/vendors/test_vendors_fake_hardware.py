@@ -162,6 +162,7 @@ def test_a_fake_device_of_its_own_is_enough_and_unknown_versions_stay_unknown(ma
     assert "say where to read it in the vendor's `sdk`" in report["warnings"][0]
 
 
+@pytest.mark.heavy
 def test_a_fake_card_under_xmlir_is_kunlunxins_whatever_it_calls_itself(machine):
     equip(machine, "nvidia")
     machine.distribution("xmlir", "1.0.0.1")
@@ -198,6 +199,7 @@ def test_a_fake_jax_for_maca_is_metax_and_not_nvidia(machine):
     assert "set MACA_PATH" in report["warnings"][0]
 
 
+@pytest.mark.heavy
 def test_a_fake_moffett_mx_smi_is_not_believed(machine):
     machine.tool("mx-smi", {"-L": MX_LIST, "": "| MOFFETT-SMI 1.1.4   Kernel Mode Driver Version: 3.2.1 |"})
     machine.torch("2.8.0", ["GPU"])
@@ -245,6 +247,7 @@ def test_fake_cards_follow_the_mask_and_the_matrix(machine, project):
     assert "CUDA_VISIBLE_DEVICES=''" in refusal(machine.doctor("metax", env={"CUDA_VISIBLE_DEVICES": ""}))
 
 
+@pytest.mark.heavy
 def test_another_fake_sdk_compiler_is_another_build(machine, project):
     equip(machine, "metax")
     ids = set()
@@ -342,6 +345,7 @@ def test_falling_back_from_a_fake_device_to_the_real_cpu_is_an_error(machine, pr
     }
 
 
+@pytest.mark.heavy
 def test_a_fake_jax_backend_that_is_asked_for_by_name_must_be_the_vendors(machine, project):
     equip(machine, "metax")
     machine.stack("metax")
