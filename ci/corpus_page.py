@@ -30,7 +30,7 @@ found links to its post in [`posts/`](../posts), which is ready to send to the v
   interpreter, or the CPU (x86-64). On a compiler alone, "fixed" means only that [the kernel compiles](modes.md).
 - **Fails on** gives the first and the last release that were seen to fail.
 - **Fixed in** gives the first later release that was seen to pass. The newest releases tried are Triton 3.9.0,
-  JAX 0.12.1 and torch 2.13.0; on a GPU they are JAX 0.11.2 and torch 2.11.0.
+  JAX 0.12.2 and torch 2.13.0; on a GPU they are JAX 0.11.2 and torch 2.11.0.
 
 | Reproducer | Bug | Where | Fails on | Fixed in |
 |---|---|---|---|---|

@@ -11,7 +11,6 @@
 # int32 = { args = ["--int32"], role = "control" }
 #
 # [[tool.kernrepro.xfail]]
-# when = { vendor = "cpu" }
 # raises = "AssertionError"
 # match = '^updated places \[\]$'
 # fixed = { jaxlib = ">=0.12.0" }
