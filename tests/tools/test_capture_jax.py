@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from pytest_kernrepro import vendors
+
 heavy = pytest.mark.heavy
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -112,6 +114,30 @@ for step in (0, 1):
     _, found = capture(project, job, "--timeout=8", "--rerun")
     assert reproduced(found) == ["jit_count.py"]
     assert [path.name for path in (project.path / "captured/_jit_count").iterdir()] == ["arg0.raw.gz"]
+
+
+@heavy
+@pytest.mark.skipif(vendors.present() != "nvidia", reason="it needs an NVIDIA card")
+def test_a_fault_of_the_device_in_a_later_run_is_blamed_on_its_computation(project):
+    job = """
+from jax.experimental import pallas
+from jax.experimental.pallas import triton
+
+def gather(at, x, out):
+    out[...] = x[at[...]]
+
+@jax.jit
+def lookup(at, x):
+    shape = jax.ShapeDtypeStruct(x.shape, x.dtype)
+    return pallas.pallas_call(gather, shape, compiler_params=triton.CompilerParams())(at, x)
+
+for stride in (1, 3_000_000):
+    found = lookup(np.arange(64, dtype=np.int32) * stride, jnp.ones(64))
+print((found + 1).sum())
+"""
+    _, found = capture(project, job, "--rerun")
+    assert reproduced(found) == ["jit_lookup.py"]
+    assert str(project.path) not in (project.path / "captured/jit_lookup.py").read_text()
 
 
 @heavy

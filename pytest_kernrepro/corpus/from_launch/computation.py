@@ -169,4 +169,4 @@ def _running(version: Version) -> Iterator[str]:
         yield f"{layout.INDENT}{start}{layout.as_tuple(array.shape)}, {layout.quoted(array.dtype)}),"
     yield "]"
     yield "results = executable.execute_sharded([jax.device_put(each, devices[0]) for each in inputs])"
-    yield "jax.block_until_ready(results.disassemble_into_single_device_arrays())"
+    yield "jax.device_get(results.disassemble_into_single_device_arrays())"

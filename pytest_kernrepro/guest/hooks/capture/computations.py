@@ -136,8 +136,12 @@ def _is_in_callback() -> bool:
 
 def _failure_of(arrays: Any) -> Exception | None:
     """Wait for the arrays, and return their error. The job gets it when it reads them, as it would without us."""
+    jax = importlib.import_module("jax")
     try:
-        importlib.import_module("jax").block_until_ready(arrays)
+        jax.block_until_ready(arrays)
+        if _settings["synchronise"]:  # A fault of the device may show only in a copy from it.
+            own = [each for each in arrays if getattr(each, "is_fully_addressable", False) and each.size]
+            jax.device_get(min(own, key=lambda each: each.size, default=None))
     except Exception as error:
         return error
     return None
