@@ -194,3 +194,29 @@ def test_work_that_is_sized_for_a_card_is_no_failure_of_the_build(project):
     assert [result["verdict"] for result in project.results()] == ["pass", "fail", "pass", "skip"]
     project.kernrepro("run", "tests", "--device=sm90", "-k", "slow", "--timeout=1")
     assert "keeps tensors on the processor" in project.results()[0]["reason"]
+
+
+FLEX = f"""
+import torch
+from torch._higher_order_ops.out_dtype import out_dtype
+from torch.nn.attention.flex_attention import flex_attention
+{KERNELS}
+def test_backward_that_torch_has_only_for_a_card():
+    x = torch.ones(1, 1, 16, 16, device="cuda", requires_grad=True)
+    flex_attention(x, x, x)
+
+def test_higher_order_operator_on_a_large_tensor():
+    x = torch.ones(2**21, device="cuda")
+    fill[(1,)](out_dtype(torch.ops.aten.mul.Tensor, torch.float32, x, x))
+
+def test_own_refusal():
+    x = torch.ones(1, device="cuda")
+    raise NotImplementedError("no CPU")
+"""
+
+
+def test_what_torch_refuses_only_on_the_processor_is_no_failure_of_the_build(project):
+    project.matrix("sm90: {vendor: nvidia, mode: compile, arch: 90}")
+    project.write("tests/test_flex.py", FLEX)
+    project.kernrepro("run", "tests", "--device=sm90")
+    assert [result["verdict"] for result in project.results()] == ["skip", "pass", "fail"]

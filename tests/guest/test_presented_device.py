@@ -86,6 +86,14 @@ synchronize()
 float(start.elapsed_time(end))
 from torch.utils._triton import has_triton
 assert has_triton()
+torch.manual_seed(7)
+generator = gpu.default_generators[gpu.current_device()]
+state = generator.get_state()
+state.view(torch.int64)[1] += 8
+generator.set_state(state)
+assert generator.get_state().view(torch.int64).tolist() == [7, 8]
+torch.manual_seed(7)
+assert generator.get_offset() == 0
 assert torch.accelerator.current_accelerator().type == "cuda" and torch.get_device_module() is gpu
 """,
     "derived": """

@@ -9,6 +9,9 @@ from typing import Callable
 from .. import FOLDER, wire
 from . import notes
 
+#: Each returns why one of our limits is to blame for the exception that ends the case, or "".
+excuses: list[Callable[[BaseException], str]] = []
+
 
 def run_as_script(code: Callable[[], object]) -> None:
     """Call `code`. An exception that it raises is printed and noted, and becomes `SystemExit(1)`."""
@@ -23,6 +26,8 @@ def run_as_script(code: Callable[[], object]) -> None:
     except BaseException as error:
         if os.getpid() == notes.pid:
             notes.note(**notes.described(error))
+            for why in filter(None, [excuse(error) for excuse in excuses]):
+                notes.note(fault=why)
         else:
             lost: wire.LostFailure = {"how": "python child"}
             notes.note(lost={"child": {**lost, **notes.described(error)}})

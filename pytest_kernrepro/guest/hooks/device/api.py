@@ -12,6 +12,7 @@ from ...case import giveup, imports
 from ...case.patch import wrap
 from . import callers
 from .card import Card, lacking_property
+from .generator import GENERATOR
 
 _NO_EFFECT = (
     "synchronize", "set_device", "set_stream", "empty_cache", "init", "ipc_collect", "seed", "seed_all",
@@ -41,7 +42,7 @@ def adapt(torch: Any, card: Card) -> None:
         return
     module = getattr(torch, card.kind)
     _replace(module, functions(torch, card))
-    vars(module).update(classes(torch, card.kind))
+    vars(module).update(classes(torch, card.kind), default_generators=(GENERATOR,))
     wrap(module, "_lazy_init", callers.either(refusal(f"what the script asks of torch.{card.kind}")))
     if card.kind == "cuda":
         _adapt_cuda(torch, card)
@@ -78,7 +79,7 @@ def functions(torch: Any, card: Card) -> dict[str, Any]:
         **dict.fromkeys(_MEMORY_IN_USE, lambda *args, **kwargs: unmeasured(0)),
         **dict.fromkeys(("is_available", "is_initialized"), _always(True)),
         **dict.fromkeys(("current_stream", "default_stream"), _always(stream)),
-        **dict.fromkeys(("manual_seed", "manual_seed_all"), lambda seed: torch.default_generator.manual_seed(seed)),
+        **dict.fromkeys(("manual_seed", "manual_seed_all"), GENERATOR.manual_seed),
         "stream": _Scope,
         "device_count": _always(1),
         "current_device": _always(0),

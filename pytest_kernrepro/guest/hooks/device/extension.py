@@ -18,6 +18,7 @@ from ...case import giveup, imports
 from ...wire import DeviceSettings
 from . import api, tensors
 from .card import Card
+from .generator import GENERATOR
 
 
 def offer(card: Card, settings: DeviceSettings, named: Collection[str], present: Callable[[], None]) -> None:
@@ -98,6 +99,7 @@ def _add_device(torch: Any, card: Card, kind: str) -> ModuleType:
     vars(module).update(api.functions(torch, card), **api.classes(torch, kind))
     vars(module).update(
         amp=amp,
+        default_generators=(GENERATOR,),
         get_amp_supported_dtype=lambda: [torch.float16, torch.bfloat16],
         _is_in_bad_fork=lambda: False,
         _initialized=True,
@@ -125,3 +127,5 @@ class _Unavailable:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         api.refusal(self._name)()
+
+    __getitem__ = __call__

@@ -6,10 +6,12 @@ import functools
 import importlib
 import re
 import sys
+import traceback
 from typing import Any, Callable
 
-from ...case import giveup
+from ...case import ending, giveup
 from ...case.patch import wrap
+from ...wire import ON_PROCESSOR
 from . import autocast, callers, modes, replaced
 from .placement import kind_among, kind_of, kind_of_storage, place, place_storage, storage_of, tensors_in
 
@@ -44,6 +46,7 @@ def adapt(torch: Any, kind: str) -> None:
     wrap(importlib.import_module("torch.utils._device").DeviceContext, "__torch_function__", _with_default_device)
     torch.serialization.register_package(0, _saved_location, _restored)
     torch.Generator = _generator_class(torch.Generator)
+    ending.excuses.append(_refused_as_on_host)
     modes.enter(Placing())
 
 
@@ -152,8 +155,18 @@ def fault_if_only_on_device(error: Exception) -> str:
     """Make the verdict `error` if torch has the operation only for a device. Else return the error's first line."""
     reason = str(error).partition("\n")[0][:200]
     if ONLY_ON_DEVICE.search(reason):
-        giveup.raise_error(f"this stack keeps tensors on the processor, where torch cannot do this: {reason}")
+        giveup.raise_error(f"{ON_PROCESSOR}, where torch cannot do this: {reason}")
     return reason
+
+
+def _refused_as_on_host(error: BaseException) -> str:
+    """Return our limit if torch's Python code, which is told the truth, refused a marked tensor as a CPU tensor."""
+    reason = str(error).partition("\n")[0][:200] if isinstance(error, NotImplementedError) else ""
+    if not re.search(r"\bCPU\b", reason):
+        return ""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    is_ours = str(frame.f_globals.get("__name__")).startswith("torch.") and kind_among(list(frame.f_locals.values()))
+    return f"{ON_PROCESSOR}, where torch cannot do this: {reason}" if is_ours else ""
 
 
 def _is_plain_tensor(value: Any) -> bool:

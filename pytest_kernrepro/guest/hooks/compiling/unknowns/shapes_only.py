@@ -65,6 +65,8 @@ def _elements(tensor: Any) -> int:
 @functools.lru_cache(maxsize=None)
 def _mode_class() -> Any:
     class ShapesOnly(importlib.import_module("torch.utils._python_dispatch").TorchDispatchMode):  # type: ignore[misc]
+        supports_higher_order_operators = True  # They are passed on, like any operator outside `aten`.
+
         def __init__(self, mark_unknown: Callable[[list[Any]], None]) -> None:
             super().__init__()
             self.has_left_out = False
