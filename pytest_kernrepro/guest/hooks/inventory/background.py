@@ -9,7 +9,6 @@ from __future__ import annotations
 import atexit
 import contextlib
 import fcntl
-import functools
 import json
 import os
 import shutil
@@ -30,8 +29,10 @@ from . import progress, variants
 _POLL = 0.004
 #: With up to so many warps, each thread may have all the registers that an instruction can name.
 _FEW_WARPS = 8
-#: How many variants for each worker the command may ask for ahead of their compiles. Each batch that waits is a process.
+#: How many variants for each worker the command may ask for in advance. Each batch that waits is a process.
 _LEAD = 16
+#: The attributes of a lowered module from which Triton will take these figures of its metadata.
+_ATTRIBUTES = {"shared": "ttg.shared", "tmem_size": "ttg.tensor_memory_size", "num_warps": "ttg.total-num-warps"}
 
 
 def _path(part: str, name: str = "") -> str:
@@ -130,6 +131,8 @@ class _Batch:
         self._most = max(1, cores.most_workers(self._target["memory"]))
         self._records = records.path()
         self._has_begun = False
+        self._key = ""  # in a worker, the variant that it is compiling, and what that has found so far
+        self._metadata: dict[str, Any] = {}
 
     def plan(self) -> workers.Plan:
         scratch = _path("scratch")
@@ -160,7 +163,7 @@ class _Batch:
         task, folder = self._tasks[index], self._folder(index)
         notes.open_in(folder)
         workers.print_into(os.path.join(folder, "log"))
-        triton_hooks.stage_watchers[:] = [functools.partial(self._tell_early, task.key)]
+        self._watch(task.key)
         outcome: OutcomeRecord = {}
         try:
             kernel = task.compile()
@@ -175,14 +178,32 @@ class _Batch:
         sys.stdout.flush()
         files.replace(os.path.join(folder, "outcome"), json.dumps(outcome).encode())
 
-    def _tell_early(self, key: str, stage: str, text: str, metadata: dict[str, Any]) -> None:
-        """Publish what the command waits for. Once shared memory is laid out, about half of the work is still to do."""
+    def _watch(self, key: str) -> None:
+        """Have this worker publish what the command waits for, as soon as its compile knows it."""
+        if not triton_hooks.stage_watchers:
+            triton_hooks.stage_watchers.append(self._after_stage)
+            llvm = getattr(sys.modules.get("triton._C.libtriton"), "llvm", None)
+            wrap(llvm, "to_module", self._before_llvm, optional=True)
+        self._key, self._metadata = key, {}
+
+    def _after_stage(self, stage: str, text: str, metadata: dict[str, Any]) -> None:
         if stage == "ttir":
-            files.replace(_path("ttir", key), text.encode("utf-8", "replace"))
+            files.replace(_path("ttir", self._key), text.encode("utf-8", "replace"))
+        self._metadata = metadata
+        self._tell_if_it_fits(metadata)
+
+    def _before_llvm(self, to_module: Any, module: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Shared memory is laid out before LLVM begins, which is where most of the time goes."""
+        if hasattr(module, "get_int_attr"):
+            figures = {name: module.get_int_attr(attribute) for name, attribute in _ATTRIBUTES.items()}
+            self._tell_if_it_fits({**self._metadata, **{name: n for name, n in figures.items() if n is not None}})
+        return to_module(module, *args, **kwargs)
+
+    def _tell_if_it_fits(self, metadata: dict[str, Any]) -> None:
         limit = self._target["card"]["properties"].get("shared_memory_per_block_optin", -1)
         needs_more = metadata.get("tmem_size") or metadata.get("maxnreg") or metadata.get("num_warps", 0) > _FEW_WARPS
         if metadata.get("shared") is not None and metadata["shared"] <= limit and not needs_more:
-            files.replace(_path("fits", key), b"")
+            files.replace(_path("fits", self._key), b"")
 
     def _ended(self, index: int, ending: wire.Ending) -> None:
         task, folder = self._tasks[index], self._folder(index)
