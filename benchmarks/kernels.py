@@ -8,8 +8,9 @@ import argparse
 import json
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import timing
@@ -17,30 +18,6 @@ import timing
 JOBS = Path(__file__).parent.parent / "tests" / "guest" / "libraries"
 MATRIX = "version: 1\nstacks:\n  sm90: {vendor: nvidia, mode: compile, arch: 90}\n"
 FIGURES = ("name", "num_warps", "num_stages", "shared", "registers", "spills")
-#: Runs the job with every Nth configuration of each autotuner, and writes down how long their trials took. Every part
-#: builds the same launchers in C, so that time is left out of the trials.
-PART = """
-import pathlib, runpy, sys, time
-from triton.runtime import Autotuner, build
-
-part, parts = map(int, sys.argv[1:])
-bench, build_launcher, trials, builds = Autotuner._bench, build._build, [], []
-
-def timed(times, function, *args, **kwargs):
-    began = time.perf_counter() - sum(builds)
-    result = function(*args, **kwargs)
-    times.append(time.perf_counter() - sum(builds) - began)
-    return result
-
-def bench_this_part(tuner, *args, config, **kwargs):
-    is_ours = any(config is each for each in tuner.configs[part::parts])
-    return timed(trials, bench, tuner, *args, config=config, **kwargs) if is_ours else [1e9] * 3
-
-Autotuner._bench = bench_this_part
-build._build = lambda *args, **kwargs: timed(builds, build_launcher, *args, **kwargs)
-runpy.run_path("job.py")
-pathlib.Path("trials").write_text(str(sum(trials)))
-"""
 
 
 def prepare(folder: Path, job: str) -> Path:
@@ -50,19 +27,27 @@ def prepare(folder: Path, job: str) -> Path:
     return folder
 
 
-def autotuner(scratch: Path, job: str, parts: int) -> tuple[float, str]:
-    """Return the trials of all parts plus the rest of one: the time that the job takes in one process."""
+def compiled(folder: Path) -> str:
+    return f"{len(list(folder.glob('cache/*/*.cubin')))} variants"
 
-    def run(part: int) -> tuple[float, float]:
-        folder = prepare(scratch / str(part), job)
-        cost = timing.run(["-c", PART, part, parts], folder, {"TRITON_CACHE_DIR": str(folder / "cache")})
-        trials = float((folder / "trials").read_text())
-        return trials, cost.seconds - trials
 
-    with ThreadPoolExecutor(parts) as pool:
-        trials, rest = zip(*pool.map(run, range(parts)), strict=True)
-    variants = len({path.parent.name for path in scratch.glob("*/cache/*/*.cubin")})
-    return sum(trials) + min(rest), f"{variants} variants; {min(rest):.1f} s were outside the trials"
+def autotuner(scratch: Path, job: str) -> tuple[float, str]:
+    folder = prepare(scratch / "autotuner", job)
+    return timing.run(["job.py"], folder, {"TRITON_CACHE_DIR": str(folder / "cache")}).seconds, compiled(folder)
+
+
+def beside_autotuner(scratch: Path, job: str, command: str) -> tuple[float, str]:
+    """Start both at once, and say how far the autotuner has got when our command ends."""
+    folder = prepare(scratch / "autotuner", job)
+    env = {**os.environ, "TRITON_CACHE_DIR": str(folder / "cache")}
+    with subprocess.Popen([sys.executable, "job.py"], cwd=folder, env=env) as bare:
+        try:
+            seconds, work = ours(scratch, job, command)
+            if bare.poll():
+                sys.exit("the job failed by itself, so its count means nothing")
+            return seconds, f"{work}; the autotuner had compiled {compiled(folder)}"
+        finally:
+            bare.kill()
 
 
 def ours(scratch: Path, job: str, command: str) -> tuple[float, str]:
@@ -86,14 +71,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runners", nargs="+", default=runners, choices=runners)
     parser.add_argument("--job", default="fla_gla", choices=["fla_gla", "fla_gated_delta"])
-    parser.add_argument("--parts", type=int, default=1, help="share the autotuner's trials among so many processes")
+    parser.add_argument("--beside", action="store_true", help="run the autotuner for as long as our commands take")
     args = parser.parse_args()
     for runner in args.runners:
-        with tempfile.TemporaryDirectory() as name:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
             if runner == "autotuner":
-                seconds, work = autotuner(Path(name), args.job, args.parts)
+                seconds, work = autotuner(Path(name), args.job)
             else:
-                seconds, work = ours(Path(name), args.job, runner)
+                seconds, work = (beside_autotuner if args.beside else ours)(Path(name), args.job, runner)
         print(f"{args.job} {runner:10}{len(os.sched_getaffinity(0)):3} cores {seconds:6.1f} s  {work}", flush=True)
 
 
