@@ -147,3 +147,25 @@ def test_the_metax_sweep_tries_each_setting_with_what_it_needs(machine):
 def test_the_intel_sweep_tries_the_register_modes_of_its_release(machine, triton, modes):
     trials, _ = swept(machine, "intel", triton, "False")
     assert {trial["grf_mode"] for trial in trials if "grf_mode" in trial} == set(modes.split())
+
+
+def test_the_interpreter_of_a_fake_fork_ignores_its_launch_options_and_its_hints_to_a_load(project):
+    """MetaX's `tl.load` gives the builder one more argument than its interpreter takes."""
+    project.repro(
+        "fork",
+        """
+        import torch, triton, triton.language as tl
+        from triton.runtime.interpreter import interpreter_builder as builder
+        load = builder.create_load
+        builder.create_load = lambda *args: load(*args, False)
+
+        @triton.jit
+        def copy(source, target):
+            tl.store(target, tl.load(source))
+
+        target = torch.zeros(1)
+        copy[(1,)](torch.ones(1), target, waves_per_eu=2)
+        assert target.item() == 1
+        """,
+    )
+    assert project.pytest().returncode == 0

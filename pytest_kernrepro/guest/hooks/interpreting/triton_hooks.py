@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import importlib
+import inspect
 import math
 import time
 import traceback
@@ -34,6 +35,7 @@ def adapt(card: Card, triton: Any) -> None:
         launches.RUN, functools.partial(_interpret, {*vars(triton.Config({})), *_launch_options(triton)})
     )
     imports.after("triton.runtime.interpreter", _allow_dot_precisions)
+    imports.after("triton.runtime.interpreter", _allow_load_hints)
     imports.after("triton.compiler.compiler", lambda module: wrap(module.ASTSource, "__init__", _refuse_interpreted))
 
 
@@ -51,6 +53,18 @@ def _allow_dot_precisions(interpreter: Any) -> None:
     if builder and hasattr(getattr(interpreter._ir, "INPUT_PRECISION", None), "BF16x3"):
         allowed = (*builder.options.allowed_dot_input_precisions, "bf16x3", "bf16x6")
         builder.options = dataclasses.replace(builder.options, allowed_dot_input_precisions=allowed)
+
+
+def _allow_load_hints(interpreter: Any) -> None:
+    """Drop the hints for a pipeliner that a fork's `tl.load` passes on, and that its interpreter does not take."""
+    builder = getattr(interpreter, "InterpreterBuilder", None)
+    for name in ("create_load", "create_masked_load", "create_tensor_pointer_load"):
+        wrap(builder, name, _without_extra_arguments, optional=True)
+
+
+def _without_extra_arguments(load: Any, /, *args: Any, **kwargs: Any) -> Any:
+    code = load.__code__
+    return load(*(args if code.co_flags & inspect.CO_VARARGS else args[: code.co_argcount]), **kwargs)
 
 
 def _time_once(function: Callable[[], Any], *args: Any, **options: Any) -> Any:
