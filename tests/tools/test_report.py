@@ -117,6 +117,14 @@ def test_a_compile_only_report_has_the_ir_and_a_way_to_repeat_it(project, root):
 
 
 @pytest.mark.heavy
+@pytest.mark.heavy
+def test_a_fork_of_triton_is_reported_with_its_own_version_and_not_the_one_that_it_hides(project, root):
+    script = root / "repros" / "ascend" / "where_of_pointers.py"
+    options = [f"--matrix={root / 'matrix.yaml'}", "--device=ascend-triton", "--out=out"]
+    assert project.kernrepro("report", script, *options).returncode == 0
+    assert re.findall(r"`triton ([\d.]+)`", (project.path / "out" / "github.md").read_text()) == ["3.2.0"]
+
+
 def test_a_script_that_says_cuda_fails_alike_without_us(project):
     project.repro("plain", "import torch\nraise ValueError(f\"torn on {torch.ones(1, device='cuda').device}\")")
     assert "warning" not in project.kernrepro("report", "plain", "--out=plain").stderr

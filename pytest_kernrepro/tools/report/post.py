@@ -97,7 +97,7 @@ def _build_facts(data: ReportData) -> dict[str, Any]:
     wanted = {*CORE_PACKAGES, *vendors.distributions(), *needed}
     related = re.compile(f"triton|^jax|^{LIBRARY_WHEELS}")
     packages = {name: version for name, version in build.packages.items() if name in wanted or related.search(name)}
-    return {"id": build.id, **asdict(build), "packages": {**build.provides, **packages}}
+    return {"id": build.id, **asdict(build), "packages": {**packages, **build.provides}}
 
 
 def _facts(data: ReportData, history: History) -> dict[str, Any]:
