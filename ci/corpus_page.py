@@ -66,7 +66,8 @@ Some bugs do not show every time, or on every processor. Their entries say `flak
 | `where`, `fails_on`, `fixed_in` | The columns above. Leave out `fixed_in` if no later release was seen to pass |
 | `also` | A second bug that the same script shows: its `title` and those three keys |
 | `note` | Sentences for this page, such as why the script is skipped somewhere |
-| `xfail`, `pass` | The stacks on which the test below expects each verdict of the `bug` cases. Other cases must pass there |
+| `xfail`, `pass` | The stacks on which the test below expects that verdict of the `bug` cases, and `pass` of the rest |
+| `interprets` | If `true`, the test also checks that every case passes in Triton's interpreter |
 
 | A stack's name | Means |
 |---|---|

@@ -14,7 +14,9 @@ import yaml
 from packaging.version import Version
 
 from pytest_kernrepro import corpus, vendors
+from pytest_kernrepro.engine.runner import Runner
 from pytest_kernrepro.history import folder as results_folder
+from pytest_kernrepro.model import Stack
 from pytest_kernrepro.rules import signature
 from support.project import Project
 from support.pythons import python
@@ -122,6 +124,21 @@ def test_a_bug_gets_its_verdict(run_on, repros, stack, name, verdict):
 def claimants(seen, repros):
     """The reproducers whose signatures take this failure for theirs."""
     return {name for name, repro in repros.items() if any(signature.matches(e.signature, seen) for e in repro.entries)}
+
+
+@pytest.fixture(scope="module")
+def interpreter():
+    with Runner(Stack("cpu", "cpu", "interpret")) as runner:
+        yield runner
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("name", [name for name, seen in OBSERVED.items() if seen.get("interprets")])
+def test_the_kernel_is_valid_and_agrees_with_its_reference_in_the_interpreter(repros, interpreter, name):
+    """A compile stack checks no values, so a wrong reference would otherwise first show on the vendor's hardware."""
+    for case in repros[name].cases:
+        seen = interpreter.observe(repros[name], case)
+        assert seen.ending == "clean exit", f"{case.name}: {seen.log}"
 
 
 @pytest.mark.heavy
