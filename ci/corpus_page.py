@@ -26,11 +26,13 @@ This page lists every reproducer in `repros/`, and where its bug was seen. [Repr
 write another. A title links to the public report from whose facts the script was written. A bug for which no report was
 found links to its post in [`posts/`](../posts), which is ready to send to the vendor.
 
-- **Where** is a GPU (`H100`, `H200`), a real compiler with no device (`sm_90`, `gfx942`, `Ascend910B4`), Triton's
-  interpreter, or the CPU (x86-64). On a compiler alone, "fixed" means only that [the kernel compiles](modes.md).
+- **Where** is a GPU (`H100`, `H200`), a real compiler with no device (`sm_90`, `gfx942`, `pvc`, `Ascend910B4`),
+  Triton's interpreter, or the CPU (x86-64). On a compiler alone, "fixed" means only that
+  [the kernel compiles](modes.md) and passes the script's checks on the generated code.
 - **Fails on** gives the first and the last release that were seen to fail.
 - **Fixed in** gives the first later release that was seen to pass. The newest releases tried are Triton 3.9.0,
-  JAX 0.12.2 and torch 2.13.0; on a GPU they are JAX 0.11.2 and torch 2.11.0.
+  JAX 0.12.2 and torch 2.13.0; on a GPU they are JAX 0.11.2 and torch 2.11.0. Of Intel's and Ascend's Triton, only
+  triton-xpu 3.3.0b1 and triton-ascend 3.2.0 were run, so look for a later fix before you send a post about them.
 
 | Reproducer | Bug | Where | Fails on | Fixed in |
 |---|---|---|---|---|
@@ -88,8 +90,9 @@ This runs each reproducer, or the one that is named, on a release that has its b
 without it. It also checks that no reproducer's signature matches another's failure. It downloads the releases that it
 needs, and wants `python3.12` on the path for JAX 0.11 and later.
 
-Other files check the rest: `tests/guest/test_compile_mode.py` has the `ascend` scripts, and
-`tests/repros/test_founding*.py` have `fla`, `mamba`, `spacemit` and `jax/zero_size_namedtuple`.
+Other files check the rest: `tests/guest/test_compile_mode.py` has `ascend/pypto_lambda_call` and
+`ascend/where_of_pointers`, and `tests/repros/test_founding*.py` have `fla`, `mamba`, `spacemit` and
+`jax/zero_size_namedtuple`.
 """
 
 

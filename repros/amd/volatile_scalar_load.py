@@ -46,5 +46,7 @@ def wait(flag_ptr, out_ptr, LOAD: tl.constexpr):
 
 flag, out = (torch.ones(1, dtype=torch.int32, device=DEVICE) for _ in range(2))
 llvm = wait[(1,)](flag, out, LOAD=CASE == "load").asm["llir"]
-assert any(word in llvm for word in ("load volatile", "load atomic", "atomicrmw")), "the flag is read by an ordinary load"
+assert any(word in llvm for word in ("load volatile", "load atomic", "atomicrmw")), (
+    "the flag is read by an ordinary load"
+)
 assert out.item() == 42

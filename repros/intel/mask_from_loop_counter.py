@@ -34,7 +34,7 @@ CASE = sys.argv[1] if sys.argv[1:] else "mask"
 def lower_sums(x_ptr, out_ptr, size, MASK: tl.constexpr):
     i = tl.arange(0, 64)
     total = tl.zeros((64,), tl.float32)
-    for row in range(0, tl.cdiv(size, 64)):
+    for row in range(tl.cdiv(size, 64)):
         if MASK:
             total += tl.load(x_ptr + row * 64 + i, mask=i < row, other=0.0)
         else:
