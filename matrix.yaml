@@ -15,6 +15,7 @@ stacks:
   gfx942: {vendor: amd, mode: compile, arch: gfx942, tags: [nogpu]}
   gfx942-triton3.6: {vendor: amd, mode: compile, arch: gfx942, packages: [triton==3.6.0], tags: [nogpu]}
   gfx942-triton3.8: {vendor: amd, mode: compile, arch: gfx942, packages: [triton==3.8.0], tags: [nogpu]}
+  gfx1201-triton3.6: {vendor: amd, mode: compile, arch: gfx1201, packages: [triton==3.6.0], tags: [nogpu]}
 
   # Intel's Triton, as far as SPIR-V. With `ocloc` on PATH (Debian's intel-opencl-icd), it goes on to machine code.
   pvc-triton3.3: {vendor: intel, mode: compile, arch: pvc, packages: [triton-xpu==3.3.0b1], tags: [nogpu]}

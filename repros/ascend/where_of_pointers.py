@@ -15,7 +15,7 @@
 # match = ['\[ConvertTritonIRToLinalgIR\] encounters error', 'dyn_cast on a non-existent value']
 #
 # [[tool.kernrepro.xfail]]
-# when = { vendor = "amd", mode = "compile", arch = "gfx942", triton = "==3.6.0" }
+# when = { vendor = "amd", mode = "compile", arch = ["gfx942", "gfx1201"], triton = "==3.6.0" }
 # raises = "RuntimeError"
 # match = ['expected can narrow to be the same for both fatPtrT', 'executing .*TritonAMDGPUCanonicalizePointers']
 # ///
