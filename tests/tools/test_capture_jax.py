@@ -144,7 +144,8 @@ print((found + 1).sum())
 def test_a_sharded_computation_is_compiled_for_as_many_devices(project):
     sharded = """
 mesh = jax.sharding.Mesh(np.array(jax.devices()), "x")
-weigh(jax.device_put(np.ones(4, np.float32), jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec("x"))))
+rows = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec("x", None))  # A split iota would not abort.
+weigh(jax.device_put(np.ones((2, 4), np.float32), rows))
 """
     project.env["XLA_FLAGS"] = "--xla_force_host_platform_device_count=2"
     _, found = capture(project, ABORTS.replace("weigh(np.float32(2))", sharded))
