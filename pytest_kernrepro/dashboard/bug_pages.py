@@ -63,13 +63,16 @@ def _of_script(
         entries = [claim.entry for claim in standing.claims if claim.entry]
         case = min(script.repro.cases, key=lambda c: (not any(e.covers(c) for e in entries), c.role != "bug"))
 
+    file_name, place = downloads[script].script, _vendor_and_mode(facts, bug, example)
+
     def command(case: Case) -> str:
-        return commands.for_case(script, downloads[script].script, case, *_vendor_and_mode(facts, bug, example))
+        return commands.for_case(script, file_name, case, *place)
 
     return {
         "script": script,
         "download": downloads[script],
         "command": command(case),
+        "adapted": commands.with_adapted_interpreter(script, file_name, case, *place),
         "workarounds": [(each, command(each.case)) for each in evidence.workarounds(facts, bug)],
         "cases": row.cases,
         **_history(facts, pages, script.cells, bug.timelines, every_log=True),

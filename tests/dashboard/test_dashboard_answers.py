@@ -150,7 +150,8 @@ def test_a_bug_with_no_entry_is_not_green_where_it_could_not_show_fake_hardware(
     assert "It has not been seen on AMD, CPU. It compiles for NVIDIA, where no kernel was run." in page
 
 
-def test_a_script_that_names_cuda_gets_a_command_that_redirects_it_fake_hardware(project):
+def test_a_command_names_kernrepro_where_the_script_needs_its_help_fake_hardware(project):
+    night(project, 1, {"c": "xfail"}, build(vendor="cpu", mode="interpret"), stack="cpu", header="import triton\n")
     night(project, 1, {"a": "xfail", "a::eager": "pass"}, build(vendor="ascend"), edit="cuda")
     night(project, 1, {"b": "xfail"}, build(vendor="ascend"), edit="KERNREPRO_DEVICE or cuda")
     site = publish(project)
@@ -158,6 +159,8 @@ def test_a_script_that_names_cuda_gets_a_command_that_redirects_it_fake_hardware
         f"kernrepro run a.py::{case} --device=ascend" for case in ("eager", "default")
     ]
     assert site.commands("repros/b.html")[-1] == "KERNREPRO_DEVICE=npu python b.py"
+    plain = "KERNREPRO_DEVICE=cpu TRITON_INTERPRET=1 python c.py"
+    assert site.commands("repros/c.html") == [plain, "kernrepro run c.py::default --device=cpu"]
 
 
 def test_a_vendors_page_has_its_releases_and_the_time_to_each_fix_fake_hardware(project):
