@@ -202,6 +202,8 @@ class Supervisor:
 
     def _reply(self, job: wire.Job, env: dict[str, str], ending: wire.Observation, log: str) -> wire.JobReply:
         def clean(text: str) -> str:
+            if not text:  # as for most tests, whose time this would otherwise outweigh
+                return text
             text = secrets.uncoloured(text.encode("utf-8", "backslashreplace").decode())
             return secrets.redact(self.workspace.without_paths(text), {**os.environ, **env})
 
