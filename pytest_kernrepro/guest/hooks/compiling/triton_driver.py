@@ -16,7 +16,7 @@ from typing import Any, Callable
 from ...case import giveup
 from ...common import installed
 from ...wire import CompileTarget
-from ..device import triton_driver
+from ..device import api, triton_driver
 from ..device.card import Card
 from .triton_releases import Release
 from .unknowns import torch_values
@@ -42,7 +42,7 @@ class Driver(triton_driver.Driver):
         self._release, self._target = release, target
         own = release.own_driver(target)
         for name, answer in target["driver_answers"].items():
-            setattr(self, name, lambda *args, _answer=answer, **kwargs: _answer)
+            setattr(self, name, api.always(answer))
         for name in filter(functools.partial(hasattr, own), target["driver_methods"]):
             setattr(self, name, functools.partial(getattr(own, name), self))
 

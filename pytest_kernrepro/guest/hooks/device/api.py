@@ -32,8 +32,8 @@ def adapt(torch: Any, card: Card) -> None:
     general = {
         **functions(torch, card),
         "current_accelerator": lambda **options: torch.device(card.kind),
-        "current_device_index": _always(0),
-        "set_device_index": _always(None),
+        "current_device_index": always(0),
+        "set_device_index": always(None),
         "device_index": _Scope,
     }
     _replace(getattr(torch, "accelerator", None), general)
@@ -50,7 +50,7 @@ def adapt(torch: Any, card: Card) -> None:
 
 def _adapt_cuda(torch: Any, card: Card) -> None:
     cuda = torch.cuda
-    _replace(cuda.nvtx, dict.fromkeys(("range_push", "range_pop", "range_start", "range_end", "mark"), _always(0)))
+    _replace(cuda.nvtx, dict.fromkeys(("range_push", "range_pop", "range_start", "range_end", "mark"), always(0)))
     imports.after("torch.utils._triton", _answer_afresh)
     wrap(cuda.CUDAGraph, "__new__", refusal("a CUDA graph"))
     # Scripts tell the vendors apart by which of these is set.
@@ -75,26 +75,26 @@ def functions(torch: Any, card: Card) -> dict[str, Any]:
     """Return the functions of a module like `torch.cuda`, for one device that is never behind the host."""
     memory, stream = card.properties["total_memory"], _Stream()
     return {
-        **dict.fromkeys(_NO_EFFECT, _always(None)),
+        **dict.fromkeys(_NO_EFFECT, always(None)),
         **dict.fromkeys(_MEMORY_IN_USE, lambda *args, **kwargs: unmeasured(0)),
-        **dict.fromkeys(("is_available", "is_initialized"), _always(True)),
-        **dict.fromkeys(("current_stream", "default_stream"), _always(stream)),
+        **dict.fromkeys(("is_available", "is_initialized"), always(True)),
+        **dict.fromkeys(("current_stream", "default_stream"), always(stream)),
         **dict.fromkeys(("manual_seed", "manual_seed_all"), GENERATOR.manual_seed),
         "stream": _Scope,
-        "device_count": _always(1),
-        "current_device": _always(0),
-        "is_current_stream_capturing": _always(False),
+        "device_count": always(1),
+        "current_device": always(0),
+        "is_current_stream_capturing": always(False),
         "initial_seed": torch.initial_seed,
         "get_rng_state": lambda device=None: torch.get_rng_state(),
         "get_rng_state_all": lambda: [torch.get_rng_state()],
         "set_rng_state": lambda state, device=None: torch.set_rng_state(state),
         "set_rng_state_all": lambda states: torch.set_rng_state(states[0]),
-        "get_device_name": _always(card.properties["name"]),
+        "get_device_name": always(card.properties["name"]),
         "get_device_capability": lambda device=None: card.capability,
-        "get_device_properties": _always(_Properties(card)),
+        "get_device_properties": always(_Properties(card)),
         "is_bf16_supported": lambda including_emulation=True: including_emulation or card.capability >= (8, 0),
         "is_tf32_supported": lambda: card.capability >= (8, 0),
-        "mem_get_info": _always((memory, memory)),
+        "mem_get_info": always((memory, memory)),
     }
 
 
@@ -113,7 +113,7 @@ def refusal(what: str) -> Callable[..., Any]:
     return lambda *args, **kwargs: giveup.cannot_run(f"{what} takes a real device: run it on a stack that has one")
 
 
-def _always(answer: Any) -> Callable[..., Any]:
+def always(answer: Any) -> Callable[..., Any]:
     return lambda *args, **kwargs: answer
 
 

@@ -69,12 +69,9 @@ class _Finder:
             self._present()
             vars(module).update(api.functions(torch, self._card))  # Some packages repeat those of the device's module.
             vars(module).update({kind: _add_device(torch, self._card, kind), "__version__": torch.__version__})
+            answers = {name: api.always(answer) for name, answer in self._answers[module.__name__].items()}
             for each in (module, getattr(module, kind)):
-                vars(each).update({name: _always(answer) for name, answer in self._answers[module.__name__].items()})
-
-
-def _always(answer: Any) -> Callable[..., Any]:
-    return lambda *args, **kwargs: answer
+                vars(each).update(answers)
 
 
 def _is_imported_outright(package: str) -> bool:
