@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
     request = Request(argv, args.out, stack, args.timeout, lambda reason: _may_rerun(args.rerun, reason))
     with Session(request, tell) as session:
         first = session.run(recordings.hooks(args.kernel, session.variables, stack))
-        if first.finished.observation.log[-1:] not in ("", "\n"):
+        if first.finished.is_mid_line:
             print(file=sys.stderr)
         try:
             _report(args, request, session, first, tell)

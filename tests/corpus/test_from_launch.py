@@ -73,6 +73,7 @@ def fidelity(project, root, stack, job):
     return done.stdout
 
 
+@pytest.mark.heavy
 def test_awkward_launches_give_the_same_ir_and_keep_their_source(project, root):
     shutil.copytree(JOBS, project.path / "jobs")
     job = project.write("jobs/both.py", "import classic, modern")

@@ -35,7 +35,7 @@ def start(project, *command, **options):
 
 
 def test_output_input_and_status_pass_unchanged_and_nothing_is_written(project):
-    job = r"cat; printf '\377\r\n'; printf 'no end' >&2; exit 7"
+    job = r"cat; printf 'no end' >&2; sleep 0.1; printf '\377\r\n'; exit 7"
     running = start(project, "--", "sh", "-c", job, stdin=subprocess.PIPE)
     out, err = running.communicate(b"typed\n")
     assert (running.returncode, out) == (7, b"typed\n\xff\r\n")

@@ -46,6 +46,7 @@ class Finished:
     processes: tuple[Process, ...]  # those that imported torch, Triton or JAX, the earliest first
     signals: tuple[int, ...]  # those that were sent to it through us, as by Ctrl-C
     pulse: int  # above 0 if any hook counted a launch
+    is_mid_line: bool = False  # its output has left a line open on our standard error
 
 
 def run(
@@ -85,7 +86,8 @@ def run(
         except RequestError as error:
             raise KernreproError(str(error)) from None
     text = secrets.redact(secrets.redact(log.text(), os.environ), place["env"])
-    return Finished(code, _observation(code, hung, text), read_processes(into), tuple(signals), pulse)
+    observation = _observation(code, hung, text)
+    return Finished(code, observation, read_processes(into), tuple(signals), pulse, transport.is_mid_line)
 
 
 def _stack_hooks(probed: ProbedStack) -> Hooks:

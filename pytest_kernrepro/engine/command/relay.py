@@ -22,6 +22,7 @@ class Relay(contextlib.AbstractContextManager["Relay"]):
         self._outlet, self.inlet = os.openpty() if self._is_terminal else os.pipe()
         os.set_blocking(self._outlet, False)
         self.is_open = True
+        self.is_mid_line = False  # what was passed on last did not end a line
         if self._is_terminal:
             self._modes: list[Any] = termios.tcgetattr(target)
             self._modes[_OUTPUT] &= ~termios.OPOST  # The real terminal translates line ends.
@@ -46,6 +47,8 @@ class Relay(contextlib.AbstractContextManager["Relay"]):
                 passed += data
                 if not write_all(self._target, data):
                     self._close_outlet()  # The command's next write fails, as it would have without us.
+        if passed:
+            self.is_mid_line = not passed.endswith(b"\n")
         return passed
 
     def _mirror_terminal(self) -> None:

@@ -25,6 +25,8 @@ _KEEP_ALIVE = 10.0
 
 
 class Transport(Protocol):
+    is_mid_line: bool  # the command's output has left a line open on our standard error
+
     def poll(self, signals: Sequence[int]) -> tuple[bytes, wire.Activity, int | None]:
         """Send the signals, wait a moment, and show the new output. Return it, the activity, and any return code."""
 
@@ -34,7 +36,7 @@ class Local(contextlib.ExitStack):
 
     def __init__(self, guest: Guest | None, command: wire.Command, into: Path, outputs: tuple[int, int]) -> None:
         super().__init__()
-        self._guest, self._last_heard = guest, time.monotonic()
+        self._guest, self._last_heard, self.is_mid_line = guest, time.monotonic(), False
         folder = self.enter_context(tempfile.TemporaryDirectory(prefix="kernrepro-", ignore_cleanup_errors=True))
         out = self.enter_context(Relay(outputs[0]))
         # Where both streams go to one place, one relay keeps their order.
@@ -54,6 +56,7 @@ class Local(contextlib.ExitStack):
             code = self._running.return_code()
             for relay in self._relays:
                 printed += relay.pass_on(everything=code is not None)
+        self.is_mid_line = self._relays[-1].is_mid_line
         self._keep_guest()
         return bytes(printed), self._running.activity(), code
 
@@ -70,6 +73,7 @@ class Remote:
     def __init__(self, guest: Guest, command: wire.Command, into: Path, outputs: tuple[int, int]) -> None:
         self._commands, self._into, self._outputs = guest.commands, into, outputs
         self._owed: list[int] = []
+        self.is_mid_line = False
         self._commands.start(command, os.getcwd())
 
     def poll(self, signals: Sequence[int]) -> tuple[bytes, wire.Activity, int | None]:
@@ -77,6 +81,8 @@ class Remote:
         printed = list(map(base64.b64decode, encoded))
         taken = [write_all(output, data) for output, data in zip(self._outputs, printed, strict=True)]
         self._owed = [] if all(taken) else [signal.SIGTERM]  # Nobody reads it any more, as after `| head`.
+        if shown := b"".join(printed) if os.path.sameopenfile(*self._outputs) else printed[1]:
+            self.is_mid_line = not shown.endswith(b"\n")
         if code is not None:
             self._fetch()
         return b"".join(printed), activity, code
