@@ -22,6 +22,8 @@ TEMPLATE = """\
 <!-- Written by `python ci/corpus_page.py`. Edit the headers, tests/repros/seen/ or that script. -->
 # The corpus
 
+[Notes](#notes) · [Adding a bug](#adding-a-bug) · [Checking the table](#checking-the-table)
+
 This page lists every reproducer in `repros/`, and where its bug was seen. [Reproducers](reproducers.md) shows how to
 write another. A title links to the public report from whose facts the script was written. A bug for which no report was
 found links to its post in [`posts/`](../posts), which is ready to send to the vendor.
