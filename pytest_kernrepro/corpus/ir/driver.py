@@ -62,7 +62,7 @@ def options_for(backend: Any, printed: str) -> dict[str, Any]:
     """Return the options that the printed reproducer shows, and those that the arguments give."""
     known = vars(backend.parse_options({}))
     shown = {name: re.search(rf'\b{spelling}"? ?= ?(\d+)', printed) for name, spelling in OPTIONS.items()}
-    options = {name: int(found[1]) for name, found in shown.items() if found and name in known}
+    options: dict[str, Any] = {name: int(found[1]) for name, found in shown.items() if found and name in known}
     for argument in sys.argv[1:]:
         name, _, value = argument.partition("=")
         if name not in known or not value:
