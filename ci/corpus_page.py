@@ -40,8 +40,8 @@ found links to its post in [`posts/`](../posts), which is ready to send to the v
 |---|---|---|---|---|
 {bugs}
 
-[`recorded/`](../recorded) holds a run on an H100 with Triton 3.6.0, JAX 0.11.2 and torch 2.11.0. The cases of `fla`,
-`mamba`, `interp` and `jax/zero_size_namedtuple` that apply to that card pass there, as do `spacemit`'s serial controls.
+[`recorded/`](../recorded) holds runs of the whole corpus on `cpu`, and on an H200 with Triton 3.6.0, JAX 0.11.2 and
+torch 2.11.0. It also holds runs of a part on an H100 and on each `nogpu` stack, which include the bugs that show there.
 
 ## Notes
 
