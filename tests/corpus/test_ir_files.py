@@ -28,6 +28,7 @@ ASSEMBLY = """%odd = tt.elementwise_inline_asm "no.such.op $0, $1;" {constraints
 pure = true} %value : f32 -> f32"""
 REFUSED = COPY.replace("tt.store %dst, %value", f"{ASSEMBLY}\n    tt.store %dst, %odd")
 OPEN_BUG = "// /// script\n// [[tool.kernrepro.xfail]]\n// when.mode = 'compile'\n// match = 'no.such'\n// ///\n"
+WITH_OPTION = OPEN_BUG.replace("[[", "[tool.kernrepro.cases.a]\n// args = ['%s']\n// [[")
 LAYOUT = '"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32, ttg.target = "cuda:90"'
 LAID_OUT = COPY.replace("module", f'module attributes {{{LAYOUT}, "ttg.threads-per-warp" = 32 : i32}}')
 PRINTED = '\n{-#\n  external_resources: {\n    mlir_reproducer: {\n      pipeline: "%s"\n    }\n  }\n#-}\n'
@@ -58,7 +59,9 @@ def test_ir_with_a_header_is_compiled_and_what_cannot_be_compiled_as_meant_is_no
         "no_attributes.ttgir": OPEN_BUG + COPY,
         "other_syntax.ttir": OPEN_BUG + COPY.replace("tt.store", "tt.put"),
         "other_passes.mlir": OPEN_BUG + COPY + PRINTED % "builtin.module(tile-for-acme, cse)",
-        "other_option.ttir": OPEN_BUG.replace("[[", "[tool.kernrepro.cases.a]\n// args = ['warps=2']\n// [[") + COPY,
+        "other_option.ttir": WITH_OPTION % "warps=2" + COPY,
+        "other_value.ttir": WITH_OPTION % "enable_fp_fusion=false" + COPY,
+        "no_kernel.ttir": OPEN_BUG + COPY.replace("public", "private"),
     }
     for name, text in files.items():
         project.write(f"repros/{name}", text)
@@ -76,6 +79,8 @@ def test_ir_with_a_header_is_compiled_and_what_cannot_be_compiled_as_meant_is_no
     assert re.search(r"cannot parse this IR: .*other_syntax\.ttir\W+9:", results["other_syntax.ttir"]["reason"])
     assert "no pipeline with the printed passes" in results["other_passes.mlir"]["reason"]
     assert "'warps=2' sets no option" in results["other_option.ttir"]["reason"]
+    assert "write True or False" in results["other_value.ttir"]["reason"]
+    assert "it has no kernel" in results["no_kernel.ttir"]["reason"]
     assert project.kernrepro("lint").returncode == 0
     project.kernrepro("accept", "--yes", "new.ttir")
     accepted = (project.path / "repros" / "new.ttir").read_text()

@@ -68,6 +68,9 @@ def options_for(backend: Any, printed: str) -> dict[str, Any]:
         if name not in known or not value:
             no_verdict(f"{argument!r} sets no option of this Triton: write NAME=VALUE with one of {', '.join(known)}")
         options[name] = ast.literal_eval(value) if re.fullmatch(r"0|[1-9]\d*|True|False|None", value) else value
+        if isinstance(known[name], int) and not isinstance(options[name], int):  # The text "false" would count as true.
+            wanted = "True or False" if isinstance(known[name], bool) else "a whole number"
+            no_verdict(f"{argument!r} gives {name} a value of the wrong kind: write {wanted}")
     return options
 
 
@@ -80,7 +83,10 @@ def require_parsable(path: str, backend: Any) -> None:
         context = ir.context()
         ir.load_dialects(context)
         backend.load_dialects(context)
-        ir.parse_mlir_module(path, context)
+        module = ir.parse_mlir_module(path, context)
+        if hasattr(module, "get_entry_func_name") and not module.get_entry_func_name():  # Triton would crash on it.
+            os.write(2, b"it has no kernel: give one module, with a `tt.func public` in it")
+            os._exit(1)
 
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         child = multiprocessing.get_context("fork").Process(target=parse)
