@@ -221,6 +221,11 @@ def test_only_comments_and_strings_are_scrubbed():
     assert passed_by(source)["first"] == "x of /home/user"
 
 
+def test_a_secret_that_only_the_job_has_is_not_in_its_record(monkeypatch):
+    monkeypatch.setenv("HUB_TOKEN", "hunter2-of-ours")
+    assert passed_by(script(record_of("run hunter2-of-ours")))["first"] == "run ***"
+
+
 def test_only_the_compilers_switches_are_set_and_before_it_is_imported(monkeypatch):
     private = {"TRITON_PTXAS_PATH": "/home/carol/ptxas", "TRITON_SERVER_HOST": "gpu17", "TRITON_TOKEN": "hunter22"}
     for name, value in {**private, "TRITON_F32_DEFAULT": "ieee", "TRITON_INTERPRET": "1", "OTHER": "1"}.items():

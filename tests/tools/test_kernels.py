@@ -70,7 +70,7 @@ def mixed(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("mixed"))
     project.matrix(SM80)
     project.write("job.py", MIXED)
-    done, stacks = listed(project)
+    done, stacks = listed(project, command=("HUB_TOKEN=hunter2-of-ours", "python", "job.py"))
     return project, done, stacks["sm80"]
 
 
@@ -101,6 +101,12 @@ def test_the_inventory_is_kept_in_the_results(mixed):
     (path,) = project.path.glob("results/*.jsonl")
     lines = {line["type"]: line for line in map(json.loads, path.read_text().splitlines())}
     assert (lines["inventory"]["kernels"], lines["build"]["id"]) == (stack["kernels"], stack["build"])
+
+
+def test_a_secret_that_the_command_assigns_is_not_kept(mixed):
+    project, _, stack = mixed
+    assert stack["command"] == ["HUB_TOKEN=***", "python", "job.py"]
+    assert not any("hunter2" in path.read_text() for path in project.path.glob("results/*.jsonl"))
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from pathlib import Path
 from pytest_kernrepro import vendors
 from pytest_kernrepro.engine import command
 from pytest_kernrepro.engine.runner import Runner
+from pytest_kernrepro.guest.command.keeper import is_assignment
 from pytest_kernrepro.guest.common import secrets
 from pytest_kernrepro.guest.wire import InventorySettings
 from pytest_kernrepro.history.inventory import Inventory
@@ -39,7 +40,9 @@ def require_a_compiler(stack: Stack) -> None:
 def list_kernels(request: Request, runner: Runner, scratch: Path, expected: int, say: Callable[[str], None]) -> Listing:
     """Run the command. `expected` is how many variants it compiled last time, or 0."""
     stack = runner.stack
-    words = tuple(secrets.redact(word, os.environ) for word in request.argv)
+    assigned = dict(word.split("=", 1) for word in request.argv if is_assignment(word))
+    env = {**os.environ, **stack.env, **assigned}
+    words = tuple(secrets.redact(secrets.redact(word, os.environ), env) for word in request.argv)
     empty = Inventory(stack.name, command=words, time=now(), configs=stack.configs)
     try:
         probed = runner.probed
@@ -59,4 +62,4 @@ def list_kernels(request: Request, runner: Runner, scratch: Path, expected: int,
         empty_caches=True,
         hangs=Progress(expected, request.timeout, lambda text: say(f"{stack.name}: {text}")).watch,
     )
-    return listing_of(finished, empty, probed.build, {**os.environ, **stack.env})
+    return listing_of(finished, empty, probed.build, env)

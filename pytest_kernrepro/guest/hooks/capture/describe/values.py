@@ -6,9 +6,11 @@ import dataclasses
 import inspect
 import json
 import math
+import os
 import sys
 from typing import Any, Callable, Protocol
 
+from ....common import secrets
 from .kernels import CannotStandAlone, is_kernel
 from .public import public_name
 
@@ -77,7 +79,8 @@ def _literal(value: Any) -> str:
         return int.__repr__(value)
     if isinstance(value, float):
         return float.__repr__(value) if math.isfinite(value) else f'float("{float.__repr__(value)}")'
-    return json.dumps(value, ensure_ascii=False) if value.isprintable() else str.__repr__(value)
+    text = secrets.redact(value, os.environ)  # Only this process knows the secrets that the job has set for itself.
+    return json.dumps(text, ensure_ascii=False) if text.isprintable() else str.__repr__(text)
 
 
 def _dtype(dtype: Any, names: Names) -> str:
