@@ -28,6 +28,7 @@ def run(args: Sequence[str]) -> tuple[int, Path | None]:
     here = Path.cwd()
     fixed = ["-p", "pytest_kernrepro.plugin", "--kernrepro-standalone", "--noconftest", "--assert=plain"]
     fixed += ["-c", os.devnull, f"--rootdir={here}", "-o", f"cache_dir={cache_folder()}/pytest/{digest(str(here))}"]
+    fixed.append(f"--confcutdir={here}")  # Otherwise `-k` also matches the names of the folders above this one.
     if any(re.match(r"-[a-z]*n|--(numprocesses|dist|max-worker-restart)", arg) for arg in args):
         fixed += ["-p", "xdist.plugin"]
     finder = _ResultFileFinder()

@@ -151,7 +151,8 @@ def test_a_stack_without_pytest_borrows_one_and_stays_as_it_is(tmp_path):
 @pytest.mark.heavy
 def test_tests_are_selected_by_pytests_own_ids(tmp_path):
     project = library(tmp_path)
-    project.kernrepro("run", "tests/ops/check_shapes.py::test_sides", "-k", "not 3", "--device=cpu")
+    words = f"not 3 and not {tmp_path.parent.name}"  # The folders above the project are no keywords.
+    project.kernrepro("run", "tests/ops/check_shapes.py::test_sides", "-k", words, "--device=cpu")
     assert verdicts(project) == {"check_shapes::test_sides[4]": "pass"}
     wrong = project.kernrepro("run", "tests/ops/check_shapes.py::test_none", "--device=cpu")
     assert wrong.returncode == 4
