@@ -88,7 +88,8 @@ def job(project):
 
 
 def test_a_failure_in_the_backward_pass_becomes_a_script_that_is_xfail_without_the_library(project, job):
-    project.write("library.py", LIBRARY.replace("return 2 * x", "return 2 * x  # hunter2-of-ours, /home/alice/notes"))
+    private = "# hunter2-of-ours, /home/alice/notes, /data/alice/runs"
+    project.write("library.py", LIBRARY.replace("return 2 * x", f"return 2 * x  {private}"))
     job("print('step 1')\nlibrary.Scale.apply(x.requires_grad_()).sum().backward()")
     done, summary = capture(project, env={"HUB_TOKEN": "hunter2-of-ours"})
     assert (done.returncode, summary["exit"]) == (1, 1)

@@ -69,7 +69,7 @@ def replayed(failure: Failure, runner: Runner, out: Path, timeout: float | None 
 
     It is named so that it replaces no script in `out`, except itself as an earlier capture saved it, unreproduced.
     """
-    scrub = scrubber(runner, failure.observation.log)
+    scrub = scrubber(runner, failure.observation.log, *failure.step.get("launch", {}).get("definitions", ()))
     stem = _free_stem(failure, out, scrub, timeout)
 
     def replay(candidate: Candidate) -> Reproducer:
