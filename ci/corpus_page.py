@@ -1,8 +1,9 @@
-"""Writes docs/corpus.md from the reproducers' headers and the files in tests/repros/seen."""
+"""Writes docs/corpus.md from the reproducers' headers, the files in tests/repros/seen and the runs in recorded/."""
 
 from __future__ import annotations
 
 import argparse
+import json
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -40,8 +41,9 @@ found links to its post in [`posts/`](../posts), which is ready to send to the v
 |---|---|---|---|---|
 {bugs}
 
-[`recorded/`](../recorded) holds runs of the whole corpus on `cpu`, and on an H200 with Triton 3.6.0, JAX 0.11.2 and
-torch 2.11.0. It also holds runs of a part on an H100 and on each `nogpu` stack, which include the bugs that show there.
+[`recorded/`](../recorded) holds runs of the whole corpus on `cpu` and on each `nogpu` stack, and of a part on an H100.
+In them, {recorded} of the {total} reproducers fail in their known way. The others need hardware, or a release that those
+stacks lack. The folder has no run on the H200, so for that card the table above is the only record.
 
 ## Notes
 
@@ -112,9 +114,17 @@ def page() -> str:
             names_by_note.setdefault(note, []).append(f"`{repro.id}`")
     return TEMPLATE.format(
         bugs="\n".join(row for repro in repros for row in _bug_rows(repro, observed[repro.id])),
+        recorded=len(_recorded_as_failing() & paths.keys()),
+        total=len(paths),
         flaky=", ".join(f"`{repro.id}`" for repro in repros if any(entry.flaky for entry in repro.entries)),
         notes="\n".join(_row(", ".join(names), note) for note, names in names_by_note.items()),
     )
+
+
+def _recorded_as_failing() -> set[str]:
+    files = (path.read_text(encoding="utf-8") for path in (ROOT / "recorded").glob("*.jsonl"))
+    lines = (json.loads(line) for text in files for line in text.splitlines())
+    return {line["repro"] for line in lines if line["type"] == "result" and line["verdict"] == "xfail"}
 
 
 def _bug_rows(repro: Repro, seen: Mapping[str, Any]) -> Iterator[str]:
