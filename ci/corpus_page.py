@@ -42,8 +42,8 @@ found links to its post in [`posts/`](../posts), which is ready to send to the v
 {bugs}
 
 [`recorded/`](../recorded) holds runs of the whole corpus on `cpu` and on each `nogpu` stack, and of a part on an H100.
-In them, {recorded} of the {total} reproducers fail in their known way. The others need hardware, or a release that those
-stacks lack. The folder has no run on the H200, so for that card the table above is the only record.
+In them, {recorded} of the {total} reproducers fail in their known way. The others need hardware, or a release that
+those stacks lack. The folder has no run on the H200, so for that card the table above is the only record.
 
 ## Notes
 
