@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -45,6 +46,11 @@ def pytest_addoption(parser):
     parser.addoption(
         "--require-programs", action="store_true", help="fail a test that would skip for a missing program"
     )
+
+
+def pytest_configure():
+    """A shell's background job ignores Ctrl-C, and so would every process that a test sends it to."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):

@@ -78,8 +78,10 @@ def test_a_bug_that_was_never_run_on_its_vendor_is_nowhere_green(recorded, repro
 def test_the_recorded_fixes_are_named_and_columns_are_in_version_order(recorded):
     assert recorded.answer("mamba--layer_norm") == "Fixed in triton 3.0.0 on NVIDIA."
     assert "已在 triton 3.0.0 中修复" in recorded.text("zh/repros/mamba--layer_norm.html")
-    assert recorded.row("ascend--where_of_pointers")[0] == ["Ascend Seen failing", "AMD Fixed in triton 3.8.0"]
-    assert "triton 3.8.0 1 fixed, 1 broken" in recorded.words("vendors/amd.html")
+    assert recorded.row("amd--atomic_fences_swapped")[0] == ["AMD Fixed in triton 3.9"]
+    # This one is gone on gfx942 in 3.8.0, but it also failed on gfx1201, where no later release was run.
+    assert recorded.row("ascend--where_of_pointers")[0] == ["AMD Seen failing", "Ascend Seen failing"]
+    assert "triton 3.8.0 2 fixed, 1 broken" in recorded.words("vendors/amd.html")
     unfixed, _, fixed = recorded.text("bugs.html").partition("Fixed, and still failing on older releases")
     assert "mamba--layer_norm" in fixed and "mamba--layer_norm" not in unfixed
     columns = re.findall(r'data-stack="([^"]+)"', recorded.text("index.html"))
@@ -90,7 +92,8 @@ def test_the_recorded_fixes_are_named_and_columns_are_in_version_order(recorded)
 def test_triton_reproducers_are_not_under_the_xla_stacks(recorded):
     assert not [stack for stack in recorded.row("nvidia--ptxas_cg_evict_last")[1] if stack.startswith("xla")]
     assert recorded.row("jax--zero_size_namedtuple")[1]["xla-jax0.4.34"] == "xfail"
-    assert "0 open bugs" in recorded.text("badges/stacks/xla-jax0.10.svg")
+    assert recorded.row("jax--pallas_select_n_integer")[1]["xla-jax0.10"] == "xfail"
+    assert "1 open bug" in recorded.text("badges/stacks/xla-jax0.10.svg")
 
 
 def test_a_failure_that_only_such_a_stack_shows_is_not_hidden(project):

@@ -56,16 +56,11 @@ def project(project):
         os.kill(pid, signal.SIGKILL)
 
 
-def as_a_terminal_would():
-    os.setsid()
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it, and so would its children
-
-
 def start(project, *args, **env):
     command = [sys.executable, "-m", "pytest", "--kernrepro-device=cpu", "-q", *args]
     env.update(project.env)
     with (project.path / "output").open("w") as output:
-        return subprocess.Popen(command, cwd=project.path, env=env, stdout=output, preexec_fn=as_a_terminal_would)
+        return subprocess.Popen(command, cwd=project.path, env=env, stdout=output, start_new_session=True)
 
 
 def assert_nothing_is_left(project):

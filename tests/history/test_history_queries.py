@@ -1,5 +1,7 @@
 """status, diff and log, on invented histories."""
 
+import re
+
 import pytest
 from markdown_it import MarkdownIt
 
@@ -196,7 +198,8 @@ def test_no_table_says_pass_of_a_stack_that_only_compiles(project):
         assert "compiles" in shown and "pass" not in shown
     assert latest(project)["a[gpu]"] == "pass"
     project.kernrepro("dashboard", "--out=site")
-    pages = [page.read_text() for page in project.path.glob("site/*/*.html")]
+    legend = re.compile(r'<details class="legend">.*?</details>', re.DOTALL)  # It explains every sign.
+    pages = [legend.sub("", page.read_text()) for page in project.path.glob("site/**/*.html")]
     assert any(">compiles<" in page for page in pages) and not any(">pass<" in page for page in pages)
 
 

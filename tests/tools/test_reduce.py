@@ -95,8 +95,7 @@ def test_ctrl_c_keeps_the_best_so_far(project):
     project.repro("bug", body)
     command = [sys.executable, "-m", "pytest_kernrepro", "reduce", "bug", "--device=cpu", "--out=small.py", "--json"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    interruptible = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-    with subprocess.Popen(command, cwd=project.path, env=project.env, **pipes, **interruptible) as process:
+    with subprocess.Popen(command, cwd=project.path, env=project.env, **pipes) as process:
         next(line for line in process.stderr if "variants" in line)
         process.send_signal(signal.SIGINT)
         out, err = process.communicate(timeout=120)

@@ -16,6 +16,7 @@ from ....case import launches, notes
 from ....case.launches import Launch
 from ....common.launch_data import packed
 from ..data import bytes_of
+from .experiments import Experiments
 
 
 def install(settings: wire.CalibrationSettings) -> None:
@@ -23,8 +24,6 @@ def install(settings: wire.CalibrationSettings) -> None:
 
 
 def _before_launch(settings: wire.CalibrationSettings, launch: Launch, carry_on: Callable[[], Any]) -> Any:
-    from .experiments import Experiments  # It imports torch, which the script must be the first to do.
-
     frame: Any = sys._getframe()
     while (frame.f_code.co_name, frame.f_globals.get("__name__")) != ("main", "__main__"):
         frame = frame.f_back

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import math
 import os
+import sys
 from typing import Any, Callable, Dict, Iterator, Mapping, NamedTuple
 
 from .... import wire
 from ....common.launch_data import BEFORE, EXPECTED, TOLERANCE, kept_at, views_by_dtype
 from ....common.launch_record import LaunchRecord, View
 from . import rounding
-from .rounding import torch
 
 #: Every float format but two of 8 bits reads this byte, repeated, as NaN.
 _POISON = 0xFF
@@ -39,6 +39,7 @@ class _Part(NamedTuple):
         return memory[self.storage][: len(self.foreign) * self.dtype.itemsize].view(self.dtype)
 
     def bits_of(self, memory: Memory) -> Any:
+        torch = sys.modules["torch"]
         return self.of(memory).view(getattr(torch, f"int{8 * self.dtype.itemsize}"))
 
     def differs(self, left: Memory, right: Memory) -> Any:
@@ -53,6 +54,7 @@ class _Part(NamedTuple):
 
 def _parts_of(record: LaunchRecord, index: int) -> Iterator[_Part]:
     """Yield a storage's parts. Bytes that several view go to floats first, and those that none views to the last."""
+    torch = sys.modules["torch"]
     storage = record["storages"][index]
     groups = sorted(views_by_dtype(record, index), key=lambda views: "float" not in views[0]["dtype"])
     covered: list[tuple[Any, int]] = []  # what each earlier part's views cover, and the size of its values
@@ -71,6 +73,7 @@ def _parts_of(record: LaunchRecord, index: int) -> Iterator[_Part]:
 
 
 def _region(view: View, length: int) -> Any:
+    torch = sys.modules["torch"]
     region = torch.zeros(length, dtype=torch.bool)
     region.as_strided(view["shape"], view["strides"], view["offset"]).fill_(True)
     return region
@@ -81,6 +84,7 @@ class Experiments:
         self, settings: wire.CalibrationSettings, variables: Mapping[str, Any], launch: Callable[[], Any]
     ) -> None:
         """`variables` are the script's, and `launch` launches its kernel on them."""
+        torch = sys.modules["torch"]
         self._settings, self._launch = settings, launch
         record = settings["launch"]
         self._parts = [part for index in kept_at("all", record) for part in _parts_of(record, index)]
@@ -135,6 +139,7 @@ class Experiments:
 
     def _tolerances(self) -> dict[str, Any]:
         """Return the tolerances of each part of a storage that the kernel writes."""
+        torch = sys.modules["torch"]
         inputs = [part for part in self._parts if rounding.can_be_disturbed(part.of(self._start)[~part.foreign])]
         written = {part.name: part.differs(self._start, self._end) for part in self._parts}
         still = {part.name: torch.zeros((), dtype=torch.float64).expand(len(part.foreign)) for part in self._parts}
@@ -166,6 +171,7 @@ class Experiments:
         }
 
     def _disturbed(self, inputs: list[_Part], round_: int) -> Memory:
+        torch = sys.modules["torch"]
         memory = {name: data.clone() for name, data in self._start.items()}
         noise = torch.Generator().manual_seed(round_ // 2)  # Two rounds in a row move each value in opposite ways.
         for part in inputs:

@@ -6,11 +6,9 @@ orders of magnitude, and padding may hold anything. Disturbing the inputs by one
 
 from __future__ import annotations
 
-import importlib
 import math
+import sys
 from typing import Any, NamedTuple
-
-torch: Any = importlib.import_module("torch")
 
 #: The relative size of a rounding error. Those of float32 and float64 leave room for long sums and fast functions.
 TF32, FLOAT32, FLOAT64 = 2.0**-10, 2.0**-17, 2.0**-40
@@ -27,6 +25,7 @@ class Precision(NamedTuple):
 
 
 def widened(values: Any) -> Any:
+    torch = sys.modules["torch"]
     return values.to(torch.float64 if values.is_floating_point() else torch.int64)
 
 
@@ -38,6 +37,7 @@ def distance(left: Any, right: Any) -> Any:
 
 def unit_of(dtype: Any, finest: float) -> float:
     """Return the size of a rounding error in a dtype, for a kernel whose arithmetic has errors of `finest`."""
+    torch = sys.modules["torch"]
     return float(max(torch.finfo(dtype).eps, finest))
 
 
@@ -51,6 +51,7 @@ def disturbed(values: Any, step: float, noise: Any) -> Any:
 
     A negative step also flushes subnormal numbers, as a device may. Padding that once held integers is full of them.
     """
+    torch = sys.modules["torch"]
     shares = torch.empty(values.shape).uniform_(-1, 1, generator=noise)
     wide = values if values.dtype == torch.float64 else values.float()
     moved = torch.addcmul(wide, wide, shares.add_(shares.sign(), alpha=0.5), value=step).to(values.dtype)
@@ -65,6 +66,7 @@ def movement(values: Any, moved: Any, update_moved: Any) -> Any:
     A weight moves with its own disturbance, which must not hide an error in a small step that is added to it. Nor must
     the rounding of that sum, for which every tolerance has room.
     """
+    torch = sys.modules["torch"]
     if not values.is_floating_point():
         return moved
     is_rounding = update_moved <= torch.finfo(values.dtype).eps * widened(values).abs()
@@ -73,6 +75,7 @@ def movement(values: Any, moved: Any, update_moved: Any) -> Any:
 
 def tolerance(expected: Any, dtype: Any, moved: Any, written: Any, precision: Precision) -> Any:
     """Return the tolerance of each value of an output. `moved` is the furthest that it moved."""
+    torch = sys.modules["torch"]
     if not dtype.is_floating_point:
         return _rounded_up(moved)
     size, unit = expected.abs().nan_to_num(0, 0), unit_of(dtype, precision.finest)
@@ -96,5 +99,6 @@ def _lower_quartile(values: Any) -> float:
 
 def _rounded_up(values: Any) -> Any:
     """Return bfloat16 values with three significant bits, which pack well."""
+    torch = sys.modules["torch"]
     dropped = (1 << 21) - 1
     return ((values.float().view(torch.int32) + dropped) & ~dropped).view(torch.float32).bfloat16()
