@@ -198,8 +198,8 @@ def test_no_table_says_pass_of_a_stack_that_only_compiles(project):
         assert "compiles" in shown and "pass" not in shown
     assert latest(project)["a[gpu]"] == "pass"
     project.kernrepro("dashboard", "--out=site")
-    legend = re.compile(r'<details class="legend">.*?</details>', re.DOTALL)  # It explains every sign.
-    pages = [legend.sub("", page.read_text()) for page in project.path.glob("site/**/*.html")]
+    lists_of_every_verdict = re.compile(r'<details class="legend">.*?</details>|<select.*?</select>', re.DOTALL)
+    pages = [lists_of_every_verdict.sub("", page.read_text()) for page in project.path.glob("site/**/*.html")]
     assert any(">compiles<" in page for page in pages) and not any(">pass<" in page for page in pages)
 
 
