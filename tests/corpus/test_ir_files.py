@@ -31,6 +31,9 @@ OPEN_BUG = "// /// script\n// [[tool.kernrepro.xfail]]\n// when.mode = 'compile'
 WITH_OPTION = OPEN_BUG.replace("[[", "[tool.kernrepro.cases.a]\n// args = ['%s']\n// [[")
 LAYOUT = '"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32, ttg.target = "cuda:90"'
 LAID_OUT = COPY.replace("module", f'module attributes {{{LAYOUT}, "ttg.threads-per-warp" = 32 : i32}}')
+ROOM = "!ttg.memdesc<262144xf32, #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>, \
+#ttg.shared_memory, mutable>"
+MEGABYTE = f"%room = ttg.local_alloc : () -> {ROOM}\n    ttg.local_dealloc %room : {ROOM}"
 PRINTED = '\n{-#\n  external_resources: {\n    mlir_reproducer: {\n      pipeline: "%s"\n    }\n  }\n#-}\n'
 
 
@@ -62,16 +65,23 @@ def test_ir_with_a_header_is_compiled_and_what_cannot_be_compiled_as_meant_is_no
         "other_option.ttir": WITH_OPTION % "warps=2" + COPY,
         "other_value.ttir": WITH_OPTION % "enable_fp_fusion=false" + COPY,
         "no_kernel.ttir": OPEN_BUG + COPY.replace("public", "private"),
+        "other_warps.mlir": OPEN_BUG + LAID_OUT.replace(', ttg.target = "cuda:90"', "").replace("= 32", "= 64"),
+        "other_arch.ttir": WITH_OPTION % "arch=sm80" + COPY,
+        "spent_option.ttgir": WITH_OPTION % "num_stages=1" + LAID_OUT,
+        "misnamed.ttir": WITH_OPTION % "num_warps=8" + LAID_OUT,
+        "lit.mlir": OPEN_BUG + "// RUN: triton-opt %s -tritongpu-pipeline\n" + LAID_OUT,
+        "too_large.ttgir": "// /// script\n// ///\n" + LAID_OUT.replace("tt.return", f"{MEGABYTE}\n    tt.return"),
     }
     for name, text in files.items():
         project.write(f"repros/{name}", text)
-    project.pytest(device="sm90")
+    done = project.pytest(device="sm90")
     results = {result["repro"]: result for result in project.results()}
     assert {name: each["verdict"] for name, each in results.items() if each["verdict"] != "skip"} == {
         "open.ttir": "xfail",
         "new.ttir": "fail",
         "mended.ttir": "fixed",
         "laid_out.ttgir": "pass",
+        "too_large.ttgir": "fail",
     }
     assert set(results) == set(files) - {"data.ttir"}
     assert "laid out for cuda:80" in results["other_card.ttgir"]["reason"]
@@ -81,6 +91,11 @@ def test_ir_with_a_header_is_compiled_and_what_cannot_be_compiled_as_meant_is_no
     assert "'warps=2' sets no option" in results["other_option.ttir"]["reason"]
     assert "write True or False" in results["other_value.ttir"]["reason"]
     assert "it has no kernel" in results["no_kernel.ttir"]["reason"]
+    assert "warps of 64 threads" in results["other_warps.mlir"]["reason"]
+    assert "another target's result" in results["other_arch.ttir"]["reason"]
+    assert all("has no effect" in results[name]["reason"] for name in ("spent_option.ttgir", "misnamed.ttir"))
+    assert "RUN line" in results["lit.mlir"]["reason"]
+    assert "OutOfResources" in done.stdout
     assert project.kernrepro("lint").returncode == 0
     project.kernrepro("accept", "--yes", "new.ttir")
     accepted = (project.path / "repros" / "new.ttir").read_text()
@@ -142,6 +157,11 @@ def loaded(folder, text, name="kernel.ttir"):
 def test_a_mistake_is_refused_with_its_line(tmp_path, text, error):
     with pytest.raises(KernreproError, match=error):
         loaded(tmp_path, text)
+
+
+def test_a_log_may_have_blanks_after_its_lines_and_below_its_aliases(tmp_path):
+    log = f"it failed\n#alias = 1\n\n{COPY}{PRINTED % 'cse'}".replace("\n", " \n")
+    assert ir.held_by(loaded(tmp_path, log, "ci.log")).startswith("#alias = 1 \n \nmodule")
 
 
 def test_a_forum_post_with_a_script_and_its_log_stays_a_script(tmp_path):

@@ -17,7 +17,7 @@ SUFFIXES = (".ttir", ".ttgir", ".mlir")
 #: Also a header with a mistake in it, so that loading the file can refuse it.
 _SIGN_OF_HEADER = re.compile(r"^[ \t]*//[ \t]*(?:///[ \t]*script|\[+[ \t]*tool\.kernrepro)", re.M | re.I)
 #: What MLIR prints below the module when a pass fails. A log may put a margin before each line, such as the time.
-_PIPELINE = re.compile(r"\{-#\n.{0,200}external_resources: \{\n.{0,200}mlir_reproducer:")
+_PIPELINE = re.compile(r"\{-#[ \t]*\n.{0,200}external_resources: \{[ \t]*\n.{0,200}mlir_reproducer:")
 _ALIAS = re.compile(r"[#!][\w.]+ = ")
 _COMMENT = re.compile(r"[ \t]*//")
 _HELD = re.compile(r"\nIR = (.*)\n\ncompile_ir\(.*\)\n\Z", re.S)
@@ -101,6 +101,9 @@ def _without_log(text: str, path: Path) -> str:
             f"{path}:{len(above) + 1}: MLIR's reproducer is cut short: "
             "copy it whole, from the aliases above `module` to the line #-}"
         )
-    while start and _ALIAS.match(lines[start - 1]):
-        start -= 1
+    for number in reversed(range(start)):
+        if _ALIAS.match(lines[number]):
+            start = number
+        elif lines[number].strip():
+            break
     return "\n" * start + "\n".join(lines[start : end + 1])

@@ -36,14 +36,15 @@ def compile_ir(name: str, text: str) -> None:
     backend = triton.compiler.make_backend(target)
     module, _, resources = text.partition("\n{-#")
     code = re.sub(r"(?m)^\s*//.*", "", module)
-    meant_for = re.search(r'\.target"? = "([^"]*)"', code)
-    if meant_for and meant_for[1].rpartition(":")[2] not in (str(target.arch), target.backend):
-        no_verdict(f"this IR is laid out for {meant_for[1]}, and the target here is {target.backend}:{target.arch}")
+    require_same_target(code, target)
     pipeline = re.search(r'mlir_reproducer: \{\s+pipeline: "(.*)"', resources)
-    stage = name.rpartition(".")[2]
-    if pipeline or stage == "mlir":
-        stage = "ttgir" if not pipeline and re.search(r"\b(ttg|triton_gpu)\.", code) else "ttir"
-    options = options_for(backend, f"{code} {pipeline[1]}" if pipeline else "")
+    if not pipeline and re.search(r"(?m)^\s*//\s*RUN:", module):
+        no_verdict(
+            "this file's RUN line names passes that cannot be run here: delete it to compile from the IR's stage"
+        )
+    is_laid_out = bool(re.search(r"[#!](ttg|triton_gpu)\.|\.num-warps\b", code))
+    stage = "ttgir" if not pipeline and (is_laid_out or name.endswith(".ttgir")) else "ttir"
+    options = options_for(backend, f"{code} {pipeline[1]}" if pipeline else "", is_laid_out)
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, f"{name.rpartition('.')[0]}.{stage}")
         with open(path, "w", encoding="utf-8") as file:
@@ -51,22 +52,48 @@ def compile_ir(name: str, text: str) -> None:
         require_parsable(path, backend)
         progress = Progress(backend, pipeline[1] if pipeline else "")
         try:
-            triton.compile(path, target=target, options=options)
+            kernel = triton.compile(path, target=target, options=options)
         except Exception as error:
             progress.require_begun(f"{type(error).__name__}: {error}")
             raise
         progress.require_begun("it compiled without them")
+    require_room(kernel)
 
 
-def options_for(backend: Any, printed: str) -> dict[str, Any]:
+def require_same_target(code: str, target: Any) -> None:
+    """Compare the target that the IR names, or else the width of its warps, with this one."""
+    named = re.search(r'\.target"? = "([^"]*)"', code)
+    if named and named[1].rpartition(":")[2] not in (str(target.arch), target.backend):
+        no_verdict(f"this IR is laid out for {named[1]}, and the target here is {target.backend}:{target.arch}")
+    width = re.search(r'\.threads-per-warp"? = (\d+)', code)
+    if width and not named and int(width[1]) != target.warp_size:
+        no_verdict(f"this IR is laid out for warps of {width[1]} threads, and those here have {target.warp_size}")
+
+
+def require_room(kernel: Any) -> None:
+    """Fail as a launch would, if the kernel needs more shared memory than the device has."""
+    needed = getattr(kernel.metadata, "shared", 0)
+    if needed:
+        driver = triton.runtime.driver.active
+        limit = driver.utils.get_device_properties(driver.get_current_device()).get("max_shared_mem", needed)
+        if needed > limit:
+            raise triton.OutOfResources(needed, limit, "shared memory")
+
+
+def options_for(backend: Any, printed: str, is_laid_out: bool) -> dict[str, Any]:
     """Return the options that the printed reproducer shows, and those that the arguments give."""
     known = vars(backend.parse_options({}))
     shown = {name: re.search(rf'\b{spelling}"? ?= ?(\d+)', printed) for name, spelling in OPTIONS.items()}
     options: dict[str, Any] = {name: int(found[1]) for name, found in shown.items() if found and name in known}
+    spent = {"num_warps", "num_ctas", *([] if shown["num_stages"] else ["num_stages"])} if is_laid_out else set()
     for argument in sys.argv[1:]:
         name, _, value = argument.partition("=")
         if name not in known or not value:
             no_verdict(f"{argument!r} sets no option of this Triton: write NAME=VALUE with one of {', '.join(known)}")
+        if name == "arch":
+            no_verdict(f"{argument!r} would put another target's result down to this one: choose a stack for it")
+        if name in spent:
+            no_verdict(f"{argument!r} has no effect on IR that is already laid out: give it to the kernel's .ttir")
         options[name] = ast.literal_eval(value) if re.fullmatch(r"0|[1-9]\d*|True|False|None", value) else value
         if isinstance(known[name], int) and not isinstance(options[name], int):  # The text "false" would count as true.
             wanted = "True or False" if isinstance(known[name], bool) else "a whole number"
