@@ -59,6 +59,12 @@ def _walk(folder: Path, hidden: tuple[str, ...]) -> Iterator[Path]:
         yield from (base / name for name in names)
 
 
+def path_of(id: str, folder: Path) -> Path:
+    """Return where the reproducer with an id lies, or would lie. The id of an IR file keeps its suffix."""
+    script = folder / f"{id}.py"
+    return folder / id if id.endswith(ir.SUFFIXES) and not os.path.isfile(script) else script
+
+
 def repro_id(path: Path, folder: Path) -> str:
     """Return the path under the folder without `.py`, or the stem of a script from elsewhere."""
     for normal in (os.path.abspath, os.path.realpath):

@@ -30,7 +30,7 @@ def find_repro(name: str, matrix: Matrix, case: str | None = None) -> Repro:
 
     A suite's file that also runs its own tests counts as a test file if an entry or `case` names one of them.
     """
-    places = Path(name), matrix.repros / f"{name}.py", *([matrix.repros / name] if name.endswith(ir.SUFFIXES) else [])
+    places = Path(name), corpus.path_of(name, matrix.repros)
     path = next((each for each in places if os.path.isfile(each)), None)
     if path is None:
         if name.endswith((".py", *ir.SUFFIXES)):

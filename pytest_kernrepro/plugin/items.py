@@ -172,7 +172,7 @@ class BrokenHeader(OurItem):
     def __init__(self, *, repro_id: str, reason: str, **kwargs: Any) -> None:
         reason = secrets.redact(reason, os.environ)
         super().__init__(error=explain.printable(reason), **kwargs)
-        stored = reason.replace(str(self.path), f"{repro_id}.py")
+        stored = reason.replace(str(self.path), f"{repro_id}.py" if self.path.suffix == ".py" else repro_id)
         self._result = Result(repro_id, self.name, self.stack.name, None, "error", reason=stored)
 
     def setup(self) -> None:

@@ -63,7 +63,7 @@ def _present(config: pytest.Config) -> tuple[Matrix, Stack, Build]:
 
 
 def _find(matrix: Matrix, repro_id: str) -> Repro:
-    path = matrix.repros / f"{repro_id}.py"
+    path = corpus.path_of(repro_id, matrix.repros)
     if not (path.is_file() and corpus.is_repro(path, matrix.repros)):
         known = [corpus.repro_id(path, matrix.repros) for path in corpus.discover(matrix.repros)]
         hint = suggest(repro_id, known)

@@ -53,5 +53,8 @@ def test_an_entry_that_no_accept_could_close_here_holds_no_test_back(project):
     cases = '[tool.kernrepro.cases]\nkernel = {}\neager = { role = "workaround" }\n'
     project.repro("workaround", "pass", cases + entry + 'cases = ["eager"]')
     marks = '@pytest.mark.kernrepro("elsewhere")\n@pytest.mark.kernrepro("workaround")\n'
+    header = "// /// script\n// [[tool.kernrepro.xfail]]\n// exit = 3\n// when.vendor = 'metax'\n// ///\n"
+    project.write("repros/kernel.ttir", header + "tt.func @kernel() { tt.return }\n")
+    marks += '@pytest.mark.kernrepro("kernel.ttir")\n'
     project.write("test_own.py", f"import pytest\n{marks}def test_runs(): pass\n")
     assert " 1 passed in" in project.pytest("test_own.py").stdout
