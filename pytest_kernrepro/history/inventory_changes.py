@@ -25,14 +25,21 @@ class Change:
 
 def changes(before: Sequence[Variant], after: Sequence[Variant]) -> list[Change]:
     """Return the problems that `after` has and `before` did not, the worst kind first."""
-    by_identity, by_name = defaultdict(list), defaultdict(list)
+    by_name = defaultdict(list)
     for variant in before:
-        by_identity[variant.identity].append(variant)
         by_name[variant.name].append(variant)
+    errors = {(variant.identity, variant.error) for variant in before}
     found = []
     for kind, badness in _PROBLEMS.items():
-        for variant in filter(badness, after):
-            earlier = by_identity[variant.identity] or [old for old in by_name[variant.name] if _agree(old, variant)]
+        # Kernels of two modules can have one identity, so each earlier variant answers for one later variant only.
+        unpaired = defaultdict(list)
+        for variant in sorted(before, key=badness):
+            unpaired[variant.identity].append(variant)
+        for variant in sorted(filter(badness, after), key=lambda each: (each.identity, each.error) not in errors):
+            if variant.identity in unpaired:
+                earlier = [unpaired[variant.identity].pop()] if unpaired[variant.identity] else []
+            else:
+                earlier = [old for old in by_name[variant.name] if _agree(old, variant)]
             if badness(variant) > max(map(badness, earlier), default=0):
                 found.append(Change(kind, variant, earlier[0] if earlier else None))
     return found

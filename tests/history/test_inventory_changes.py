@@ -34,3 +34,10 @@ DROPPED = replace(TOO_LARGE, optional=True)
 )
 def test_a_problem_is_new_unless_the_same_variant_had_it(before, after, kinds):
     assert [change.kind for change in changes(before, [after])] == kinds
+
+
+def test_a_kernel_that_failed_before_does_not_excuse_its_namesake():
+    known, new = replace(FAILS, error="known"), replace(FAILS, error="new")
+    assert [(change.after, change.before) for change in changes([known, GOOD], [new, known])] == [(new, GOOD)]
+    assert [(change.after, change.before) for change in changes([known], [new, known])] == [(new, None)]
+    assert changes([GOOD, known], [known, GOOD]) == []
