@@ -183,6 +183,13 @@ def test_a_partial_list_says_so_in_every_form(project, script, variants, gap):
         assert done.returncode == 2 and f"The list is not whole. {gap}" in done.stdout
 
 
+def test_a_thread_that_died_is_a_gap_though_the_command_succeeds(project):
+    project.matrix(SM80)
+    project.write("job.py", "import threading; threading.Thread(target=lambda: 1 / 0).start()")
+    done, stacks = listed(project)
+    assert done.returncode == 2 and "An exception ended one of the command's threads" in stacks["sm80"]["gaps"][0]
+
+
 @pytest.mark.heavy
 def test_ctrl_c_prints_what_is_known_and_leaves_no_process(project):
     ptxas = WatchedPtxas(project, {7000: "exec sleep 600"})

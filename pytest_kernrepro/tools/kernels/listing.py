@@ -21,6 +21,8 @@ from pytest_kernrepro.rules import grouping, signature
 _DESCRIPTION = ("name", "num_warps", "num_stages", "signature", "constexprs", "options")
 _FIGURES = ("shared", "registers", "spills")
 _LONGEST_ERROR = 300
+#: What `threading` and `multiprocessing` print when an exception ends a worker. The exit status does not tell of it.
+_LOST_WORKER = re.compile(r"^(?:Exception in thread|Process) .*:\r?\nTraceback \(most", re.M)
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,8 @@ def _cause(failure: Observation) -> str:
 def _gaps_of_command(finished: Finished, has_compiled: bool, env: Mapping[str, str]) -> Iterator[str]:
     if finished.code:
         yield f"The command ended with {finished.observation.ending}, so it may not have reached all of its kernels."
+    elif _LOST_WORKER.search(finished.observation.log):
+        yield "An exception ended one of the command's threads or processes, which may not have reached its kernels."
     for process in finished.processes:
         if process.fault:
             yield f"The command met a limit of kernrepro: {secrets.redact(process.fault, env).rstrip('.')}."
