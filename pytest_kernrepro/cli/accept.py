@@ -8,6 +8,7 @@ import difflib
 import sys
 
 from pytest_kernrepro.cli import options, query
+from pytest_kernrepro.corpus import edit
 from pytest_kernrepro.files.text import UNPRINTABLE, shown_path
 from pytest_kernrepro.history import folder
 from pytest_kernrepro.history.display import count, one_line
@@ -51,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
 def _show(proposal: Proposal) -> None:
     print(*map(one_line, proposal.accepted), sep="\n")
     name = shown_path(proposal.path)
-    before, after = (text.split("\n") for text in (proposal.before, proposal.after))
+    before, after = (text.split("\n") for text in edit.as_shown(proposal.path, proposal.before, proposal.after))
     for line in difflib.unified_diff(before, after, name, name, lineterm=""):
         print(UNPRINTABLE.sub(" ", line))
     print()

@@ -110,6 +110,14 @@ def describe(
     return source
 
 
+def as_shown(path: Path, before: str, after: str) -> tuple[str, str]:
+    """Return both sides of an edit for a reader. Those of an IR file are its own text, and not our script around it."""
+    if path.suffix not in ir.SUFFIXES:
+        return before, after
+    written = read_source(path)
+    return written, ir.with_header_of(after, written, path)
+
+
 def save(path: Path, before: str, after: str) -> None:
     """Write an edit of `Repro.source` back in the file's own encoding and line ends."""
     data = read_bytes(path, MAX_SCRIPT)

@@ -97,7 +97,7 @@ def test_ir_with_a_header_is_compiled_and_what_cannot_be_compiled_as_meant_is_no
     assert "RUN line" in results["lit.mlir"]["reason"]
     assert "OutOfResources" in done.stdout
     assert project.kernrepro("lint").returncode == 0
-    project.kernrepro("accept", "--yes", "new.ttir")
+    assert "\n+// [[tool.kernrepro.xfail]]\n" in project.kernrepro("accept", "--yes", "new.ttir").stdout
     accepted = (project.path / "repros" / "new.ttir").read_text()
     assert accepted.startswith("// /// script\n// [[tool.kernrepro.xfail]]") and accepted.endswith("// ///\n" + REFUSED)
 
@@ -151,6 +151,8 @@ def loaded(folder, text, name="kernel.ttir"):
             r"ttir:2: the header is not closed: start each of its lines with '//'",
         ),
         ("// /// script\n// [tool.kernrepro]\n// titel = 'x'\n// ///\n" + COPY, r"ttir:3: .*title"),
+        ("# /// script\n# ///\n" + COPY, r"ttir:1: .* start each of its lines with '//'"),
+        ("\n/// script\n///\n" + COPY, r"ttir:2: this looks like part of a header"),
         ("  tt.return\n" + PRINTED % "cse", r"ttir:3: MLIR's reproducer is cut short"),
     ],
 )

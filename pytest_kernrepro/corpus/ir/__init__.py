@@ -15,7 +15,7 @@ from pytest_kernrepro.model import KernreproError, Repro
 SUFFIXES = (".ttir", ".ttgir", ".mlir")
 
 #: Also a header with a mistake in it, so that loading the file can refuse it.
-_SIGN_OF_HEADER = re.compile(r"^[ \t]*//[ \t]*(?:///[ \t]*script|\[+[ \t]*tool\.kernrepro)", re.M | re.I)
+_SIGN_OF_HEADER = re.compile(r"^[/# \t]*(?:///[ \t]*script|\[+[ \t]*tool\.kernrepro)", re.M | re.I)
 #: What MLIR prints below the module when a pass fails. A log may put a margin before each line, such as the time.
 _PIPELINE = re.compile(r"\{-#[ \t]*\n.{0,200}external_resources: \{[ \t]*\n.{0,200}mlir_reproducer:")
 _ALIAS = re.compile(r"[#!][\w.]+ = ")
@@ -41,6 +41,12 @@ def as_script(text: str, path: Path) -> str:
     if block := _header_in(lines, path):
         header = [""] * (block.first - 1) + _with_hashes(lines[block.first - 1 : block.last]) + [""]
         lines[block.first - 1 : block.last] = [""] * (block.last - block.first + 1)
+    elif path.suffix in SUFFIXES and (stray := _SIGN_OF_HEADER.search(text)):
+        line = text.count("\n", 0, stray.start()) + 1
+        raise KernreproError(
+            f"{path}:{line}: this looks like part of a header, and would be ignored: "
+            "in IR, start each of its lines with '//', from '// /// script' to '// ///'"
+        )
     ir = _without_log("\n".join(lines), path).rstrip() + "\n"
     if not re.search(r"^[^/\n]*\bfunc\b", ir, re.M):
         raise KernreproError(f"{path}:1: there is no function in this file: give it a whole module of Triton's IR")
