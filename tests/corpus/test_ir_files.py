@@ -68,7 +68,7 @@ def test_ir_with_a_header_is_compiled_and_what_cannot_be_compiled_as_meant_is_no
         "other_warps.mlir": OPEN_BUG + LAID_OUT.replace(', ttg.target = "cuda:90"', "").replace("= 32", "= 64"),
         "other_arch.ttir": WITH_OPTION % "arch=sm80" + COPY,
         "spent_option.ttgir": WITH_OPTION % "num_stages=1" + LAID_OUT,
-        "misnamed.ttir": WITH_OPTION % "num_warps=8" + LAID_OUT,
+        "spent_warps.mlir": WITH_OPTION % "num_warps=8" + LAID_OUT,
         "lit.mlir": OPEN_BUG + "// RUN: triton-opt %s -tritongpu-pipeline\n" + LAID_OUT,
         "too_large.ttgir": "// /// script\n// ///\n" + LAID_OUT.replace("tt.return", f"{MEGABYTE}\n    tt.return"),
     }
@@ -93,7 +93,7 @@ def test_ir_with_a_header_is_compiled_and_what_cannot_be_compiled_as_meant_is_no
     assert "it has no kernel" in results["no_kernel.ttir"]["reason"]
     assert "warps of 64 threads" in results["other_warps.mlir"]["reason"]
     assert "another target's result" in results["other_arch.ttir"]["reason"]
-    assert all("has no effect" in results[name]["reason"] for name in ("spent_option.ttgir", "misnamed.ttir"))
+    assert all("has no effect" in results[name]["reason"] for name in ("spent_option.ttgir", "spent_warps.mlir"))
     assert "RUN line" in results["lit.mlir"]["reason"]
     assert "OutOfResources" in done.stdout
     assert project.kernrepro("lint").returncode == 0

@@ -42,8 +42,10 @@ def compile_ir(name: str, text: str) -> None:
         no_verdict(
             "this file's RUN line names passes that cannot be run here: delete it to compile from the IR's stage"
         )
-    is_laid_out = bool(re.search(r"[#!](ttg|triton_gpu)\.|\.num-warps\b", code))
-    stage = "ttgir" if not pipeline and (is_laid_out or name.endswith(".ttgir")) else "ttir"
+    is_laid_out = name.endswith(".ttgir")
+    if pipeline or name.endswith(".mlir"):  # Otherwise the suffix decides, since some forks' Triton IR has layouts too.
+        is_laid_out = bool(re.search(r"\b(ttg|triton_gpu)\.", code))
+    stage = "ttgir" if is_laid_out and not pipeline else "ttir"
     options = options_for(backend, f"{code} {pipeline[1]}" if pipeline else "", is_laid_out)
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, f"{name.rpartition('.')[0]}.{stage}")
