@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import gc
 import time
 from pathlib import Path
 
@@ -24,7 +23,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.with_data and not args.with_data.is_dir():
         raise KernreproError(f"{args.with_data} is not a folder: give --with-data the folder that holds the scripts")
-    gc.set_threshold(100_000)  # Nearly all that is read stays in use, so frequent collections only cost time.
     history, now = query.history(args, site.has_findings), time.time()
     query.warn(site.write(history, args.out, now, now - args.stale_after * DAY, args.with_data))
     print((args.out / "index.html").resolve().as_uri())

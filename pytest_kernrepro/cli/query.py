@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import functools
+import gc
 import sys
 from collections.abc import Callable
 from fnmatch import fnmatchcase
@@ -30,6 +31,7 @@ def add_stale_after(parser: argparse.ArgumentParser) -> None:
 
 def history(args: argparse.Namespace, enough: Callable[[History], bool] = lambda found: False) -> History:
     """Load the selected results, and warn about files with problems. `enough` can accept a folder with no verdicts."""
+    gc.set_threshold(100_000)  # Nearly all that is read stays in use, so frequent collections only cost time.
     folder = options.results(args)
     found = load(folder, stack_filter(args) if args.device else None)
     warn(found.problems)

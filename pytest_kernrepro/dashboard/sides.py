@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from operator import attrgetter
 
 from pytest_kernrepro.dashboard.facts import Facts
 from pytest_kernrepro.history import components
@@ -13,7 +14,9 @@ from pytest_kernrepro.history.records import OBSERVED, ResultBatch, ResultRef
 from pytest_kernrepro.history.timeline import place_of
 
 #: The fields of a `State` that `changes.js` reads, in the order in which it reads them.
-_FIELDS = ("verdict", "role", "ending", "expected", "failure_checksum", "declared_flaky", "configs", "source", "script")
+_FIELDS = attrgetter(
+    "verdict", "role", "ending", "expected", "failure_checksum", "declared_flaky", "configs", "source", "script"
+)
 
 
 def describe(facts: Facts, side: Side) -> Plain:
@@ -27,12 +30,12 @@ def describe(facts: Facts, side: Side) -> Plain:
     def number(ref: ResultRef | None) -> int | None:
         if ref is None:
             return None
-        fields = (places.setdefault(ref.batch, len(places)), *(getattr(ref.state, name) for name in _FIELDS))
+        fields = (places.setdefault(ref.batch, len(places)), *_FIELDS(ref.state))
         return results.setdefault(fields, len(results))
 
     cases: dict[str, list[object]] = defaultdict(list)
     for key in sorted(last):
-        cases[key[0]].append([key[1], *(number(each.get(key)) for each in (last, observed, full))])
+        cases[key[0]].append([key[1], number(last[key]), number(observed.get(key)), number(full.get(key))])
     build = history.build(side.build_key)
     return {
         "build": side.build,

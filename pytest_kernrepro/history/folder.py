@@ -155,7 +155,7 @@ class History:
     def _text(self, ref: ResultRef, name: str) -> str:
         return self.text(ref.batch.file, name) or ""
 
-    def _read_scripts(self, file: str) -> dict[str, dict[str, Any]]:
+    def _read_scripts(self, file: str) -> dict[str, Mapping[str, Any]]:
         try:
             return lines.scripts_in(os.path.join(self.folder, file), file in self._converted)
         except OSError:

@@ -83,6 +83,8 @@ _CHOICES = {
     "change": ("fixed", "broken"),
 }
 _SCRIPT_LINE = re.compile(rb'"type":\s*"script"')
+#: How the writer starts a `script` line.
+START_OF_SCRIPT = b'{"type": "script", '
 MAX_SHARDS = 100_000
 
 
@@ -103,16 +105,25 @@ def load_at(path: str, offset: int, converted: bool) -> dict[str, Any]:
         return loads(content.readline())
 
 
-def scripts_in(path: str, converted: bool) -> dict[str, dict[str, Any]]:
+def scripts_in(path: str, converted: bool) -> dict[str, Mapping[str, Any]]:
     """Return a file's valid `script` lines by id. `converted` is as for `load_at`."""
     found = {}
     with open(path, "rb") as file:
         for raw in filter(_SCRIPT_LINE.search, io.BytesIO(_recently_converted(file.read())) if converted else file):
             with contextlib.suppress(ValueError):
-                line = loads(raw)
-                check("script", line)
+                line = load_script(raw)
                 found[line["id"]] = line
     return found
+
+
+@functools.lru_cache(maxsize=8192)
+def load_script(raw: bytes) -> Mapping[str, Any]:
+    """Parse and check a `script` line. Every night repeats these, and they can be half of a history's lines."""
+    line = loads(raw)
+    if line["type"] != "script":
+        raise ValueError("it has more than one `type`")
+    check("script", line)
+    return line
 
 
 def loads(raw: bytes) -> dict[str, Any]:

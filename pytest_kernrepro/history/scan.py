@@ -26,6 +26,9 @@ def scan(file: str, content: Iterable[bytes], states: dict[State, int]) -> tuple
     for number, raw in enumerate(content, 1):
         offset, end = end, end + len(raw)
         try:
+            if readable and raw.startswith(lines.START_OF_SCRIPT):
+                drafts[-1].add_line(lines.load_script(raw), offset, states)
+                continue
             line = lines.loads(raw)
             if line["type"] == "run":
                 readable = not (type(line.get("format")) is int and line["format"] > FORMAT)
