@@ -39,11 +39,11 @@ def former_ids(build: Build) -> list[str]:
 
 def successors(shards: Sequence[RunShard]) -> Successors:
     found: dict[tuple[str, int, str], tuple[int, str]] = {}
-    for shard in sorted(shards, key=lambda shard: shard.time):
-        for batch in shard.batches:
-            if batch.build and (summary := shard.builds.get(batch.build)):
-                for rule, id in enumerate(summary.former_ids):
-                    found.setdefault((batch.stack, rule, id), (len(summary.former_ids), batch.build))
+    batches = ((batch, shard.builds.get(batch.build or "")) for shard in shards for batch in shard.batches)
+    for batch, summary in sorted(batches, key=lambda pair: pair[0].time):  # The history has the same order.
+        if batch.build and summary:
+            for rule, id in enumerate(summary.former_ids):
+                found.setdefault((batch.stack, rule, id), (len(summary.former_ids), batch.build))
     return found
 
 

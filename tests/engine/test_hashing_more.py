@@ -3,6 +3,8 @@
 import json
 from dataclasses import replace
 
+import pytest
+
 from pytest_kernrepro import corpus
 from pytest_kernrepro.history.folder import load
 from pytest_kernrepro.history.timeline import timelines
@@ -44,14 +46,15 @@ def test_the_first_hash_of_a_source_tree_is_no_upgrade_on_fake_hardware(project)
     assert line["first_fixed_build"] is None
 
 
-def test_the_first_hash_of_a_support_file_is_no_upgrade_on_fake_hardware(project):
+@pytest.mark.parametrize("in_order_of_writing", [list, reversed])
+def test_the_first_hash_of_a_support_file_is_no_upgrade_on_fake_hardware(project, in_order_of_writing):
     with_tree = replace(build(), compilers={"editable triton": "a"}, details=LOOKED)
     hashed, replaced = (
         replace(with_tree, compilers={**with_tree.compilers, "support libdevice.bc": code}, details=LOOKED | COUNTED)
         for code in "bc"
     )
     nights = [("xfail", build()), ("fixed", with_tree), ("xfail", hashed), ("fixed", replaced)]
-    for day, (verdict, on) in enumerate(nights):
+    for day, (verdict, on) in in_order_of_writing(list(enumerate(nights))):
         night(project, 9 - day, {"bug": verdict}, on)
     [line] = ask(project, "log", "bug")["timelines"]
     changes = [(change["cause"], len(change["components"])) for change in line["changes"][1:]]

@@ -13,6 +13,7 @@ class Project:
     def __init__(self, path):
         self.path = path
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+        self.env.update(CI="", BUILD_NUMBER="")  # With either, pytest repeats each report in its summary.
         self.env["COLUMNS"] = "200"
         self.write("pytest.ini", "[pytest]\nkernrepro_matrix = matrix.yaml\ntestpaths = repros\n")
         self.matrix("cpu: {vendor: cpu}")
