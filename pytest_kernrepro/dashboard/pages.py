@@ -24,7 +24,19 @@ from pytest_kernrepro.model import digest
 from pytest_kernrepro.rules.signature import describe, plain
 
 #: Thousands of pages repeat these fragments, and rendering each anew would double the time.
-_REPEATED = ("chip", "configs", "mode", "stack", "build_link", "grid_head", "legend", "why", "menu", "outcome")
+_REPEATED = (
+    "chip",
+    "configs",
+    "mode",
+    "stack",
+    "build_link",
+    "grid_head",
+    "legend",
+    "why",
+    "menu",
+    "outcome",
+    "failing_row",
+)
 
 
 class Pages:
