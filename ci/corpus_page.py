@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 import tomlkit
 
 from pytest_kernrepro import corpus, vendors
+from pytest_kernrepro.history.folder import load
 from pytest_kernrepro.model import Repro
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -122,9 +122,9 @@ def page() -> str:
 
 
 def _recorded_as_failing() -> set[str]:
-    files = (path.read_text(encoding="utf-8") for path in (ROOT / "recorded").glob("*.jsonl"))
-    lines = (json.loads(line) for text in files for line in text.splitlines())
-    return {line["repro"] for line in lines if line["type"] == "result" and line["verdict"] == "xfail"}
+    history = load(ROOT / "recorded")
+    states = (history.states[number] for batch in history.batches for number in batch.states)
+    return {state.repro for state in states if state.verdict == "xfail"}
 
 
 def _bug_rows(repro: Repro, seen: Mapping[str, Any]) -> Iterator[str]:
